@@ -1,0 +1,1 @@
+"""Alembic migrations. `Store` applies them when it opens a ledger."""

@@ -1,0 +1,280 @@
+"""Everything that the ledger holds, as immutable records.
+
+A record's first fields are its key. Records of one kind are read in key order, so a queue is a
+kind whose key starts with a time. Times are milliseconds of running time unless said otherwise.
+Roles, phases and statuses are the protocol's numbers, and the ledger does not interpret them.
+"""
+
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, ClassVar
+
+from priorchain_ledger.values import ZERO, Address, Amount
+
+Key = tuple[Any, ...]
+KINDS: list[type["Record"]] = []
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: ClassVar[str]
+    key_length: ClassVar[int]
+
+    def __init_subclass__(cls, *, kind: str, key: int) -> None:
+        cls.kind, cls.key_length = kind, key
+        KINDS.append(cls)
+
+    @classmethod
+    @cache
+    def key_names(cls) -> tuple[str, ...]:
+        return tuple(column.name for column in fields(cls)[: cls.key_length])
+
+    def key(self) -> Key:
+        return tuple(getattr(self, name) for name in self.key_names())
+
+
+# Money and identity
+
+
+@dataclass(frozen=True)
+class Holding(Record, kind="holding", key=2):
+    """Every token is in exactly one holding."""
+
+    owner: str
+    pool: str
+    amount: Amount
+
+
+@dataclass(frozen=True)
+class Unbonding(Record, kind="unbonding", key=2):
+    owner: Address
+    since: int
+    amount: Amount
+
+
+@dataclass(frozen=True)
+class Release(Record, kind="release", key=2):
+    """The unbondings again, oldest first."""
+
+    since: int
+    owner: Address
+
+
+@dataclass(frozen=True)
+class Payout(Record, kind="payout", key=4):
+    """A reward or a penalty, kept so that its owner can see the cause."""
+
+    address: Address
+    height: int
+    schema: str
+    cause: int
+    round: int
+    amount: Amount
+
+
+@dataclass(frozen=True)
+class Identity(Record, kind="identity", key=1):
+    address: Address
+    name: str
+    public_key: bytes
+
+
+@dataclass(frozen=True)
+class Name(Record, kind="name", key=1):
+    name: str
+    address: Address
+
+
+@dataclass(frozen=True)
+class Node(Record, kind="node", key=1):
+    public_key: bytes
+    owner: Address
+    power: int = 0
+    slashed: bool = False
+
+
+# Transactions
+
+
+@dataclass(frozen=True)
+class Nonce(Record, kind="nonce", key=1):
+    signer: Address
+    next: int
+
+
+@dataclass(frozen=True)
+class Receipt(Record, kind="receipt", key=1):
+    transaction_id: bytes
+    height: int
+    fee: Amount
+    reason: str = ""
+    # Rewording a message must not fork the chain.
+    message: str = field(default="", metadata={"hashed": False})
+
+
+# Schemas
+
+
+@dataclass(frozen=True)
+class Definition(Record, kind="definition", key=1):
+    schema: str
+    creator: Address
+    data: bytes
+
+
+@dataclass(frozen=True)
+class BasisPart(Record, kind="basis_part", key=1):
+    id: bytes
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Progress(Record, kind="progress", key=1):
+    """How far a schema has come."""
+
+    schema: str
+    schema_id: bytes
+    bank_id: bytes
+    closed_rounds: int = 0
+    last_accepted: int = 0
+    events: int = 0
+    ready_at: int = 0
+
+
+@dataclass(frozen=True)
+class CurrentBank(Record, kind="current_bank", key=1):
+    schema: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Seat(Record, kind="seat", key=3):
+    schema: str
+    role: int
+    address: Address
+    absence: int = 0
+
+
+@dataclass(frozen=True)
+class Event(Record, kind="event", key=2):
+    schema: str
+    sequence: int
+    data: bytes
+
+
+# Rounds
+
+
+@dataclass(frozen=True)
+class OpenRound(Record, kind="open_round", key=1):
+    schema: str
+    number: int
+    opened_at: int
+    opened_height: int
+    phase: int = 0
+    window: int = 0
+    due: int = 0
+    awaited: int = 0
+    aggregate_id: bytes = b""
+
+
+@dataclass(frozen=True)
+class Turn(Record, kind="turn", key=3):
+    """One seat's part in one phase of the open round."""
+
+    schema: str
+    phase: int
+    address: Address
+    stake: Amount
+    status: int
+    seal: bytes = b""
+    content: bytes = b""  # a prior's id, or a ballot
+    bond: Amount = ZERO
+    burned: Amount = ZERO
+    offence: int = 0
+    reward: Amount = ZERO
+    scored: bool = False
+    gain: int = 0
+
+
+@dataclass(frozen=True)
+class Deadline(Record, kind="deadline", key=2):
+    due: int
+    schema: str
+
+
+@dataclass(frozen=True)
+class Freeze(Record, kind="freeze", key=2):
+    """The open rounds again, oldest first: stake that one of them counts may not leave."""
+
+    since: int
+    schema: str
+
+
+@dataclass(frozen=True)
+class StoredPrior(Record, kind="prior", key=1):
+    id: bytes
+    data: bytes
+
+
+@dataclass(frozen=True)
+class ClosedRound(Record, kind="closed_round", key=2):
+    schema: str
+    number: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class BankStep(Record, kind="bank_step", key=2):
+    """An accepted aggregate. A schema's steps add up to its bank."""
+
+    schema: str
+    round: int
+    aggregate_id: bytes
+    quarters: int
+
+
+# The Merkle tree
+
+
+@dataclass(frozen=True)
+class Tree(Record, kind="tree", key=1):
+    name: str
+    leaves: int
+    root: bytes
+
+
+@dataclass(frozen=True)
+class Leaf(Record, kind="leaf", key=1):
+    label: str
+    position: int
+
+
+@dataclass(frozen=True)
+class Branch(Record, kind="branch", key=2):
+    level: int
+    position: int
+    digest: bytes
+
+
+# History. These two are written beside the state, and are not part of its hash.
+
+
+@dataclass(frozen=True)
+class Head(Record, kind="head", key=1):
+    """The chain as of one height. Height 0 is the genesis."""
+
+    height: int
+    time: int  # milliseconds since the Unix epoch
+    running_time: int
+    writes_digest: bytes
+    root: bytes
+    state_hash: bytes
+
+
+@dataclass(frozen=True)
+class StoredBlock(Record, kind="block", key=1):
+    """What was executed at one height. At height 0 it is the genesis file."""
+
+    height: int
+    data: bytes

@@ -1,0 +1,133 @@
+"""The SQLite file: consistent snapshots to read, and one durable transaction per block."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from priorchain_ledger.errors import Fault
+from priorchain_ledger.ledger import R, Writes
+from priorchain_ledger.records import Head, Key, Record
+from priorchain_ledger.tables import TABLES
+from priorchain_ledger.values import Amount
+
+
+class Store:
+    """Opens a ledger file, creating or migrating it as needed. One process may write to it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), max_overflow=-1)
+        sa.event.listen(self.engine, "connect", _configure)
+        # Left to itself the driver begins no transaction for reads or for DDL.
+        sa.event.listen(self.engine, "begin", lambda conn: conn.exec_driver_sql("BEGIN"))
+        self._migrate()
+
+    def snapshot(self) -> "Snapshot":
+        return Snapshot(self.engine.connect())
+
+    def commit(self, writes: Writes) -> None:
+        with self._transaction() as connection:
+            for kind, written in writes.items():
+                gone = [_key_values(kind, key) for key, r in written.items() if r is None]
+                rows = [vars(record) for record in written.values() if record is not None]
+                if gone:
+                    connection.execute(TABLES[kind].delete().where(*_has_key(kind)), gone)
+                if rows:
+                    connection.execute(TABLES[kind].insert().prefix_with("OR REPLACE"), rows)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "priorchain_ledger:migrations")
+        with self._transaction() as connection:
+            config.attributes["connection"] = connection
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise Fault(f"{self.path} was written by a newer Priorchain: {error}") from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except sa.exc.DatabaseError as error:
+            raise Fault(f"cannot use the ledger {self.path}: {error.orig}") from error
+
+
+class Snapshot:
+    """The ledger as of one committed block, from the first read until `close`."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def get(self, kind: type[R], *key: object) -> R | None:
+        row = self._connection.execute(_SELECT_ONE[kind], _key_values(kind, key)).first()
+        return None if row is None else kind(*row)
+
+    def scan(
+        self,
+        kind: type[R],
+        *prefix: object,
+        limit: int | None = None,
+        after: Key = (),
+        where: Mapping[str, object] | None = None,
+        descending: bool = False,
+    ) -> list[R]:
+        """Records whose key starts with `prefix`; `after` is the rest of the last key seen."""
+        table = TABLES[kind]
+        equal = _key_values(kind, prefix) | dict(where or {})
+        rest = [table.c[name] for name in kind.key_names()[len(prefix) :]]
+        query = table.select().filter_by(**equal).limit(limit)
+        if after:
+            position = sa.tuple_(*rest)
+            query = query.where(position < after if descending else position > after)
+        query = query.order_by(*(column.desc() if descending else column for column in rest))
+        return [kind(*row) for row in self._connection.execute(query)]
+
+    def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
+        query = sa.select(sa.func.sum(TABLES[kind].c[field])).filter_by(**equal)
+        return Amount(self._connection.execute(query).scalar_one())
+
+    def head(self) -> Head:
+        heads = self.scan(Head, limit=1, descending=True)
+        if not heads:
+            raise Fault("the ledger holds no genesis")
+        return heads[0]
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA journal_mode = WAL")
+    # A receipt promises that the block survives a power cut.
+    connection.execute("PRAGMA synchronous = FULL")
+
+
+def _key_values(kind: type[Record], key: Key) -> dict[str, object]:
+    return dict(zip(kind.key_names(), key, strict=False))
+
+
+def _has_key(kind: type[Record]) -> list[sa.ColumnElement[bool]]:
+    return [TABLES[kind].c[name] == sa.bindparam(name) for name in kind.key_names()]
+
+
+# Built once: making a statement costs more than running it.
+_SELECT_ONE = {kind: table.select().where(*_has_key(kind)) for kind, table in TABLES.items()}

@@ -1,0 +1,46 @@
+"""One table for each kind of record. A test holds the migrations to this layout."""
+
+from dataclasses import fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from priorchain_ledger.records import KINDS, Record, Seat
+from priorchain_ledger.values import Address, Amount
+
+
+class _AddressType(sa.TypeDecorator[Address]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Address:
+        return Address(value)
+
+
+class _AmountType(sa.TypeDecorator[Amount]):
+    impl = sa.BigInteger
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Amount:
+        return Amount(value or 0)  # a sum of no rows is NULL
+
+
+_COLUMN_TYPES: dict[object, Any] = {
+    Address: _AddressType,
+    Amount: _AmountType,
+    bool: sa.Boolean,
+    bytes: sa.LargeBinary,
+    int: sa.BigInteger,
+    str: sa.Text,
+}
+
+METADATA = sa.MetaData()
+
+
+def _table(kind: type[Record]) -> sa.Table:
+    columns = [sa.Column(f.name, _COLUMN_TYPES[f.type], nullable=False) for f in fields(kind)]
+    return sa.Table(kind.kind, METADATA, *columns, sa.PrimaryKeyConstraint(*kind.key_names()))
+
+
+TABLES = {kind: _table(kind) for kind in KINDS}
+sa.Index("seat_by_address", TABLES[Seat].c.address)
