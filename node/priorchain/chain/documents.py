@@ -1,0 +1,62 @@
+"""The base of the JSON and TOML files that operators write: strict, frozen and versioned."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
+
+from priorchain.chain.files import read_text, write_durably
+from priorchain.chain.keys import parse_public_key
+from priorchain_ledger import Address, Amount, Reason, Rejected
+
+
+def _tokens(value: object) -> Amount:
+    if isinstance(value, Amount):
+        value = str(value)
+    if not isinstance(value, str):
+        raise ValueError(f'write amounts as decimal strings, such as "12.5", not {value!r}')
+    return Amount.parse(value, allow_zero=True)
+
+
+def _public_key(value: object) -> bytes:
+    return parse_public_key(value.hex() if isinstance(value, bytes) else str(value))
+
+
+Tokens = Annotated[Amount, PlainValidator(_tokens), PlainSerializer(str)]
+PublicKey = Annotated[bytes, PlainValidator(_public_key), PlainSerializer(lambda key: key.hex())]
+CheckedAddress = Annotated[
+    Address, PlainValidator(lambda value: Address.parse(str(value))), PlainSerializer(str)
+]
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def checked(cls, fields: Any, origin: object) -> Self:
+        """Build one, or refuse with the first field that is wrong."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            cause = first["msg"].removeprefix("Value error, ")
+            message = ": ".join(filter(None, [str(origin), place, cause]))
+            raise Rejected(Reason.BAD_FILE, message) from error
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        parse = tomllib.loads if path.suffix == ".toml" else json.loads
+        try:
+            return cls.checked(parse(read_text(path)), path)
+        except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
+            raise Rejected(Reason.BAD_FILE, f"cannot parse {path}: {error}") from error
+
+    def save(self, path: Path, *, overwrite: bool = False) -> None:
+        fields = self.model_dump(mode="json", exclude_none=True)
+        is_toml = path.suffix == ".toml"
+        text = tomli_w.dumps(fields) if is_toml else json.dumps(fields, indent=2) + "\n"
+        write_durably(path, text.encode(), overwrite=overwrite)

@@ -1,0 +1,40 @@
+"""Reading users' files with clear errors, and writing files that survive a crash."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from priorchain_ledger import Reason, Rejected
+
+
+def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
+    try:
+        return path.read_text(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is not {error.encoding.upper()} text ({error.reason})"
+        raise Rejected(Reason.BAD_FILE, f"cannot read {path}: {cause}") from error
+    except OSError as error:
+        raise Rejected(Reason.BAD_FILE, f"cannot read {path}: {error.strerror}") from error
+
+
+def write_durably(path: Path, data: bytes, *, overwrite: bool = False) -> None:
+    """Write the whole file or none of it, with mode 0600."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        draft = Path(scratch, path.name)
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            # Unlike a rename, a link refuses to replace a file.
+            (os.replace if overwrite else os.link)(draft, path)
+        except FileExistsError:
+            raise Rejected(Reason.ALREADY_EXISTS, f"{path} already exists") from None
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

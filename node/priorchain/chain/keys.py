@@ -1,0 +1,91 @@
+"""Ed25519 keys, and their PKCS#8 files."""
+
+from pathlib import Path
+from typing import Self
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from priorchain.chain.files import read_text, write_durably
+from priorchain_ledger import Address, Reason, Rejected
+
+PUBLIC_KEY_BYTES = 32
+
+
+class Key:
+    def __init__(self, private: Ed25519PrivateKey) -> None:
+        self._private = private
+        self.public = private.public_key().public_bytes_raw()
+        self.address = Address.of(self.public)
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(Ed25519PrivateKey.generate())
+
+    @classmethod
+    def from_seed(cls, seed: bytes) -> Self:
+        return cls(Ed25519PrivateKey.from_private_bytes(seed))
+
+    @classmethod
+    def load(cls, path: Path, passphrase: str | None = None) -> Self:
+        """Read a PEM file. The passphrase is used only if the file is encrypted."""
+        encrypted = is_encrypted(path)
+        password = passphrase.encode() if passphrase and encrypted else None
+        try:
+            private = serialization.load_pem_private_key(read_text(path).encode(), password)
+        except (ValueError, TypeError, UnsupportedAlgorithm) as error:
+            if encrypted:
+                cause = f"wrong passphrase for {path}, or the file is damaged"
+                raise Rejected(Reason.BAD_PASSPHRASE, cause) from error
+            raise Rejected(Reason.BAD_FILE, f"{path} is not a PKCS#8 PEM private key") from error
+        if not isinstance(private, Ed25519PrivateKey):
+            raise Rejected(Reason.BAD_FILE, f"{path} holds a key that is not Ed25519")
+        return cls(private)
+
+    def pem(self, passphrase: str | None) -> bytes:
+        """PKCS#8, after a line with the public key so that it can be shown while locked."""
+        encryption: serialization.KeySerializationEncryption = serialization.NoEncryption()
+        if passphrase is not None:
+            if not passphrase:
+                raise Rejected(Reason.BAD_PASSPHRASE, "the passphrase must not be empty")
+            encryption = serialization.BestAvailableEncryption(passphrase.encode())
+        pem = self._private.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
+        )
+        return f"Public key: {self.public.hex()}\n".encode() + pem
+
+    def save(self, path: Path, passphrase: str | None) -> None:
+        write_durably(path, self.pem(passphrase))
+
+    def sign(self, message: bytes) -> bytes:
+        return self._private.sign(message)
+
+
+def is_encrypted(path: Path) -> bool:
+    return "BEGIN ENCRYPTED PRIVATE KEY" in read_text(path)
+
+
+def stated_public_key(path: Path) -> bytes:
+    """The public key on the first line of a file that `Key.save` wrote."""
+    try:
+        return parse_public_key(read_text(path).partition("\n")[0].removeprefix("Public key: "))
+    except Rejected as error:
+        cause = f"{path} does not start with its public key: add keys with `priorchain keys import`"
+        raise Rejected(Reason.BAD_FILE, cause) from error
+
+
+def parse_public_key(text: str) -> bytes:
+    try:
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(text)).public_bytes_raw()
+    except ValueError as error:
+        cause = f"{text!r:.80} is not a public key: expected 64 hexadecimal digits"
+        raise Rejected(Reason.BAD_ARGUMENT, cause) from error
+
+
+def verifies(public_key: bytes, signature: bytes, message: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, message)
+    except (InvalidSignature, ValueError):
+        return False
+    return True

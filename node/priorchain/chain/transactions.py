@@ -1,0 +1,89 @@
+"""Building, signing and verifying transactions and seals."""
+
+import secrets
+from dataclasses import dataclass
+
+from priorchain import v1 as pb
+from priorchain.chain import wire
+from priorchain.chain.keys import Key, verifies
+from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger.hashing import digest, sha256
+
+MAX_TRANSACTION_BYTES = 516 * 1024  # the largest prior, and its envelope
+SALT_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A transaction that decodes, is for this chain, and carries its signer's signature."""
+
+    raw: bytes
+    id: bytes
+    nonce: int
+    account: Address
+    signer: Address
+    public_key: bytes
+    action: pb.Action
+
+
+def new_salt() -> bytes:
+    return secrets.token_bytes(SALT_BYTES)
+
+
+def build_body(key: Key, action: pb.Action, salt: bytes) -> bytes:
+    return wire.encode(pb.Body(account=key.address, signer=key.public, salt=salt, action=action))
+
+
+def transaction_id(body: bytes) -> bytes:
+    """The nonce is left out, so a node that talks a client into signing again gains nothing."""
+    return sha256(body)
+
+
+def sign(key: Key, chain_id: str, nonce: int, body: bytes) -> bytes:
+    signature = key.sign(_signed_digest(chain_id, nonce, body))
+    return wire.encode(
+        pb.Transaction(chain_id=chain_id, nonce=nonce, body=body, signature=signature)
+    )
+
+
+def verify(raw: bytes, chain_id: str) -> Verified:
+    envelope = _decode_envelope(raw)
+    if envelope.chain_id != chain_id:
+        cause = f"the transaction is for chain {envelope.chain_id!r:.80}, and this is {chain_id!r}"
+        raise Rejected(Reason.WRONG_CHAIN, cause)
+    body = wire.decode(pb.Body, envelope.body)
+    message = _signed_digest(chain_id, envelope.nonce, envelope.body)
+    if not verifies(body.signer, envelope.signature, message):
+        raise Rejected(Reason.BAD_SIGNATURE, "the signature does not match the signer's key")
+    return Verified(
+        raw=raw,
+        id=transaction_id(envelope.body),
+        nonce=envelope.nonce,
+        account=Address.parse(body.account),
+        signer=Address.of(body.signer),
+        public_key=body.signer,
+        action=body.action,
+    )
+
+
+def seal_digest(chain_id: str, author: Address, opening: pb.Open) -> bytes:
+    """It names the author and the turn, so a copied seal can never be opened."""
+    turn = (opening.schema, opening.round, opening.phase)
+    return digest("seal/1", chain_id, *turn, author, opening.salt, opening.content)
+
+
+def _signed_digest(chain_id: str, nonce: int, body: bytes) -> bytes:
+    return digest("transaction/1", chain_id, nonce, body)
+
+
+def _decode_envelope(raw: bytes) -> pb.Transaction:
+    if len(raw) > MAX_TRANSACTION_BYTES:
+        cause = f"the transaction takes {len(raw)} bytes; the limit is {MAX_TRANSACTION_BYTES}"
+        raise Rejected(Reason.TOO_LARGE, cause)
+    envelope = wire.decode(pb.Transaction, raw)
+    if not envelope.body:
+        raise Rejected(Reason.UNDECODABLE, "the transaction has no body")
+    # The envelope is unsigned and fees go by size: a relay must not be able to pad it.
+    if wire.encode(envelope) != raw:
+        raise Rejected(Reason.UNDECODABLE, "the transaction's envelope is not encoded canonically")
+    return envelope

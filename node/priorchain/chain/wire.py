@@ -1,0 +1,42 @@
+"""Strict protobuf decoding, and the names of enum values."""
+
+import re
+from typing import TypeVar
+
+from google.protobuf.descriptor import EnumDescriptor
+from google.protobuf.message import DecodeError, Message
+
+from priorchain_ledger import Reason, Rejected
+
+M = TypeVar("M", bound=Message)
+
+# The largest bank takes 16 MiB and the largest block 8 MiB; gRPC's default is 4 MiB.
+MAX_RESPONSE_BYTES = 32 * 1024 * 1024
+REASON_METADATA = "priorchain-reason"
+
+
+def decode(kind: type[M], data: bytes, reason: Reason = Reason.UNDECODABLE) -> M:
+    """Refuse unknown fields: a node must not run a request of which it understood only part."""
+    name = kind.DESCRIPTOR.name
+    try:
+        message = kind.FromString(data)
+    except DecodeError as error:
+        raise Rejected(reason, f"the bytes are not a {name} message") from error
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    if message.ByteSize() != size:
+        raise Rejected(reason, f"the {name} has fields that this protocol version does not know")
+    return message
+
+
+def encode(message: Message) -> bytes:
+    """For bytes that the state machine writes. Its messages have no maps, floats or extensions."""
+    return message.SerializeToString(deterministic=True)
+
+
+def label(enum: EnumDescriptor, value: int) -> str:
+    """How people read a value: `label(Phase.DESCRIPTOR, PHASE_SUBMIT)` is "submit"."""
+    if value not in enum.values_by_number:
+        return f"unknown ({value})"
+    prefix_words = len(re.findall("[A-Z]", enum.name))
+    return enum.values_by_number[value].name.split("_", prefix_words)[-1].lower()

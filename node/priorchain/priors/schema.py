@@ -1,0 +1,84 @@
+"""What a group of participants agrees on: a model, its features, candidate tokens and rules."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from priorchain import v1 as pb
+from priorchain_ledger import Address, Amount
+
+_BASIS_PART_BYTES = 512 * 1024
+
+
+def split_basis(basis: bytes) -> list[bytes]:
+    """Cut a basis into parts that each fit in a transaction."""
+    return [basis[at : at + _BASIS_PART_BYTES] for at in range(0, len(basis), _BASIS_PART_BYTES)]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A schema's round parameters. The genesis bounds each of them."""
+
+    min_stake: Amount = Amount.tokens(100)
+    agent_seats: int = 256
+    validator_seats: int = 64
+    window_ms: int = 3_600_000
+    interval_ms: int = 2_000
+    probe: int = 3_000  # micro-nats
+    min_quality: int = 501  # thousandths
+    min_gain: int = 1_000  # micro-nats
+    agent_reward: Amount = Amount.tokens(50)
+    validator_reward: Amount = Amount.tokens(10)
+
+    def seats(self, role: int) -> int:
+        return self.agent_seats if role == pb.ROLE_AGENT else self.validator_seats
+
+    @classmethod
+    def from_wire(cls, message: pb.Rules) -> Self:
+        # Each value takes its default's type, which makes the sums of money Amounts.
+        defaults = vars(cls())
+        return cls(**{name: type(defaults[name])(getattr(message, name)) for name in defaults})
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    model_id: str
+    model_fingerprint: bytes
+    tokenizer_fingerprint: bytes
+    candidates: tuple[int, ...] = field(repr=False)
+    candidate_text: tuple[str, ...] = field(repr=False)
+    elements: int
+    basis_kind: str
+    basis_parts: tuple[bytes, ...]
+    rules: Rules = Rules()
+    allowed_agents: tuple[Address, ...] = ()
+    allowed_validators: tuple[Address, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the schema's priors and bank."""
+        return self.elements, len(self.candidates)
+
+    def allows(self, role: int, address: Address) -> bool:
+        allowed = self.allowed_agents if role == pb.ROLE_AGENT else self.allowed_validators
+        return not allowed or address in allowed
+
+    def to_wire(self) -> pb.Schema:
+        return pb.Schema(**asdict(self))
+
+    @classmethod
+    def from_wire(cls, message: pb.Schema) -> Self:
+        return cls(
+            name=message.name,
+            model_id=message.model_id,
+            model_fingerprint=message.model_fingerprint,
+            tokenizer_fingerprint=message.tokenizer_fingerprint,
+            candidates=tuple(message.candidates),
+            candidate_text=tuple(message.candidate_text),
+            elements=message.elements,
+            basis_kind=message.basis_kind,
+            basis_parts=tuple(message.basis_parts),
+            rules=Rules.from_wire(message.rules),
+            allowed_agents=tuple(map(Address, message.allowed_agents)),
+            allowed_validators=tuple(map(Address, message.allowed_validators)),
+        )
