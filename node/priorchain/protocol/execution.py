@@ -1,0 +1,93 @@
+"""One transaction: its nonce and fee, its action, and its receipt."""
+
+from priorchain.chain.transactions import Verified
+from priorchain.protocol import schemas, seats, turns
+from priorchain.protocol.state import State
+from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money
+from priorchain_ledger.ledger import Reader
+from priorchain_ledger.records import Nonce, Receipt
+
+
+def next_nonce(ledger: Reader, signer: Address) -> int:
+    nonce = ledger.get(Nonce, signer)
+    return nonce.next if nonce else 0
+
+
+def execute(state: State, transaction: Verified) -> Receipt:
+    """Run it in a block. If it cannot pay, raise; if its action is refused, the fee is kept."""
+    fee = _charge(state, transaction)
+    try:
+        with state.ledger.atomic():
+            refusal = _act(state, transaction)
+    except Rejected as rejected:
+        refusal = rejected
+    return _issue_receipt(state, transaction, fee, refusal)
+
+
+def rehearse(state: State, transaction: Verified) -> None:
+    """Run it ahead of a block. Any refusal is raised, so a mistake costs its sender nothing."""
+    with state.ledger.atomic():
+        fee = _charge(state, transaction)
+        _issue_receipt(state, transaction, fee, _act(state, transaction))
+
+
+def _charge(state: State, transaction: Verified) -> Amount:
+    account, signer, nonce = transaction.account, transaction.signer, transaction.nonce
+    if signer != account:
+        raise Rejected(Reason.NOT_AUTHORISED, f"{signer} may not sign for {account}")
+    expected = next_nonce(state.ledger, signer)
+    if nonce != expected:
+        reason = Reason.NONCE_USED if nonce < expected else Reason.NONCE_AHEAD
+        raise Rejected(reason, f"the next nonce of {signer} is {expected}, not {nonce}")
+    fee = state.parameters.transaction_fee(len(transaction.raw))
+    money.spend(state.ledger, account, fee, target=money.BURNED, verb="pay a fee of")
+    state.ledger.put(Nonce(signer, nonce + 1))
+    return fee
+
+
+def _act(state: State, transaction: Verified) -> Rejected | None:
+    ledger, account, action = state.ledger, transaction.account, transaction.action
+    match action.WhichOneof("kind"):
+        case "transfer":
+            recipient = Address.parse(action.transfer.recipient)
+            money.transfer(ledger, account, recipient, _positive(action.transfer.amount))
+        case "register":
+            identities.register(ledger, transaction.public_key, action.register.name)
+        case "stake":
+            money.stake(ledger, account, _positive(action.stake.amount))
+        case "unstake":
+            money.unstake(ledger, account, _positive(action.unstake.amount), state.now)
+        case "store_basis_part":
+            schemas.store_basis_part(ledger, action.store_basis_part.data)
+        case "create_schema":
+            schemas.create(ledger, state.parameters, account, action.create_schema.definition)
+        case "fund":
+            schemas.fund(ledger, account, action.fund.schema, _positive(action.fund.amount))
+        case "join":
+            seats.join(ledger, account, action.join.schema, action.join.role)
+        case "leave":
+            seats.leave(ledger, account, action.leave.schema, action.leave.role)
+        case "seal":
+            turns.seal(state, account, action.seal)
+        case "pass_round":
+            turns.pass_round(state, account, action.pass_round)
+        case "open":
+            return turns.open_seal(state, account, action.open)
+        case _:
+            raise Rejected(Reason.UNDECODABLE, "the transaction has no action")
+    return None
+
+
+def _issue_receipt(
+    state: State, transaction: Verified, fee: Amount, refusal: Rejected | None
+) -> Receipt:
+    reason, message = (refusal.code, str(refusal)) if refusal else ("", "")
+    receipt = Receipt(transaction.id, state.height, fee, reason, message)
+    state.ledger.put(receipt)
+    return receipt
+
+
+def _positive(units: int) -> Amount:
+    if units == 0:
+        raise Rejected(Reason.BAD_AMOUNT, "the amount must be more than zero")
+    return Amount(units)

@@ -1,0 +1,80 @@
+"""The state machine as an engine drives it: check, finalize, commit."""
+
+from priorchain import v1 as pb
+from priorchain.chain.genesis import Genesis
+from priorchain.chain.transactions import Verified
+from priorchain.protocol import blocks, execution
+from priorchain.protocol.blocks import BlockResult
+from priorchain.protocol.state import State
+from priorchain_ledger import Address, Fault
+from priorchain_ledger.ledger import Ledger
+from priorchain_ledger.records import Receipt, StoredBlock
+from priorchain_ledger.store import Store
+
+
+class Machine:
+    """Not thread-safe: an engine calls it under its own lock."""
+
+    def __init__(self, store: Store, genesis: Genesis) -> None:
+        self.store, self.genesis = store, genesis
+        self._finalized: Ledger | None = None
+        _initialise(store, genesis)
+        self._read_committed()
+
+    def check(self, transaction: Verified) -> bool:
+        """Try a transaction after those checked since the last commit, or raise `Rejected`.
+
+        Returns False if it is already checked or committed.
+        """
+        if self.knows(transaction.id):
+            return False
+        execution.rehearse(self._checked, transaction)
+        return True
+
+    def knows(self, transaction_id: bytes) -> bool:
+        return self._checked.ledger.get(Receipt, transaction_id) is not None
+
+    def next_nonce(self, signer: Address) -> int:
+        return execution.next_nonce(self._checked.ledger, signer)
+
+    def finalize(self, block: pb.Block) -> BlockResult:
+        """Execute a block. Nothing is durable, so it can be repeated or replaced."""
+        self._finalized, draft = None, Ledger(self._committed)
+        result = blocks.apply_block(draft, self.genesis, self.head, block)
+        self._finalized = draft
+        return result
+
+    def commit(self) -> None:
+        """Make the finalized block durable, and forget what was checked."""
+        if self._finalized is None:
+            raise Fault("there is no finalized block to commit")
+        self._committed.close()
+        self.store.commit(self._finalized.writes)
+        self._finalized = None
+        self._read_committed()
+
+    def due_in_ms(self) -> int | None:
+        """Running time until a block has work even without transactions; None if nothing waits."""
+        due = blocks.next_due(self._committed, self.genesis.parameters)
+        return None if due is None else max(due - self.head.running_time, 0)
+
+    def close(self) -> None:
+        self._committed.close()
+
+    def _read_committed(self) -> None:
+        self._committed = self.store.snapshot()
+        self.head = head = self._committed.head()
+        chain_id, parameters = self.genesis.chain_id, self.genesis.parameters
+        draft = Ledger(self._committed)
+        self._checked = State(draft, chain_id, parameters, head.height + 1, head.running_time)
+
+
+def _initialise(store: Store, genesis: Genesis) -> None:
+    with store.snapshot() as committed:
+        stored, draft = committed.get(StoredBlock, 0), Ledger(committed)
+        if stored is None:
+            blocks.apply_genesis(draft, genesis)
+    if stored is None:
+        store.commit(draft.writes)
+    elif stored.data != genesis.canonical():
+        raise Fault(f"the ledger {store.path} was started from another genesis")

@@ -1,0 +1,147 @@
+"""Creating schemas, within the bounds that the genesis sets."""
+
+import re
+from dataclasses import fields
+from functools import lru_cache
+from itertools import pairwise
+
+from priorchain import v1 as pb
+from priorchain.chain import proofs, wire
+from priorchain.chain.parameters import Parameters
+from priorchain.priors import MAX_PRIOR_BYTES, MAX_SCALE, Bank, Rules, Schema
+from priorchain.priors.prior import largest_size
+from priorchain.priors.voting import quality
+from priorchain_ledger import Address, Amount, Reason, Rejected, merkle, money
+from priorchain_ledger.hashing import sha256
+from priorchain_ledger.ledger import Ledger, Reader
+from priorchain_ledger.money import Pool
+from priorchain_ledger.records import BasisPart, CurrentBank, Definition, Identity, Progress
+from priorchain_ledger.values import MAX_SUPPLY, check_name
+
+
+def schema_of(ledger: Reader, name: str) -> Schema:
+    definition = ledger.get(Definition, name)
+    if definition is None:
+        raise _unknown(name)
+    return _decode(definition.data)
+
+
+def progress_of(ledger: Reader, name: str) -> Progress:
+    progress = ledger.get(Progress, name)
+    if progress is None:
+        raise _unknown(name)
+    return progress
+
+
+def require_identity(ledger: Reader, address: Address) -> None:
+    if ledger.get(Identity, address) is None:
+        raise Rejected(Reason.NOT_REGISTERED, f"{address} must first register an identity")
+
+
+def store_basis_part(ledger: Ledger, data: bytes) -> None:
+    ledger.put(BasisPart(sha256(data), data))
+
+
+def create(ledger: Ledger, limits: Parameters, creator: Address, definition: bytes) -> None:
+    require_identity(ledger, creator)
+    schema = _decode(definition)
+    if ledger.get(Progress, check_name(schema.name)):
+        raise Rejected(Reason.ALREADY_EXISTS, f"schema {schema.name} already exists")
+    _check_model(schema)
+    _check_shape(schema, limits)
+    _check_rules(schema.rules, limits)
+    _check_allowed(schema, limits)
+    _check_basis(ledger, schema, limits)
+    bank = Bank.empty(*schema.shape).encode()
+    ledger.put(Definition(schema.name, creator, definition))
+    ledger.put(CurrentBank(schema.name, bank))
+    publish(ledger, Progress(schema.name, schema_id=sha256(definition), bank_id=sha256(bank)))
+
+
+def fund(ledger: Ledger, owner: Address, name: str, amount: Amount) -> None:
+    progress_of(ledger, name)
+    money.spend(ledger, owner, amount, target=(name, Pool.REWARDS), verb="fund the pool with")
+
+
+def publish(ledger: Ledger, progress: Progress) -> None:
+    """Store a schema's progress, and make its bank provable."""
+    ledger.put(progress)
+    leaf = proofs.bank_leaf(
+        progress.schema,
+        schema_id=progress.schema_id,
+        closed_rounds=progress.closed_rounds,
+        last_accepted=progress.last_accepted,
+        bank_id=progress.bank_id,
+    )
+    merkle.update(ledger, *leaf)
+
+
+@lru_cache(maxsize=32)
+def _decode(definition: bytes) -> Schema:
+    return Schema.from_wire(wire.decode(pb.Schema, definition, Reason.BAD_SCHEMA))
+
+
+def _check_model(schema: Schema) -> None:
+    for what, text in [("model id", schema.model_id), ("basis kind", schema.basis_kind)]:
+        # An explicit range, since what counts as printable changes with the Unicode version.
+        if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,256}", text):
+            raise _bad(f"the {what} must be 1 to 256 characters, none a control character")
+    if len(schema.model_fingerprint) != 32 or len(schema.tokenizer_fingerprint) != 32:
+        raise _bad("each fingerprint must be 32 bytes")
+
+
+def _check_shape(schema: Schema, limits: Parameters) -> None:
+    elements, candidates = schema.shape
+    _check_range("the number of elements", elements, 1, limits.max_elements)
+    _check_range("the number of candidates", candidates, 1, limits.max_candidates)
+    _check_range("the size of a full prior", largest_size(*schema.shape), 0, MAX_PRIOR_BYTES)
+    if any(first >= second for first, second in pairwise(schema.candidates)):
+        raise _bad("the candidates must be in increasing order, each once")
+    if len(schema.candidate_text) != candidates:
+        raise _bad(f"there are {len(schema.candidate_text)} texts for {candidates} candidates")
+
+
+def _check_rules(rules: Rules, limits: Parameters) -> None:
+    supply = Amount(MAX_SUPPLY)
+    ranges = {
+        "min_stake": (limits.min_seat_stake, supply),
+        "agent_seats": (1, limits.max_agent_seats),
+        "validator_seats": (1, limits.max_validator_seats),
+        "window_ms": (limits.min_window_ms, limits.max_window_ms),
+        "interval_ms": (0, limits.max_interval_ms),
+        "probe": (1, MAX_SCALE),
+        # No prior may both weigh and lose its bond.
+        "min_quality": (limits.harmful_quality, quality(limits.max_gain)),
+        "min_gain": (1, limits.max_gain),
+        "agent_reward": (0, supply),
+        "validator_reward": (0, supply),
+    }
+    for rule in fields(rules):
+        _check_range(rule.name, getattr(rules, rule.name), *ranges[rule.name])
+
+
+def _check_allowed(schema: Schema, limits: Parameters) -> None:
+    for allowed in (schema.allowed_agents, schema.allowed_validators):
+        _check_range("the length of an allow-list", len(allowed), 0, limits.max_allowed)
+        for address in allowed:
+            Address.parse(address)
+
+
+def _check_basis(ledger: Reader, schema: Schema, limits: Parameters) -> None:
+    _check_range("the number of basis parts", len(schema.basis_parts), 0, limits.max_basis_parts)
+    for part in schema.basis_parts:
+        if ledger.get(BasisPart, part) is None:
+            raise _bad(f"basis part {part.hex():.64} has not been stored")
+
+
+def _check_range(what: str, value: int, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise _bad(f"{what} is {value}, outside {least} to {most}")
+
+
+def _bad(cause: str) -> Rejected:
+    return Rejected(Reason.BAD_SCHEMA, f"bad schema: {cause}")
+
+
+def _unknown(name: str) -> Rejected:
+    return Rejected(Reason.NOT_FOUND, f"there is no schema {name!r:.60}")

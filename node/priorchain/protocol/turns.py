@@ -1,0 +1,137 @@
+"""What agents and validators send in a round: a seal and its opening, or a pass."""
+
+from dataclasses import replace
+
+from priorchain import v1 as pb
+from priorchain.chain import wire
+from priorchain.chain.transactions import SALT_BYTES, seal_digest
+from priorchain.priors import Prior
+from priorchain.priors.voting import STRENGTHS
+from priorchain.protocol import seats, windows
+from priorchain.protocol.schemas import progress_of, schema_of
+from priorchain.protocol.settlement import burn_bond
+from priorchain.protocol.state import State
+from priorchain_ledger import Address, Reason, Rejected, money
+from priorchain_ledger.money import Pool
+from priorchain_ledger.records import Freeze, OpenRound, StoredPrior, Turn
+
+
+def seal(state: State, author: Address, sealed: pb.Seal) -> None:
+    if len(sealed.digest) != 32:
+        raise Rejected(Reason.BAD_ARGUMENT, f"a seal takes 32 bytes, not {len(sealed.digest)}")
+    if sealed.phase == pb.PHASE_SUBMIT and state.ledger.get(OpenRound, sealed.schema) is None:
+        _open_round(state, sealed.schema, sealed.round)
+    round = _round_at(state, sealed.schema, sealed.round, sealed.phase, pb.WINDOW_SEAL)
+    turn = _awaited_turn(state, round, author)
+    if round.phase == pb.PHASE_SUBMIT:
+        turn = replace(turn, bond=state.parameters.bond(turn.stake))
+        bonded = (author, Pool.BONDED)
+        money.spend(state.ledger, author, turn.bond, target=bonded, verb="lock a bond of")
+    windows.take_turn(state, round, replace(turn, status=pb.ACT_SEALED, seal=sealed.digest))
+
+
+def pass_round(state: State, author: Address, passed: pb.PassRound) -> None:
+    round = _round_at(state, passed.schema, passed.round, pb.PHASE_SUBMIT, pb.WINDOW_SEAL)
+    turn = _awaited_turn(state, round, author)
+    windows.take_turn(state, round, replace(turn, status=pb.ACT_PASSED))
+
+
+def open_seal(state: State, author: Address, opening: pb.Open) -> Rejected | None:
+    """Malformed content is *returned* as a refusal: the turn is spent, and any penalty stands."""
+    round = _round_at(state, opening.schema, opening.round, opening.phase, pb.WINDOW_OPEN)
+    turn = _awaited_turn(state, round, author)
+    if len(opening.salt) != SALT_BYTES or seal_digest(state.chain_id, author, opening) != turn.seal:
+        raise Rejected(Reason.SEAL_MISMATCH, f"this is not what {author} sealed")
+    accept = _accept_prior if round.phase == pb.PHASE_SUBMIT else _accept_ballot
+    try:
+        content = accept(state, round, opening.content)
+    except Rejected as malformed:
+        turn = replace(turn, status=pb.ACT_MALFORMED)
+        if round.phase == pb.PHASE_SUBMIT:
+            turn = burn_bond(state, round, turn, pb.CAUSE_MALFORMED_PRIOR, turn.bond)
+        windows.take_turn(state, round, turn)
+        penalty = f"; the bond of {turn.bond} is burned" if turn.bond else ""
+        return Rejected(malformed.reason, f"{malformed}{penalty}")
+    windows.take_turn(state, round, replace(turn, status=pb.ACT_OPENED, content=content))
+    return None
+
+
+def _open_round(state: State, name: str, number: int) -> None:
+    """Freeze the seats and their stake, for every phase to come."""
+    ledger = state.ledger
+    schema, progress = schema_of(ledger, name), progress_of(ledger, name)
+    if number != progress.closed_rounds + 1:
+        raise _out_of_phase(
+            f"the next round of {name} is {progress.closed_rounds + 1}, not {number}"
+        )
+    if state.now < progress.ready_at:
+        raise _out_of_phase(
+            f"round {number} of {name} may open in {progress.ready_at - state.now} ms"
+        )
+    agents = seats.eligible(ledger, schema, pb.ROLE_AGENT)
+    validators = seats.eligible(ledger, schema, pb.ROLE_VALIDATOR)
+    if not validators:
+        raise Rejected(Reason.NO_VALIDATOR, f"no round can open until a validator joins {name}")
+    seats.drop_all_but(ledger, schema, pb.ROLE_AGENT, agents)
+    seats.drop_all_but(ledger, schema, pb.ROLE_VALIDATOR, validators)
+    # It takes over the interval's deadline, in case that has not been closed yet.
+    round = OpenRound(name, number, state.now, state.height, due=progress.ready_at)
+    ledger.put(Freeze(state.now, name))
+    windows.seat_phase(state, round, pb.PHASE_VALIDATE, validators)
+    windows.begin_phase(state, round, pb.PHASE_SUBMIT, agents)
+
+
+def _round_at(state: State, name: str, number: int, phase: int, window: int) -> OpenRound:
+    round = state.ledger.get(OpenRound, name)
+    if round is None:
+        progress_of(state.ledger, name)
+        raise _out_of_phase(f"{name} has no open round")
+    here, wanted = (round.number, round.phase, round.window), (number, phase, window)
+    if here != wanted:
+        raise _out_of_phase(f"{name} is at {_describe(*here)}, not at {_describe(*wanted)}")
+    return round
+
+
+def _awaited_turn(state: State, round: OpenRound, author: Address) -> Turn:
+    turn = state.ledger.get(Turn, round.schema, round.phase, author)
+    where = f"{_describe(round.number, round.phase, round.window)} of {round.schema}"
+    if turn is None:
+        cause = f"{author} has no seat in {where}: seats and stake freeze when a round opens"
+        raise Rejected(Reason.NOT_SEATED, cause)
+    if round.window == pb.WINDOW_OPEN and not turn.seal:
+        raise _out_of_phase(f"{author} sealed nothing to open in {where}")
+    if turn.status != windows.awaited_status(round):
+        raise Rejected(Reason.ALREADY_ACTED, f"{author} has already acted in {where}")
+    return turn
+
+
+def _accept_prior(state: State, round: OpenRound, content: bytes) -> bytes:
+    prior, shape = Prior.decode(content), schema_of(state.ledger, round.schema).shape
+    if prior.shape != shape:
+        cause = f"malformed prior: its shape is {prior.shape}, and the schema's is {shape}"
+        raise Rejected(Reason.MALFORMED_PRIOR, cause)
+    state.ledger.put(StoredPrior(prior.id, prior.data))
+    return prior.id
+
+
+def _accept_ballot(state: State, round: OpenRound, content: bytes) -> bytes:
+    gains = wire.decode(pb.Ballot, content, Reason.MALFORMED_BALLOT).gains
+    expected = len(STRENGTHS)
+    if round.phase == pb.PHASE_VALIDATE:
+        expected = len(windows.opened(state.ledger, round, pb.PHASE_SUBMIT))
+    if len(gains) != expected:
+        cause = f"the ballot has {len(gains)} gains, and a complete one has {expected}"
+        raise Rejected(Reason.MALFORMED_BALLOT, cause)
+    if (largest := max(map(abs, gains))) > state.parameters.max_gain:
+        cause = f"the ballot has a gain of {largest}; the limit is {state.parameters.max_gain}"
+        raise Rejected(Reason.MALFORMED_BALLOT, cause)
+    return content
+
+
+def _describe(number: int, phase: int, window: int) -> str:
+    phase_name = wire.label(pb.Phase.DESCRIPTOR, phase)
+    return f"round {number} ({phase_name}, {wire.label(pb.Window.DESCRIPTOR, window)} window)"
+
+
+def _out_of_phase(cause: str) -> Rejected:
+    return Rejected(Reason.OUT_OF_PHASE, cause)
