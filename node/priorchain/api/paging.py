@@ -1,0 +1,75 @@
+"""Pages and streams over the ledger's records."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+
+import grpc
+
+from priorchain import v1 as pb
+from priorchain.client import Unavailable
+from priorchain.consensus.engine import Engine
+from priorchain_ledger import Reason, Rejected
+from priorchain_ledger.ledger import R
+from priorchain_ledger.records import Key
+from priorchain_ledger.store import Snapshot
+
+MAX_PAGE = 100
+MAX_INDEX = 2**63 - 1  # SQLite's largest integer; the wire's is larger
+
+
+def read_page(
+    ledger: Snapshot,
+    page: pb.Page,
+    kind: type[R],
+    *prefix: object,
+    where: Mapping[str, object] | None = None,
+    descending: bool = False,
+) -> tuple[list[R], str]:
+    """A token is the last key served, so pages stay right while the ledger grows."""
+    size = min(page.size or MAX_PAGE, MAX_PAGE)
+    types = [kind.__annotations__[name] for name in kind.key_names()[len(prefix) :]]
+    after = _parse_token(page.token, types) if page.token else ()
+    found = ledger.scan(
+        kind, *prefix, limit=size + 1, after=after, where=where, descending=descending
+    )
+    if len(found) <= size:
+        return found, ""
+    last = found[size - 1].key()[len(prefix) :]
+    return found[:size], base64.urlsafe_b64encode(json.dumps(last).encode()).decode()
+
+
+def follow(
+    engine: Engine, context: grpc.ServicerContext, kind: type[R], *prefix: object, after: int
+) -> Iterator[R]:
+    """Records in sequence as they are committed. No snapshot is held while a client reads."""
+    position: Key = (min(after, MAX_INDEX),)
+    for _ in each_commit(engine, context):
+        while True:
+            with engine.store.snapshot() as ledger:
+                batch = ledger.scan(kind, *prefix, after=position, limit=8)
+            if not batch:
+                break
+            yield from batch
+            position = batch[-1].key()[len(prefix) :]
+
+
+def each_commit(engine: Engine, context: grpc.ServicerContext) -> Iterator[None]:
+    """Yield now, and then after each commit or idle second, until the client leaves."""
+    while context.is_active():
+        if engine.stopping.is_set():
+            raise Unavailable("the node is shutting down")
+        height = engine.height
+        yield
+        engine.wait_beyond(height, timeout=1.0)
+
+
+def _parse_token(token: str, types: list[type]) -> Key:
+    try:
+        values = json.loads(base64.urlsafe_b64decode(token))
+        key = tuple(kind(value) for kind, value in zip(types, values, strict=True))
+        if all(abs(part) <= MAX_INDEX if isinstance(part, int) else part.isascii() for part in key):
+            return key
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        pass
+    raise Rejected(Reason.BAD_ARGUMENT, "the page token is not one that this list gave")

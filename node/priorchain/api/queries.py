@@ -1,0 +1,173 @@
+"""QueryService. Each answer is read from one snapshot."""
+
+from collections.abc import Iterator
+
+from grpc import ServicerContext as Context
+
+from priorchain import v1 as pb
+from priorchain.api import views
+from priorchain.api.paging import follow, read_page
+from priorchain.consensus.engine import Engine
+from priorchain.protocol import banks, schemas, sybil
+from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
+from priorchain_ledger import Address, Reason, Rejected, records
+from priorchain_ledger.money import Pool
+
+
+class QueryService(QueryServiceServicer):
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._genesis = engine, engine.genesis
+        self._snapshot = engine.store.snapshot
+
+    def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
+        with self._snapshot() as ledger:
+            head = ledger.head()
+        return pb.GetStatusResponse(
+            chain_id=self._genesis.chain_id,
+            protocol_version=self._genesis.protocol_version,
+            engine=self._genesis.engine,
+            height=head.height,
+            state_hash=head.state_hash,
+            time_ms=head.time,
+            running_time_ms=head.running_time,
+        )
+
+    def GetAccount(self, request: pb.GetAccountRequest, context: Context) -> pb.GetAccountResponse:
+        with self._snapshot() as ledger:
+            account = views.account(
+                ledger, self._genesis.parameters, Address.parse(request.address)
+            )
+        return pb.GetAccountResponse(account=account)
+
+    def ListAccounts(
+        self, request: pb.ListAccountsRequest, context: Context
+    ) -> pb.ListAccountsResponse:
+        with self._snapshot() as ledger:
+            # Every account has held a free balance at some time, and the row stays.
+            page, token = read_page(
+                ledger, request.page, records.Holding, where={"pool": Pool.FREE}
+            )
+            accounts = [
+                views.account(ledger, self._genesis.parameters, Address(h.owner)) for h in page
+            ]
+        return pb.ListAccountsResponse(accounts=accounts, next_page_token=token)
+
+    def GetIdentity(
+        self, request: pb.GetIdentityRequest, context: Context
+    ) -> pb.GetIdentityResponse:
+        with self._snapshot() as ledger:
+            return pb.GetIdentityResponse(identity=views.identity(ledger, request.name_or_address))
+
+    def ListIdentities(
+        self, request: pb.ListIdentitiesRequest, context: Context
+    ) -> pb.ListIdentitiesResponse:
+        with self._snapshot() as ledger:
+            page, token = read_page(ledger, request.page, records.Identity)
+        identities = [pb.Identity(**vars(identity)) for identity in page]
+        return pb.ListIdentitiesResponse(identities=identities, next_page_token=token)
+
+    def ListPayouts(
+        self, request: pb.ListPayoutsRequest, context: Context
+    ) -> pb.ListPayoutsResponse:
+        address = Address.parse(request.address)
+        with self._snapshot() as ledger:
+            page, token = read_page(ledger, request.page, records.Payout, address, descending=True)
+        return pb.ListPayoutsResponse(payouts=map(views.payout, page), next_page_token=token)
+
+    def GetSchema(self, request: pb.GetSchemaRequest, context: Context) -> pb.GetSchemaResponse:
+        with self._snapshot() as ledger:
+            return pb.GetSchemaResponse(schema=schemas.schema_of(ledger, request.schema).to_wire())
+
+    def GetSchemaStatus(
+        self, request: pb.GetSchemaStatusRequest, context: Context
+    ) -> pb.GetSchemaStatusResponse:
+        with self._snapshot() as ledger:
+            progress = schemas.progress_of(ledger, request.schema)
+            return pb.GetSchemaStatusResponse(status=views.schema_status(ledger, progress))
+
+    def ListSchemas(
+        self, request: pb.ListSchemasRequest, context: Context
+    ) -> pb.ListSchemasResponse:
+        with self._snapshot() as ledger:
+            page, token = read_page(ledger, request.page, records.Progress)
+            statuses = [views.schema_status(ledger, progress) for progress in page]
+        return pb.ListSchemasResponse(schemas=statuses, next_page_token=token)
+
+    def GetBasisPart(
+        self, request: pb.GetBasisPartRequest, context: Context
+    ) -> pb.GetBasisPartResponse:
+        with self._snapshot() as ledger:
+            part = ledger.get(records.BasisPart, request.id)
+        if part is None:
+            raise Rejected(Reason.NOT_FOUND, f"there is no basis part {request.id.hex():.64}")
+        return pb.GetBasisPartResponse(data=part.data)
+
+    def ListSeats(self, request: pb.ListSeatsRequest, context: Context) -> pb.ListSeatsResponse:
+        where: dict[str, object] = {}
+        with self._snapshot() as ledger:
+            if request.schema:
+                where["schema"] = schemas.progress_of(ledger, request.schema).schema
+            if request.address:
+                where["address"] = Address.parse(request.address)
+            page, token = read_page(ledger, request.page, records.Seat, where=where)
+            seats = [views.seat(ledger, seat) for seat in page]
+        return pb.ListSeatsResponse(seats=seats, next_page_token=token)
+
+    def GetRound(self, request: pb.GetRoundRequest, context: Context) -> pb.GetRoundResponse:
+        with self._snapshot() as ledger:
+            return pb.GetRoundResponse(
+                round=views.any_round(ledger, request.schema, _round(request))
+            )
+
+    def ListRounds(self, request: pb.ListRoundsRequest, context: Context) -> pb.ListRoundsResponse:
+        with self._snapshot() as ledger:
+            schemas.progress_of(ledger, request.schema)
+            page, token = read_page(ledger, request.page, records.ClosedRound, request.schema)
+        rounds = [pb.Round.FromString(closed.data) for closed in page]
+        return pb.ListRoundsResponse(rounds=rounds, next_page_token=token)
+
+    def GetPrior(self, request: pb.GetPriorRequest, context: Context) -> pb.GetPriorResponse:
+        with self._snapshot() as ledger:
+            return pb.GetPriorResponse(prior=banks.prior_of(ledger, request.id).data)
+
+    def GetAggregate(
+        self, request: pb.GetAggregateRequest, context: Context
+    ) -> pb.GetAggregateResponse:
+        with self._snapshot() as ledger:
+            aggregate = views.aggregate(ledger, request.schema, _round(request))
+            prior = banks.prior_of(ledger, aggregate.id)
+        return pb.GetAggregateResponse(aggregate=aggregate, prior=prior.data)
+
+    def GetBank(self, request: pb.GetBankRequest, context: Context) -> pb.GetBankResponse:
+        with self._snapshot() as ledger:
+            number = views.closed_number(ledger, request.schema, _round(request), first=0)
+            bank = banks.encoded_as_of(ledger, request.schema, number)
+        return pb.GetBankResponse(round=number, bank=bank)
+
+    def GetSybilBound(
+        self, request: pb.GetSybilBoundRequest, context: Context
+    ) -> pb.GetSybilBoundResponse:
+        with self._snapshot() as ledger:
+            record = views.closed_round(ledger, request.schema, _round(request))
+        bound = record.sybil_bound
+        stake = request.stake if request.HasField("stake") else bound.stake_to_set_sign
+        seats = sybil.seats_for(stake, record)
+        return pb.GetSybilBoundResponse(round=record.number, bound=bound, stake=stake, seats=seats)
+
+    def WatchRounds(
+        self, request: pb.WatchRoundsRequest, context: Context
+    ) -> Iterator[pb.WatchRoundsResponse]:
+        with self._snapshot() as ledger:
+            schemas.progress_of(ledger, request.schema)
+        events = follow(self._engine, context, records.Event, request.schema, after=request.after)
+        for event in events:
+            yield pb.WatchRoundsResponse(event=pb.RoundEvent.FromString(event.data))
+
+
+def _round(
+    request: pb.GetRoundRequest
+    | pb.GetAggregateRequest
+    | pb.GetBankRequest
+    | pb.GetSybilBoundRequest,
+) -> int | None:
+    return request.round if request.HasField("round") else None

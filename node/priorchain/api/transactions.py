@@ -1,0 +1,39 @@
+"""TransactionService."""
+
+from grpc import ServicerContext
+
+from priorchain import v1 as pb
+from priorchain.api.paging import each_commit
+from priorchain.client import Unavailable
+from priorchain.consensus.engine import Engine
+from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceServicer
+from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger.records import Receipt
+
+
+class TransactionService(TransactionServiceServicer):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def GetNonce(
+        self, request: pb.GetNonceRequest, context: ServicerContext
+    ) -> pb.GetNonceResponse:
+        return pb.GetNonceResponse(nonce=self._engine.next_nonce(Address.parse(request.signer)))
+
+    def SendTransaction(
+        self, request: pb.SendTransactionRequest, context: ServicerContext
+    ) -> pb.SendTransactionResponse:
+        return self._engine.submit(request.transaction)
+
+    def AwaitReceipt(
+        self, request: pb.AwaitReceiptRequest, context: ServicerContext
+    ) -> pb.AwaitReceiptResponse:
+        wanted = request.transaction_id
+        for _ in each_commit(self._engine, context):
+            with self._engine.store.snapshot() as ledger:
+                receipt = ledger.get(Receipt, wanted)
+            if receipt:
+                return pb.AwaitReceiptResponse(receipt=pb.Receipt(**vars(receipt)))
+            if not self._engine.knows(wanted):
+                raise Rejected(Reason.NOT_FOUND, f"no node holds transaction {wanted.hex():.64}")
+        raise Unavailable("the call ended before the transaction was committed")

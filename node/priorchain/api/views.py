@@ -1,0 +1,118 @@
+"""The ledger's records, as the messages that queries return."""
+
+from priorchain import v1 as pb
+from priorchain.chain.parameters import Parameters
+from priorchain.protocol import record, schemas
+from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger.money import Pool, held
+from priorchain_ledger.records import (
+    ClosedRound,
+    Definition,
+    Identity,
+    Name,
+    OpenRound,
+    Payout,
+    Progress,
+    Seat,
+    Unbonding,
+)
+from priorchain_ledger.store import Snapshot
+
+
+def account(ledger: Snapshot, parameters: Parameters, address: Address) -> pb.Account:
+    identity, now = ledger.get(Identity, address), ledger.head().running_time
+    return pb.Account(
+        address=address,
+        name=identity.name if identity else "",
+        balance=held(ledger, address, Pool.FREE),
+        staked=held(ledger, address, Pool.STAKED),
+        unbonding=held(ledger, address, Pool.UNBONDING),
+        bonded=held(ledger, address, Pool.BONDED),
+        releases=[
+            pb.Release(amount=u.amount, due_in_ms=max(u.since + parameters.unbonding_ms - now, 0))
+            for u in ledger.scan(Unbonding, address)
+        ],
+    )
+
+
+def identity(ledger: Snapshot, name_or_address: str) -> pb.Identity:
+    name = ledger.get(Name, name_or_address)
+    found = ledger.get(Identity, name.address if name else name_or_address)
+    if found is None:
+        raise Rejected(Reason.NOT_FOUND, f"nobody is registered as {name_or_address!r:.60}")
+    return pb.Identity(**vars(found))
+
+
+def payout(entry: Payout) -> pb.Payout:
+    is_reward = entry.cause in (pb.CAUSE_AGENT_REWARD, pb.CAUSE_VALIDATOR_REWARD)
+    return pb.Payout(
+        height=entry.height,
+        schema=entry.schema,
+        round=entry.round,
+        cause=pb.Cause.ValueType(entry.cause),
+        reward=entry.amount if is_reward else 0,
+        burned=0 if is_reward else entry.amount,
+    )
+
+
+def schema_status(ledger: Snapshot, progress: Progress) -> pb.SchemaStatus:
+    name = progress.schema
+    (definition,) = ledger.scan(Definition, name)
+    current = ledger.get(OpenRound, name)
+    return pb.SchemaStatus(
+        name=name,
+        id=progress.schema_id,
+        creator=definition.creator,
+        model_id=schemas.schema_of(ledger, name).model_id,
+        pool=held(ledger, name, Pool.REWARDS),
+        closed_rounds=progress.closed_rounds,
+        last_accepted_round=progress.last_accepted,
+        bank_id=progress.bank_id,
+        open_round=current.number if current else 0,
+        opens_in_ms=max(progress.ready_at - ledger.head().running_time, 0),
+        last_event=progress.events,
+    )
+
+
+def seat(ledger: Snapshot, taken: Seat) -> pb.Seat:
+    return pb.Seat(
+        schema=taken.schema,
+        role=pb.Role.ValueType(taken.role),
+        address=taken.address,
+        stake=held(ledger, taken.address, Pool.STAKED),
+        absence_ms=taken.absence,
+    )
+
+
+def any_round(ledger: Snapshot, schema: str, number: int | None) -> pb.Round:
+    current = ledger.get(OpenRound, schema)
+    if current and number in (None, current.number):
+        return record.describe_open(ledger, current, ledger.head().running_time)
+    return closed_round(ledger, schema, number)
+
+
+def closed_round(ledger: Snapshot, schema: str, number: int | None) -> pb.Round:
+    number = closed_number(ledger, schema, number, first=1)
+    (closed,) = ledger.scan(ClosedRound, schema, number)
+    return pb.Round.FromString(closed.data)
+
+
+def closed_number(ledger: Snapshot, schema: str, number: int | None, *, first: int) -> int:
+    """Check the number of a closed round. None means the last."""
+    last = schemas.progress_of(ledger, schema).closed_rounds
+    number = last if number is None else number
+    if not first <= number <= last:
+        cause = f"round {number}: its last is {last}" if last else "round yet"
+        raise Rejected(Reason.NOT_FOUND, f"{schema} has no closed {cause}")
+    return number
+
+
+def aggregate(ledger: Snapshot, schema: str, number: int | None) -> pb.Aggregate:
+    if number is None:
+        number = schemas.progress_of(ledger, schema).last_accepted
+        if not number:
+            raise Rejected(Reason.NOT_FOUND, f"no aggregate has joined the bank of {schema} yet")
+    round = any_round(ledger, schema, number)
+    if not round.HasField("aggregate"):
+        raise Rejected(Reason.NOT_FOUND, f"round {number} of {schema} has no aggregate")
+    return round.aggregate

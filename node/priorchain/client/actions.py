@@ -1,0 +1,131 @@
+"""Sending transactions. Each method returns once the node has committed it."""
+
+import threading
+import time
+from functools import cached_property
+
+from priorchain import v1 as pb
+from priorchain.chain import transactions, wire
+from priorchain.chain.keys import Key
+from priorchain.client.connection import RETRY_SECONDS, Connection, Unavailable
+from priorchain.priors import Schema
+from priorchain.priors.schema import split_basis
+from priorchain_ledger import Address, Amount, PriorchainError, Reason, Rejected
+from priorchain_ledger.values import MAX_SUPPLY
+
+# Sending the same body again cures these, and it cannot run twice.
+_TRANSIENT = (Reason.NONCE_USED, Reason.NONCE_AHEAD, Reason.MEMPOOL_FULL)
+_nonce_locks: dict[Address, threading.Lock] = {}
+
+
+class Actions(Connection):
+    def transfer(self, key: Key, recipient: str, amount: Amount) -> pb.Receipt:
+        transfer = pb.Transfer(recipient=Address.parse(recipient), amount=_units(amount))
+        return self.send(key, pb.Action(transfer=transfer))
+
+    def register(self, key: Key, name: str) -> pb.Receipt:
+        return self.send(key, pb.Action(register=pb.Register(name=name)))
+
+    def stake(self, key: Key, amount: Amount) -> pb.Receipt:
+        return self.send(key, pb.Action(stake=pb.Stake(amount=_units(amount))))
+
+    def unstake(self, key: Key, amount: Amount) -> pb.Receipt:
+        return self.send(key, pb.Action(unstake=pb.Unstake(amount=_units(amount))))
+
+    def create_schema(self, key: Key, schema: Schema, basis: bytes) -> pb.Receipt:
+        for part in split_basis(basis):
+            self.send(key, pb.Action(store_basis_part=pb.StoreBasisPart(data=part)))
+        create = pb.CreateSchema(definition=wire.encode(schema.to_wire()))
+        return self.send(key, pb.Action(create_schema=create))
+
+    def fund(self, key: Key, schema: str, amount: Amount) -> pb.Receipt:
+        return self.send(key, pb.Action(fund=pb.Fund(schema=schema, amount=_units(amount))))
+
+    def join(self, key: Key, schema: str, role: pb.Role.ValueType) -> pb.Receipt:
+        return self.send(key, pb.Action(join=pb.Join(schema=schema, role=role)))
+
+    def leave(self, key: Key, schema: str, role: pb.Role.ValueType) -> pb.Receipt:
+        return self.send(key, pb.Action(leave=pb.Leave(schema=schema, role=role)))
+
+    def seal(self, key: Key, opening: pb.Open) -> pb.Receipt:
+        """Send the hash of an opening. Keep the opening: without it the seal cannot be opened."""
+        digest = transactions.seal_digest(self.chain_id, key.address, opening)
+        seal = pb.Seal(
+            schema=opening.schema, round=opening.round, phase=opening.phase, digest=digest
+        )
+        return self.send(key, pb.Action(seal=seal))
+
+    def open(self, key: Key, opening: pb.Open) -> pb.Receipt:
+        return self.send(key, pb.Action(open=opening))
+
+    def pass_round(self, key: Key, schema: str, round: int) -> pb.Receipt:
+        return self.send(key, pb.Action(pass_round=pb.PassRound(schema=schema, round=round)))
+
+    def send(self, key: Key, action: pb.Action) -> pb.Receipt:
+        """Sign, send and await an action. It lands at most once, however often it is resent."""
+        body = transactions.build_body(key, action, transactions.new_salt())
+        give_up, in_doubt = time.monotonic() + self.timeout, False
+        while True:
+            try:
+                with _nonce_locks.setdefault(key.address, threading.Lock()):
+                    raw = transactions.sign(key, self.chain_id, self.nonce(key.address), body)
+                    in_doubt = True
+                    self.send_raw(raw)
+                if receipt := self._receipt_unless_dropped(transactions.transaction_id(body)):
+                    break
+            except Rejected as refusal:
+                if refusal.reason not in _TRANSIENT or time.monotonic() > give_up:
+                    raise
+            except Unavailable:
+                if not in_doubt:
+                    raise
+            if time.monotonic() > give_up:
+                transaction_id = transactions.transaction_id(body).hex()
+                raise Unavailable(
+                    f"no receipt came from {self.endpoint}, but the transaction may yet commit: "
+                    f"check with `priorchain query receipt {transaction_id}`"
+                )
+            time.sleep(RETRY_SECONDS)
+        if receipt.reason:
+            raise _refusal(receipt)
+        return receipt
+
+    @cached_property
+    def chain_id(self) -> str:
+        return self._call(self._queries.GetStatus, pb.GetStatusRequest()).chain_id
+
+    def nonce(self, signer: str) -> int:
+        return self._call(self._transactions.GetNonce, pb.GetNonceRequest(signer=signer)).nonce
+
+    def send_raw(self, transaction: bytes) -> pb.SendTransactionResponse:
+        """Queue a signed transaction, without waiting for its block."""
+        request = pb.SendTransactionRequest(transaction=transaction)
+        return self._call(self._transactions.SendTransaction, request)
+
+    def await_receipt(self, transaction_id: bytes) -> pb.Receipt:
+        """The receipt, whether the action succeeded or not."""
+        request = pb.AwaitReceiptRequest(transaction_id=transaction_id)
+        return self._call(self._transactions.AwaitReceipt, request).receipt
+
+    def _receipt_unless_dropped(self, transaction_id: bytes) -> pb.Receipt | None:
+        try:
+            return self.await_receipt(transaction_id)
+        except Rejected as refusal:
+            if refusal.reason != Reason.NOT_FOUND:
+                raise
+            return None
+
+
+def _units(amount: Amount) -> Amount:
+    if not isinstance(amount, Amount):
+        cause = f"pass an Amount such as Amount.parse('12.5'), not {amount!r}"
+        raise Rejected(Reason.BAD_AMOUNT, cause)
+    if not 0 < amount <= MAX_SUPPLY:
+        raise Rejected(Reason.BAD_AMOUNT, f"amount {amount} is not between zero and the supply")
+    return amount
+
+
+def _refusal(receipt: pb.Receipt) -> PriorchainError:
+    if receipt.reason in Reason.__members__:
+        return Rejected(Reason(receipt.reason), receipt.message)
+    return PriorchainError(f"{receipt.reason}: {receipt.message}")  # from a newer node

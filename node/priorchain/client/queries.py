@@ -1,0 +1,143 @@
+"""Reading the ledger. Lists are iterators that fetch their pages as needed."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from priorchain import v1 as pb
+from priorchain.client.connection import RETRY_SECONDS, Connection, Unavailable
+from priorchain.priors import Bank, Prior, Schema
+from priorchain_ledger import Amount, PriorchainError
+from priorchain_ledger.hashing import sha256
+
+
+class Queries(Connection):
+    def status(self) -> pb.GetStatusResponse:
+        return self._call(self._queries.GetStatus, pb.GetStatusRequest())
+
+    def block(self, height: int) -> pb.GetBlockResponse:
+        return self._call(self._blocks.GetBlock, pb.GetBlockRequest(height=height))
+
+    def account(self, address: str) -> pb.Account:
+        return self._call(self._queries.GetAccount, pb.GetAccountRequest(address=address)).account
+
+    def accounts(self) -> Iterator[pb.Account]:
+        return self._pages(self._queries.ListAccounts, pb.ListAccountsRequest(), "accounts")
+
+    def identity(self, name_or_address: str) -> pb.Identity:
+        request = pb.GetIdentityRequest(name_or_address=name_or_address)
+        return self._call(self._queries.GetIdentity, request).identity
+
+    def identities(self) -> Iterator[pb.Identity]:
+        return self._pages(self._queries.ListIdentities, pb.ListIdentitiesRequest(), "identities")
+
+    def payouts(self, address: str) -> Iterator[pb.Payout]:
+        """An account's rewards and penalties, newest first."""
+        request = pb.ListPayoutsRequest(address=address)
+        return self._pages(self._queries.ListPayouts, request, "payouts")
+
+    def schema(self, name: str) -> Schema:
+        response = self._call(self._queries.GetSchema, pb.GetSchemaRequest(schema=name))
+        return Schema.from_wire(response.schema)
+
+    def schema_status(self, name: str) -> pb.SchemaStatus:
+        request = pb.GetSchemaStatusRequest(schema=name)
+        return self._call(self._queries.GetSchemaStatus, request).status
+
+    def schemas(self) -> Iterator[pb.SchemaStatus]:
+        return self._pages(self._queries.ListSchemas, pb.ListSchemasRequest(), "schemas")
+
+    def basis(self, schema: Schema) -> bytes:
+        requests = [pb.GetBasisPartRequest(id=part) for part in schema.basis_parts]
+        parts = (
+            self._verified(self._call(self._queries.GetBasisPart, r).data, r.id) for r in requests
+        )
+        return b"".join(parts)
+
+    def seats(self, *, schema: str = "", address: str = "") -> Iterator[pb.Seat]:
+        request = pb.ListSeatsRequest(schema=schema, address=address)
+        return self._pages(self._queries.ListSeats, request, "seats")
+
+    def round(self, schema: str, round: int | None = None) -> pb.Round:
+        """By default the open round, or else the last closed one."""
+        request = pb.GetRoundRequest(schema=schema, round=round)
+        return self._call(self._queries.GetRound, request).round
+
+    def rounds(self, schema: str) -> Iterator[pb.Round]:
+        """The records of the closed rounds, oldest first."""
+        return self._pages(self._queries.ListRounds, pb.ListRoundsRequest(schema=schema), "rounds")
+
+    def prior(self, prior_id: bytes) -> Prior:
+        response = self._call(self._queries.GetPrior, pb.GetPriorRequest(id=prior_id))
+        return Prior.decode(self._verified(response.prior, prior_id))
+
+    def aggregate(self, schema: str, round: int | None = None) -> tuple[pb.Aggregate, Prior]:
+        """By default the last one that joined the bank."""
+        request = pb.GetAggregateRequest(schema=schema, round=round)
+        response = self._call(self._queries.GetAggregate, request)
+        return response.aggregate, Prior.decode(
+            self._verified(response.prior, response.aggregate.id)
+        )
+
+    def bank(self, schema: str, round: int | None = None) -> Bank:
+        """As of the close of a round; by default, now."""
+        request = pb.GetBankRequest(schema=schema, round=round)
+        return Bank.decode(self._call(self._queries.GetBank, request).bank)
+
+    def sybil_bound(
+        self, schema: str, round: int | None = None, *, stake: Amount | None = None
+    ) -> pb.GetSybilBoundResponse:
+        request = pb.GetSybilBoundRequest(schema=schema, round=round, stake=stake)
+        return self._call(self._queries.GetSybilBound, request)
+
+    def watch_rounds(
+        self, schema: str, *, after: int = 0, duration: float | None = None
+    ) -> Iterator[pb.RoundEvent]:
+        """Every event after a sequence number, for `duration` seconds or for ever.
+
+        If the node restarts, the stream resumes where it broke off. It raises `Unavailable` once
+        the node has been away for the client's `timeout`.
+        """
+        end = None if duration is None else time.monotonic() + duration
+        while True:
+            request = pb.WatchRoundsRequest(schema=schema, after=after)
+            remaining = None if end is None else end - time.monotonic()
+            stream = self._queries.WatchRounds(request, timeout=remaining)
+            try:
+                for response in stream:
+                    after = response.event.sequence
+                    yield response.event
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                    return
+                if not isinstance(failure := self._translate(error), Unavailable):
+                    raise failure from None
+            finally:
+                stream.cancel()
+            time.sleep(RETRY_SECONDS)
+            self._call(self._queries.GetStatus, pb.GetStatusRequest(), patience=self.timeout)
+
+    def watch_blocks(self, *, after: int = 0) -> Iterator[pb.Block]:
+        """Every block after a height. Raises `Unavailable` when the stream breaks."""
+        stream = self._blocks.WatchBlocks(pb.WatchBlocksRequest(after=after))
+        try:
+            yield from (response.block for response in stream)
+        except grpc.RpcError as error:
+            raise self._translate(error) from None
+        finally:
+            stream.cancel()
+
+    def _pages(self, method: Any, request: Any, field: str) -> Iterator[Any]:
+        while True:
+            response = self._call(method, request)
+            yield from getattr(response, field)
+            if not response.next_page_token:
+                return
+            request.page.token = response.next_page_token
+
+    def _verified(self, data: bytes, expected_id: bytes) -> bytes:
+        if sha256(data) != expected_id:
+            raise PriorchainError(f"{self.endpoint} sent bytes that are not {expected_id.hex()}")
+        return data

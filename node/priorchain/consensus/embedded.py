@@ -1,0 +1,168 @@
+"""The embedded engine: one node orders and signs blocks, and the others re-execute them.
+
+The orderer cannot forge a transaction or a result, but it can stall or censor.
+"""
+
+import logging
+import threading
+import time
+
+from priorchain import v1 as pb
+from priorchain.chain import headers, transactions
+from priorchain.chain.keys import Key
+from priorchain.client import Client, Unavailable
+from priorchain.consensus.engine import Engine
+from priorchain.consensus.mempool import Mempool
+from priorchain.protocol import Machine
+from priorchain_ledger import Address, Fault, Reason, Rejected
+from priorchain_ledger.hashing import writes_digest
+from priorchain_ledger.records import StoredBlock
+
+log = logging.getLogger(__name__)
+
+_NO_WRITES = writes_digest({})
+
+
+class _Embedded(Engine):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine)
+        self._last_header = b""
+        if self.height:
+            with self.store.snapshot() as ledger:
+                (stored,) = ledger.scan(StoredBlock, self.height)
+            self._note_header(pb.Block.FromString(stored.data))
+
+    def _apply(self, block: pb.Block) -> None:
+        self._machine.finalize(block)
+        self._commit()
+        self._note_header(block)
+        if block.transactions:
+            log.info(
+                "committed block %d with %d transactions", block.height, len(block.transactions)
+            )
+
+    def _note_header(self, block: pb.Block) -> None:
+        self._last_header = headers.header_hash(self.genesis.chain_id, block)
+
+
+class Orderer(_Embedded):
+    """Followers read blocks from its ledger, so nobody sees one that a crash could take back."""
+
+    def __init__(self, machine: Machine, key: Key) -> None:
+        super().__init__(machine)
+        self._key = key
+        self._mempool = Mempool(machine)
+        self._lock = threading.Condition()
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            with self._lock:
+                pause = self._seconds_to_next_block()
+                if pause is None or pause > 0:
+                    self._lock.wait(1.0 if pause is None else min(pause, 1.0))
+                else:
+                    self._make_block()
+
+    def stop(self) -> None:
+        super().stop()
+        with self._lock:
+            self._lock.notify()
+
+    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
+        transaction = transactions.verify(raw, self.genesis.chain_id)
+        with self._lock:
+            is_new = self._mempool.add(transaction)
+            self._lock.notify()
+        return pb.SendTransactionResponse(transaction_id=transaction.id, duplicate=not is_new)
+
+    def next_nonce(self, signer: Address) -> int:
+        with self._lock:
+            return self._machine.next_nonce(signer)
+
+    def knows(self, transaction_id: bytes) -> bool:
+        with self._lock:
+            return self._machine.knows(transaction_id)
+
+    def _seconds_to_next_block(self) -> float | None:
+        head = self._machine.head
+        # A change is followed at once by a block whose header signs the new state.
+        if self._mempool or head.writes_digest != _NO_WRITES:
+            return 0
+        due_in = self._machine.due_in_ms()
+        if due_in is None:
+            return None
+        # A little inside the longest gap that counts, so that running time keeps up with the clock.
+        gap = min(due_in, self.genesis.parameters.max_block_gap_ms * 4 // 5)
+        return (head.time + gap - _clock_ms()) / 1000
+
+    def _make_block(self) -> None:
+        head = self._machine.head
+        block = pb.Block(
+            height=head.height + 1,
+            time_ms=max(_clock_ms(), head.time),
+            transactions=self._mempool.take(),
+        )
+        headers.sign_block(
+            block,
+            self._key,
+            chain_id=self.genesis.chain_id,
+            previous=self._last_header,
+            state_hash=head.state_hash,
+        )
+        self._apply(block)
+        self._mempool.recheck()
+
+
+class Follower(_Embedded):
+    """Forwards transactions to the orderer, and stops at a block that does not verify."""
+
+    def __init__(self, machine: Machine, orderer: str) -> None:
+        super().__init__(machine)
+        self._orderer = Client(orderer, timeout=10.0)
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                for block in self._orderer.watch_blocks(after=self.height):
+                    self._verify(block)
+                    self._apply(block)
+            except Unavailable:
+                self.stopping.wait(0.1)
+            except Rejected as refusal:
+                raise Fault(f"cannot follow {self._orderer.endpoint}: {refusal}") from refusal
+            except ValueError:  # gRPC's word for a channel that `stop` has just closed
+                if not self.stopping.is_set():
+                    raise
+
+    def stop(self) -> None:
+        super().stop()
+        self._orderer.close()
+
+    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
+        transactions.verify(raw, self.genesis.chain_id)  # spare the orderer plain garbage
+        return self._orderer.send_raw(raw)
+
+    def next_nonce(self, signer: Address) -> int:
+        return self._orderer.nonce(signer)
+
+    def knows(self, transaction_id: bytes) -> bool:
+        try:
+            self._orderer.await_receipt(transaction_id)
+        except Rejected as refusal:
+            if refusal.reason != Reason.NOT_FOUND:
+                raise
+            return False
+        return True
+
+    def _verify(self, block: pb.Block) -> None:
+        headers.verify_block(
+            block,
+            self.genesis.node_keys[0],
+            chain_id=self.genesis.chain_id,
+            previous=self._last_header,
+            state_hash=self._machine.head.state_hash,
+        )
+
+
+def _clock_ms() -> int:
+    return time.time_ns() // 1_000_000

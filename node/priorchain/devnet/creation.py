@@ -1,0 +1,76 @@
+"""Writing a new devnet's keys, genesis and configs."""
+
+import random
+import secrets
+import socket
+import tempfile
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from priorchain.chain.genesis import Genesis, GenesisAccount
+from priorchain.chain.keys import Key
+from priorchain.chain.parameters import Parameters
+from priorchain.server.home import Config, NodeHome
+from priorchain_ledger import Amount
+from priorchain_ledger.values import MAX_SUPPLY, ZERO
+
+FAUCET_FILE = "faucet.pem"
+_NODE_STAKE = Amount.tokens(1_000)
+_UNBONDING_MS = 60_000  # short enough to watch
+
+
+def create(folder: Path, nodes: int) -> None:
+    """Build it beside its place and then rename it, so that no half-made devnet is left."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        draft = Path(scratch, folder.name)
+        homes = [NodeHome(draft / f"node{index}") for index in range(nodes)]
+        keys = [home.initialise(Config()) for home in homes]
+        faucet = Key.generate()
+        faucet.save(draft / FAUCET_FILE, passphrase=None)
+        genesis = _genesis(faucet, keys)
+        for home in homes:
+            genesis.save(home.genesis_file)
+        endpoints: list[str] = []
+        for home in homes:
+            endpoints.append(free_endpoint(avoid=endpoints))
+            configure(home, endpoints[-1], orderer=endpoints[0])
+        draft.rename(folder)
+
+
+def configure(home: NodeHome, endpoint: str, *, orderer: str) -> None:
+    update = {"listen": endpoint, "orderer": None if endpoint == orderer else orderer}
+    home.config().model_copy(update=update).save(home.config_file, overwrite=True)
+
+
+def free_endpoint(avoid: Collection[str] = ()) -> str:
+    # Below the ports that the system hands to outgoing connections, which could take a stopped
+    # node's port before it returns.
+    while True:
+        endpoint = f"127.0.0.1:{random.SystemRandom().randrange(20_000, 32_000)}"
+        if endpoint not in avoid and is_free(endpoint):
+            return endpoint
+
+
+def is_free(endpoint: str) -> bool:
+    host, _, port = endpoint.rpartition(":")
+    try:
+        socket.create_server((host, int(port))).close()
+    except OSError:
+        return False
+    return True
+
+
+def _genesis(faucet: Key, nodes: list[Key]) -> Genesis:
+    accounts = [
+        GenesisAccount(address=key.address, balance=ZERO, stake=_NODE_STAKE, node_key=key.public)
+        for key in nodes
+    ]
+    rest = Amount(MAX_SUPPLY - len(nodes) * _NODE_STAKE)
+    return Genesis(
+        chain_id=f"devnet-{secrets.token_hex(4)}",
+        time_ms=time.time_ns() // 1_000_000,
+        parameters=Parameters(unbonding_ms=_UNBONDING_MS),
+        accounts=(*accounts, GenesisAccount(address=faucet.address, balance=rest)),
+    )

@@ -1,0 +1,1 @@
+"""A node's files, and the running node that is assembled from them."""
