@@ -30,6 +30,7 @@ class QueryService(QueryServiceServicer):
             state_hash=head.state_hash,
             time_ms=head.time,
             running_time_ms=head.running_time,
+            max_gain=self._genesis.parameters.max_gain,
         )
 
     def GetAccount(self, request: pb.GetAccountRequest, context: Context) -> pb.GetAccountResponse:

@@ -33,10 +33,16 @@ class Actions(Connection):
         return self.send(key, pb.Action(unstake=pb.Unstake(amount=_units(amount))))
 
     def create_schema(self, key: Key, schema: Schema, basis: bytes) -> pb.Receipt:
+        create = pb.Action(create_schema=pb.CreateSchema(definition=wire.encode(schema.to_wire())))
+        try:
+            # The node looks for the basis last, so a bad schema is refused before it is paid for.
+            return self.send(key, create)
+        except Rejected as refusal:
+            if refusal.reason != Reason.NOT_FOUND:
+                raise
         for part in split_basis(basis):
             self.send(key, pb.Action(store_basis_part=pb.StoreBasisPart(data=part)))
-        create = pb.CreateSchema(definition=wire.encode(schema.to_wire()))
-        return self.send(key, pb.Action(create_schema=create))
+        return self.send(key, create)
 
     def fund(self, key: Key, schema: str, amount: Amount) -> pb.Receipt:
         return self.send(key, pb.Action(fund=pb.Fund(schema=schema, amount=_units(amount))))

@@ -1,7 +1,7 @@
 """The channel to a node: retries, and gRPC statuses turned back into exceptions."""
 
 import time
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import grpc
 
@@ -70,7 +70,8 @@ class Connection:
 
     def _translate(self, error: grpc.RpcError) -> PriorchainError:
         code, details = error.code(), error.details() or ""
-        reason = dict(error.trailing_metadata() or ()).get(REASON_METADATA)  # type: ignore[arg-type]
+        metadata: Any = error.trailing_metadata() or ()
+        reason = dict(metadata).get(REASON_METADATA, "")
         if reason in Reason.__members__:
             return Rejected(Reason(reason), details)
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:

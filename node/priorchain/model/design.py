@@ -13,7 +13,7 @@ from priorchain.model.language_model import LanguageModel, OnTokens, Pass, Passa
 from priorchain.model.reading import Reading
 from priorchain.priors import MICRO, Rules, Schema
 from priorchain.priors.schema import split_basis
-from priorchain_ledger import Amount, Reason, Rejected
+from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
 DEFAULT_FEATURES = 256
@@ -102,6 +102,7 @@ def _checked_probe(text: Reading, holdout: Reading, wanted: int | None) -> int:
         raise Rejected(
             Reason.BAD_SCHEMA,
             f"a probe of {wanted / MICRO} is too large for these features: it costs an honest "
-            f"prior {cost(wanted):.4f} nats on the sample and could burn its bond; {probe / MICRO} would do",
+            f"prior {cost(wanted):.4f} nats on the sample and could burn its bond; "
+            f"{probe / MICRO} would do",
         )
     return probe

@@ -1,4 +1,4 @@
-"""Fitting a 1-bit prior: the signs of a damped Newton step, where the text gives clear evidence."""
+"""Fitting a 1-bit prior: the gradient's signs, where the text gives clear evidence for them."""
 
 from torch import Tensor
 
@@ -6,19 +6,21 @@ from priorchain.aggregation import quantize
 from priorchain.model.reading import Reading
 from priorchain.priors import Prior
 
-DAMPING = 3.0  # added to the curvature, so that a token seen once does not take a huge step
-DEAD_ZONE = 0.5  # in standard errors of the gradient; about one position in twenty clears it
-STEP = 0.06  # the diagonal ignores that hundreds of features move each logit at once
+DEAD_ZONE = 0.5  # in standard errors; about one position in thirty clears it
+STEP = 0.06  # of a Newton step: the diagonal ignores that all features move a logit at once
+
+# Added to the curvature, so that a rare token takes no huge step. It grows with the text, so that
+# a long text's prior is no denser than the one that the schema's probe was checked for.
+_DAMPING, _DAMPING_TOKENS = 3.0, 2_000
 
 
-def newton_step(reading: Reading, *, dead_zone: float = 0.0) -> Tensor:
-    """A full-precision step[elements, candidates], in nats."""
+def damped_derivatives(reading: Reading) -> tuple[Tensor, Tensor]:
     gradient, curvature = reading.derivatives()
-    curvature += DAMPING
-    is_clear = gradient.abs() > dead_zone * curvature.sqrt()
-    return STEP * gradient / curvature * is_clear
+    return gradient, curvature + _DAMPING * max(1.0, len(reading) / _DAMPING_TOKENS)
 
 
 def fit_prior(reading: Reading) -> Prior:
     """Pass a reading that already includes the bank, to fit what the bank still gets wrong."""
-    return quantize(newton_step(reading, dead_zone=DEAD_ZONE))
+    gradient, curvature = damped_derivatives(reading)
+    is_clear = gradient.abs() > DEAD_ZONE * curvature.sqrt()
+    return quantize(STEP * gradient / curvature * is_clear)

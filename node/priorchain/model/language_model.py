@@ -31,8 +31,8 @@ class Pass:
 
 class LanguageModel:
     def __init__(self, model_id: str) -> None:
-        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         self.id = model_id
         try:
             # A schema names the model, and its author is a stranger: run none of the model's code.
@@ -80,7 +80,9 @@ class LanguageModel:
         """Cut documents to fit the context. Within the budget, each gives a passage in turn."""
         # No token is this long, and it spares tokenizing all of a huge file.
         cut = [split(self.tokenize(text[: 64 * max_tokens])[:max_tokens]) for text in documents]
-        ranked = sorted((turn, index) for index, parts in enumerate(cut) for turn in range(len(parts)))
+        ranked = sorted(
+            (turn, index) for index, parts in enumerate(cut) for turn in range(len(parts))
+        )
         chosen: list[Passage] = []
         for turn, index in ranked:
             if max_tokens < 2:
@@ -89,7 +91,9 @@ class LanguageModel:
             max_tokens -= len(chosen[-1])
         return chosen
 
-    def read(self, passages: Iterable[Passage], on_tokens: OnTokens | None = None) -> Iterator[Pass]:
+    def read(
+        self, passages: Iterable[Passage], on_tokens: OnTokens | None = None
+    ) -> Iterator[Pass]:
         for passage in passages:
             yield self._forward(torch.tensor(passage))
             if on_tokens:

@@ -11,7 +11,7 @@ from priorchain.priors.voting import STRENGTHS
 def score(holdout: Reading, prior: Prior, probe: int) -> int:
     """The gain of a prior's signs at the probe size.
 
-    It is the signs that vote. Scored at its own scale, a prior could hide bad signs behind a tiny one.
+    It is the signs that vote: at its own scale, a prior could hide bad ones by being tiny.
     """
     (gain,) = holdout.gains(torch.from_numpy(prior.signs()) * (probe / MICRO))
     return round(gain * MICRO)

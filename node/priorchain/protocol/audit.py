@@ -28,7 +28,7 @@ class Audit:
     pools: dict[Pool, Amount]
 
 
-def audit(store: Store, on_block: Callable[[int, int], None] = lambda done, total: None) -> Audit:
+def audit(store: Store, on_blocks: Callable[[int], None] = lambda count: None) -> Audit:
     """Raise `Fault` at the first difference. It reads a snapshot, so the node may keep running."""
     with (
         store.snapshot() as original,
@@ -41,7 +41,7 @@ def audit(store: Store, on_block: Callable[[int, int], None] = lambda done, tota
             block = _block(original, height)
             previous = _replay(machine, block, previous, original.get(Head, height))
             transactions += len(block.transactions)
-            on_block(height, head.height)
+            on_blocks(1)
         with replica.snapshot() as replayed:
             _compare_rows(original, replayed)
         return Audit(

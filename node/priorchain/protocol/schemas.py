@@ -51,7 +51,7 @@ def create(ledger: Ledger, limits: Parameters, creator: Address, definition: byt
     _check_shape(schema, limits)
     _check_rules(schema.rules, limits)
     _check_allowed(schema, limits)
-    _check_basis(ledger, schema, limits)
+    _check_basis(ledger, schema, limits)  # last, so that a schema can be tried before the upload
     bank = Bank.empty(*schema.shape).encode()
     ledger.put(Definition(schema.name, creator, definition))
     ledger.put(CurrentBank(schema.name, bank))
@@ -131,7 +131,7 @@ def _check_basis(ledger: Reader, schema: Schema, limits: Parameters) -> None:
     _check_range("the number of basis parts", len(schema.basis_parts), 0, limits.max_basis_parts)
     for part in schema.basis_parts:
         if ledger.get(BasisPart, part) is None:
-            raise _bad(f"basis part {part.hex():.64} has not been stored")
+            raise Rejected(Reason.NOT_FOUND, f"basis part {part.hex():.64} has not been stored")
 
 
 def _check_range(what: str, value: int, least: int, most: int) -> None:

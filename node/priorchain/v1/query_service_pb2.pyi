@@ -71,6 +71,7 @@ class GetStatusResponse(_message.Message):
     STATE_HASH_FIELD_NUMBER: _builtins.int
     TIME_MS_FIELD_NUMBER: _builtins.int
     RUNNING_TIME_MS_FIELD_NUMBER: _builtins.int
+    MAX_GAIN_FIELD_NUMBER: _builtins.int
     chain_id: _builtins.str
     protocol_version: _builtins.int
     engine: _builtins.str
@@ -78,6 +79,8 @@ class GetStatusResponse(_message.Message):
     state_hash: _builtins.bytes
     time_ms: _builtins.int
     running_time_ms: _builtins.int
+    max_gain: _builtins.int
+    """The largest size of a gain in a ballot."""
     def __init__(
         self,
         *,
@@ -88,10 +91,11 @@ class GetStatusResponse(_message.Message):
         state_hash: _builtins.bytes = ...,
         time_ms: _builtins.int = ...,
         running_time_ms: _builtins.int = ...,
+        max_gain: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_id", b"chain_id", "engine", b"engine", "height", b"height", "protocol_version", b"protocol_version", "running_time_ms", b"running_time_ms", "state_hash", b"state_hash", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_id", b"chain_id", "engine", b"engine", "height", b"height", "max_gain", b"max_gain", "protocol_version", b"protocol_version", "running_time_ms", b"running_time_ms", "state_hash", b"state_hash", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,3 @@
+from priorchain.cli import main
+
+main()

@@ -1,0 +1,22 @@
+"""The tree of commands."""
+
+import typer
+
+from priorchain.cli import demo, devnet, keys, node, query, roles, schema, wallet
+
+app = typer.Typer(
+    help="Pool what a language model learns from private text, without trusting each other.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(demo.commands)
+app.add_typer(devnet.commands, name="devnet", help="Run a local network of nodes.")
+app.add_typer(keys.commands, name="keys", help="Keep signing keys.")
+app.add_typer(wallet.commands)
+app.add_typer(schema.commands, name="schema", help="Create schemas and take seats in them.")
+app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
+app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")
+app.add_typer(query.commands, name="query", help="Read banks, aggregates and rounds.")
+app.add_typer(node.genesis_commands, name="genesis", help="Assemble a new network's genesis.")
+app.add_typer(node.node_commands, name="node", help="Run one node.")
+app.add_typer(node.commands)

@@ -1,0 +1,111 @@
+"""What every command shares: `--json`, `--home` and `--node`, and what they lead to."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from priorchain.cli.keyring import Keyring
+from priorchain.cli.output import Report
+from priorchain.client import Client
+from priorchain.devnet import Devnet
+from priorchain.server.home import NodeHome, check_endpoint
+from priorchain_ledger import Address, Reason, Rejected
+
+DEFAULT_HOME = Path("~/.priorchain")
+
+KeyName = Annotated[str, typer.Argument(metavar="KEY", help="The name of a key in this home.")]
+KeyOption = Annotated[str, typer.Option("--key", help="The name of the key that signs and pays.")]
+SchemaName = Annotated[str, typer.Argument(metavar="NAME", help="The schema's name.")]
+TokensArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="Tokens, such as 12.5.")]
+
+_Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+_Home = Annotated[
+    Path, typer.Option(envvar="PRIORCHAIN_HOME", help="Where keys and nodes are kept.")
+]
+_Node = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="The node to ask; by default this home's.")
+]
+
+
+@dataclass
+class Env:
+    home: Path
+    as_json: bool
+    node: str | None
+
+    @property
+    def keys(self) -> Keyring:
+        return Keyring(self.home / "keys")
+
+    @cached_property
+    def client(self) -> Client:
+        if self.node is not None:
+            return Client(check_endpoint(self.node))
+        devnet, own = Devnet(self.home), NodeHome(self.home)
+        if own.config_file.exists() and not devnet.exists:
+            return Client(own.config().listen)
+        return Client(devnet.endpoint())
+
+    def address(self, who: str) -> Address:
+        """From an address, the name of a key in this home, or else a registered name."""
+        if who.lower().startswith("pc1") or len(who) > 40:
+            return Address.parse(who)
+        if who in self.keys.names():
+            return self.keys.address(who)
+        try:
+            return Address(self.client.identity(who).address)
+        except Rejected as error:
+            if error.reason != Reason.NOT_FOUND:
+                raise
+            cause = f"{who!r} is not an address, a key in {self.home} or a registered name"
+            raise Rejected(Reason.NOT_FOUND, cause) from error
+
+    def say(self, line: str) -> None:
+        """Part of the story, as it happens. Under --json, stdout is kept for the document."""
+        print(line, file=sys.stderr if self.as_json else sys.stdout, flush=True)
+
+
+Command = Callable[..., Report]
+
+
+def command(
+    group: typer.Typer, name: str | None = None, *, talks_to_node: bool = True
+) -> Callable[[Command], Command]:
+    """Register a function whose first parameter is an `Env`, and print the `Report` it returns."""
+
+    def register(function: Command) -> Command:
+        def invoke(as_json: bool, home: Path, node: str | None = None, **arguments: Any) -> None:
+            report = function(Env(home.expanduser(), as_json, node), **arguments)
+            print(json.dumps(report.document, indent=2) if as_json else report.render())
+
+        own = list(inspect.signature(function).parameters.values())[1:]
+        shared = [("node", _Node, None)] if talks_to_node else []
+        options = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
+            )
+            for name, kind, default in [
+                *shared,
+                ("home", _Home, DEFAULT_HOME),
+                ("as_json", _Json, False),
+            ]
+        ]
+        invoke.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
+        invoke.__annotations__ = {p.name: p.annotation for p in [*own, *options]}
+        # So that "-1" reaches the amount's own check, instead of being taken for an option.
+        takes_amount = any(parameter.name == "amount" for parameter in own)
+        group.command(
+            name or function.__name__.replace("_", "-"),
+            help=inspect.getdoc(function),
+            context_settings={"ignore_unknown_options": takes_amount},
+        )(invoke)
+        return function
+
+    return register

@@ -1,0 +1,163 @@
+"""priorchain demo"""
+
+import logging
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from priorchain import v1 as pb
+from priorchain.cli.command import DEFAULT_HOME, Env, command
+from priorchain.cli.devnet import Engine, EngineName, node_documents
+from priorchain.cli.output import Report, progress, table
+from priorchain.cli.query import round_summary
+from priorchain_ledger import Amount, Reason, Rejected
+
+if TYPE_CHECKING:
+    from priorchain.demo.cast import Member
+    from priorchain.demo.story import Result
+
+commands = typer.Typer()
+
+_LABELS = {
+    "base": "the model",
+    "isolated": "an honest agent alone",
+    "network": "the network",
+    "pooled": "honest agents' raw text, pooled",
+}
+
+
+@command(commands, talks_to_node=False)
+def demo(
+    env: Env,
+    corpus: Annotated[
+        Path | None, typer.Option(help="A folder of text; by default Python's standard library.")
+    ] = None,
+    model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
+    agents: Annotated[int, typer.Option(min=1, max=256, help="Counting the Byzantine ones.")] = 10,
+    byzantine: Annotated[
+        int, typer.Option(min=0, help="They take turns at noise, inversion and mimicry.")
+    ] = 3,
+    rounds: Annotated[int, typer.Option(min=1, max=1_000)] = 6,
+    tokens: Annotated[int, typer.Option(min=300, help="Of text, for each participant.")] = 2_000,
+    seed: Annotated[int, typer.Option(help="Fixes how the corpus is dealt out.")] = 0,
+    engine: Engine = EngineName.EMBEDDED,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Use the home's devnet, and leave it up.")
+    ] = False,
+) -> Report:
+    """Run the whole protocol on a local network, and measure what it gains."""
+    if byzantine >= agents:
+        cause = f"--byzantine {byzantine} leaves no honest agent among --agents {agents}"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+
+    from priorchain.demo import story
+
+    logging.getLogger("priorchain.roles").setLevel(logging.WARNING)  # a line per round is enough
+    settings = story.Settings(model, corpus, agents, byzantine, rounds, tokens, seed)
+    result = story.run(settings, _Terminal(env), keep_in=env.home if keep else None)
+    document: dict[str, Any] = {
+        "schema": result.schema,
+        "seed": seed,
+        "test_tokens": result.test_tokens,
+        "perplexity": result.perplexity,
+        "rounds": [_round(round, result.members) for round in result.rounds],
+        "participants": [_participant(member, result.rounds) for member in result.members],
+        "served_by": result.served_by,
+        "nodes": node_documents(result.nodes),
+    }
+    sections = [
+        table(
+            document["participants"], ["name", "behaviour", "weighted_rounds", "earned", "slashed"]
+        ),
+        _perplexity_text(result),
+        table(document["nodes"], ["endpoint", "height", "state_hash"]),
+        _next_steps(env, result, keep),
+    ]
+    return Report(document, "\n" + "\n\n".join(sections))
+
+
+@dataclass(frozen=True)
+class _Terminal:
+    env: Env
+
+    def say(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+    def progress(self, what: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+        return progress(what, total)
+
+    def round_closed(self, round: pb.Round, members: list["Member"]) -> None:
+        summary = _round(round, members)
+        parts = [
+            summary["outcome"],
+            f"{summary['weighted']} of {summary['priors']} priors passed the gate",
+        ]
+        if summary["gain"] is not None:
+            parts.append(f"gain {summary['gain']:.4f} nats at strength {summary['strength']:g}")
+        if summary["slashed"]:
+            parts.append(f"slashed {', '.join(summary['slashed'])}")
+        self.env.say(f"Round {round.number}: {'; '.join(parts)}")
+
+
+def _round(round: pb.Round, members: list["Member"]) -> dict[str, Any]:
+    burned = {turn.address for turn in round.submissions if turn.burned}
+    slashed = [member.name for member in members if member.loop.key.address in burned]
+    return round_summary(round) | {"slashed": slashed}
+
+
+def _participant(member: "Member", rounds: list[pb.Round]) -> dict[str, Any]:
+    address = member.loop.key.address
+    submissions = [s for round in rounds for s in round.submissions if s.address == address]
+    votes = [vote for round in rounds for vote in round.appraisals if vote.address == address]
+    earned = sum(s.reward for s in submissions) + sum(vote.reward for vote in votes)
+    return {
+        "name": member.name,
+        "address": address,
+        "behaviour": member.behaviour,
+        "weighted_rounds": sum(s.weight > 0 for s in submissions) if submissions else None,
+        "earned": str(Amount(earned)),
+        "slashed": str(Amount(sum(s.burned for s in submissions))),
+    }
+
+
+def _perplexity_text(result: "Result") -> str:
+    base = result.perplexity["base"]
+    rows = [
+        {"": _LABELS[name], "perplexity": f"{value:.2f}", "change": f"{value / base - 1:+.1%}"}
+        for name, value in result.perplexity.items()
+    ]
+    return (
+        f"On {result.test_tokens} tokens that no participant saw, "
+        f"with the bank from {result.served_by}:\n{table(rows)}"
+    )
+
+
+def _next_steps(env: Env, result: "Result", keep: bool) -> str:
+    script = Path(sys.executable).with_name("priorchain")
+    program = "priorchain" if shutil.which("priorchain") == str(script) else os.path.relpath(script)
+    usual_home = Path(os.environ.get("PRIORCHAIN_HOME", DEFAULT_HOME)).expanduser()
+    home = [] if env.home == usual_home else ["--home", str(env.home)]
+    name = result.schema
+    steps = [
+        f"query rounds {name}",
+        f"query round {name} --round 1",
+        f"query aggregate {name}",
+        f"query bank {name}",
+        f"query sybil-bound {name}",
+        f"status {name}-agent-0",
+        "devnet down",
+    ]
+    intro = (
+        "The network is still up. Try:"
+        if keep
+        else "Run again with --keep to leave the network up, and then try:"
+    )
+    return "\n  ".join([intro, *(shlex.join([program, *step.split(), *home]) for step in steps)])

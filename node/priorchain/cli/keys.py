@@ -1,0 +1,60 @@
+"""priorchain keys"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from priorchain.chain.files import read_text, write_durably
+from priorchain.chain.keys import Key, is_encrypted, stated_public_key
+from priorchain.cli.command import Env, KeyName, command
+from priorchain.cli.keyring import passphrase
+from priorchain.cli.output import Report, table
+
+commands = typer.Typer()
+
+
+@command(commands, talks_to_node=False)
+def new(env: Env, name: str) -> Report:
+    """Make a key, encrypted with a passphrase."""
+    file = env.keys.new_file(name)
+    Key.generate().save(file, passphrase(f"New passphrase for {name}: ", confirm=True))
+    return show(env, name)
+
+
+@command(commands, "list", talks_to_node=False)
+def list_keys(env: Env) -> Report:
+    """List the keys in this home."""
+    keys = [show(env, name).document for name in env.keys.names()]
+    return Report({"keys": keys}, table(keys, ["name", "address"]))
+
+
+@command(commands, talks_to_node=False)
+def show(env: Env, name: KeyName) -> Report:
+    """Show a key's address and public key."""
+    public_key = stated_public_key(env.keys.file(name)).hex()
+    return Report({"name": name, "address": env.keys.address(name), "public_key": public_key})
+
+
+@command(commands, "import", talks_to_node=False)
+def import_key(env: Env, name: str, file: Path) -> Report:
+    """Add an Ed25519 key from a PKCS#8 PEM file. An encrypted one keeps its passphrase."""
+    target, encrypted = env.keys.new_file(name), is_encrypted(file)
+    secret = passphrase(f"Passphrase for {name}: ", confirm=not encrypted)
+    Key.load(file, secret).save(target, secret)
+    return show(env, name)
+
+
+@command(commands, talks_to_node=False)
+def export(
+    env: Env,
+    name: KeyName,
+    out: Annotated[Path | None, typer.Option(help="Write to this new file instead.")] = None,
+) -> Report:
+    """Print a key as encrypted PKCS#8 PEM."""
+    pem = read_text(env.keys.file(name))
+    document = {**show(env, name).document, "pem": pem}
+    if out is None:
+        return Report(document, pem.rstrip())
+    write_durably(out, pem.encode())
+    return Report(document, f"Wrote {out}")

@@ -1,0 +1,143 @@
+"""Commands for operators: priorchain genesis, node and audit."""
+
+import logging
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from priorchain.chain.genesis import Genesis
+from priorchain.chain.keys import parse_public_key
+from priorchain.cli.command import Env, TokensArgument, command
+from priorchain.cli.output import Report, fields, progress, table
+from priorchain.devnet import Devnet
+from priorchain.server.home import Config, NodeHome, check_endpoint
+from priorchain_ledger import Amount, Reason, Rejected
+from priorchain_ledger.values import ZERO
+
+commands, genesis_commands, node_commands = typer.Typer(), typer.Typer(), typer.Typer()
+
+_DEFAULT_NODE_STAKE = Amount.tokens(100)
+
+
+@command(genesis_commands, talks_to_node=False)
+def new(
+    env: Env,
+    chain_id: Annotated[str | None, typer.Option(help="A name that no other network has.")] = None,
+) -> Report:
+    """Start genesis.json in the home, with default parameters that you may edit."""
+    now = time.time_ns() // 1_000_000
+    content = {"chain_id": chain_id or f"priorchain-{now:x}", "time_ms": now}
+    Genesis.checked(content, "the genesis").save(NodeHome(env.home).genesis_file)
+    return show(env)
+
+
+@command(genesis_commands, talks_to_node=False)
+def add(
+    env: Env,
+    address: Annotated[str, typer.Argument(help="An address, or a key in this home.")],
+    amount: TokensArgument,
+    node_key: Annotated[str | None, typer.Option(help="The public key from `node init`.")] = None,
+    stake: Annotated[
+        str | None, typer.Option(help="How much of AMOUNT is staked: 100 with a node, else 0.")
+    ] = None,
+) -> Report:
+    """Give an account its tokens, and perhaps a node. The first node orders the blocks."""
+    home = NodeHome(env.home)
+    if home.ledger_file.exists():
+        raise Rejected(
+            Reason.ALREADY_EXISTS, f"the genesis is final: {home.ledger_file} was started from it"
+        )
+    total = Amount.parse(amount)
+    staked = Amount.parse(stake) if stake else _DEFAULT_NODE_STAKE if node_key else ZERO
+    if staked > total:
+        raise Rejected(Reason.BAD_AMOUNT, f"cannot stake {staked} out of {total}: set --stake")
+    account = {
+        "address": env.keys.address(address) if address in env.keys.names() else address,
+        "balance": total - staked,
+        "stake": staked,
+        "node_key": node_key and parse_public_key(node_key),
+    }
+    content = Genesis.load(home.genesis_file).model_dump()
+    content["accounts"] = [*content["accounts"], account]
+    Genesis.checked(content, "the genesis").save(home.genesis_file, overwrite=True)
+    return show(env)
+
+
+@command(genesis_commands, talks_to_node=False)
+def show(env: Env) -> Report:
+    """Show the genesis. Operators compare its id before they start."""
+    file = NodeHome(env.home).genesis_file
+    genesis = Genesis.load(file)
+    summary = {"file": str(file), "id": genesis.id.hex(), "supply": str(genesis.supply)}
+    whole = summary | genesis.model_dump(mode="json")
+    return Report(whole, fields({k: v for k, v in whole.items() if k != "parameters"}))
+
+
+@command(node_commands, talks_to_node=False)
+def init(
+    env: Env,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = Config().listen,
+    orderer: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="The first node in the genesis, unless this is it."),
+    ] = None,
+) -> Report:
+    """Make the home a node: write its key and node.toml."""
+    home = NodeHome(env.home)
+    config = Config(listen=check_endpoint(listen), orderer=orderer and check_endpoint(orderer))
+    key = home.initialise(config)
+    return Report({"node_key": key.public.hex(), "listen": listen, "config": str(home.config_file)})
+
+
+@command(node_commands, talks_to_node=False)
+def run(env: Env) -> Report:
+    """Run the home's node until it is interrupted."""
+    from priorchain.server import node
+
+    home = NodeHome(env.home)
+    if not home.config_file.exists():
+        raise Rejected(
+            Reason.NOT_FOUND, f"there is no node in {env.home}: run `priorchain node init`"
+        )
+    for handler in logging.getLogger("priorchain").handlers:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    head = node.run(home)
+    return Report({"height": head.height, "state_hash": head.state_hash.hex()})
+
+
+@command(commands, talks_to_node=False)
+def audit(env: Env) -> Report:
+    """Replay every ledger in the home, checking signatures, hashes, rows and the supply."""
+    devnet = Devnet(env.home)
+    homes = [NodeHome(env.home), *(devnet.nodes if devnet.exists else [])]
+    files = [home.ledger_file for home in homes if home.ledger_file.exists()]
+    if not files:
+        raise Rejected(Reason.NOT_FOUND, f"there is no ledger in {env.home}")
+    ledgers = [_audit(file) for file in files]
+    columns = ["ledger", "height", "transactions", "supply", "state_hash"]
+    return Report(
+        {"ok": True, "ledgers": ledgers}, f"{table(ledgers, columns)}\n\nEverything adds up."
+    )
+
+
+def _audit(file: Path) -> dict[str, Any]:
+    from priorchain.protocol.audit import audit
+    from priorchain_ledger.store import Store
+
+    with closing(Store(file)) as store:
+        with store.snapshot() as ledger:
+            height = ledger.head().height
+        with progress(f"Replaying {file}", height) as advance:
+            result = audit(store, advance)
+    return {
+        "ledger": str(file),
+        "chain_id": result.genesis.chain_id,
+        "height": result.head.height,
+        "state_hash": result.head.state_hash.hex(),
+        "transactions": result.transactions,
+        "supply": str(result.genesis.supply),
+        "pools": {pool.value: str(amount) for pool, amount in result.pools.items()},
+    }

@@ -1,0 +1,113 @@
+"""A command's result, as a JSON document and as text."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.message import Message
+
+from priorchain import v1 as pb
+from priorchain.chain import wire
+from priorchain_ledger import Amount
+
+
+@dataclass(frozen=True)
+class Report:
+    document: Mapping[str, Any]
+    text: str | None = None  # by default, the document's fields
+
+    def render(self) -> str:
+        return fields(self.document) if self.text is None else self.text
+
+
+def document(message: Message) -> dict[str, Any]:
+    """Money as decimal strings, gains in nats, hashes in hex, and enums as words."""
+    result: dict[str, Any] = {}
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        if field.is_repeated:
+            result[field.name] = [_value(field, item) for item in value]
+        elif field.has_presence and not message.HasField(field.name):
+            result[field.name] = None
+        else:
+            result[field.name] = _value(field, value)
+    return result
+
+
+def fields(values: Mapping[str, Any]) -> str:
+    """A line for each plain value, and then a table for each list."""
+    flat = dict(_flatten(values))
+    lists = {name: rows for name, rows in flat.items() if rows and isinstance(rows, list)}
+    plain = [[_heading(name), _cell(value)] for name, value in flat.items() if name not in lists]
+    blocks = [_align(plain)] if plain else []
+    for name, rows in lists.items():
+        body = table(rows) if isinstance(rows[0], dict) else "\n".join(map(_cell, rows))
+        blocks.append(f"{_heading(name)}:\n{body}")
+    return "\n\n".join(blocks)
+
+
+def table(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] | None = None) -> str:
+    if not rows:
+        return "(none)"
+    names = list(columns or rows[0])
+    return _align([list(map(_heading, names)), *([_cell(row[n]) for n in names] for row in rows)])
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr. Call what it yields with each amount done."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        console.print(f"{description}...", markup=False, highlight=False, soft_wrap=True)
+    with Progress(console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done: bar.advance(task, done)
+
+
+def _value(field: Any, value: Any) -> Any:
+    options = field.GetOptions().Extensions
+    if isinstance(value, Message):
+        return document(value)
+    if isinstance(value, bytes):
+        return value.hex() or None
+    if field.enum_type:
+        return wire.label(field.enum_type, value) if value else None
+    if options[pb.money]:
+        return str(Amount(value))
+    if options[pb.micro_nats]:
+        return value / 1_000_000
+    if options[pb.thousandths]:
+        return value / 1_000
+    # A weight can exceed the integers that JSON readers keep exact.
+    return str(value) if field.name.endswith("weight") else value
+
+
+def _flatten(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}: {inner}", item) for inner, item in _flatten(value))
+        else:
+            yield name, value
+
+
+def _heading(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _cell(value: Any) -> str:
+    if value in (None, "", []):
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = str(value)
+    # Tokens and model ids are strangers' text.
+    return text if text.isprintable() and text == text.strip() else repr(text)
+
+
+def _align(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

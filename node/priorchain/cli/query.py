@@ -1,0 +1,122 @@
+"""priorchain query"""
+
+from typing import Annotated, Any
+
+import typer
+
+from priorchain import v1 as pb
+from priorchain.cli.command import Env, SchemaName, command
+from priorchain.cli.output import Report, document, fields, table
+from priorchain.priors import MICRO
+from priorchain_ledger import Amount, Reason, Rejected
+
+commands = typer.Typer()
+
+Round = Annotated[int | None, typer.Option(min=0, max=2**63 - 1, help="By default, the latest.")]
+
+
+@command(commands)
+def bank(
+    env: Env,
+    name: SchemaName,
+    round: Round = None,
+    top: Annotated[int, typer.Option(min=0, help="How many tokens to list.")] = 10,
+) -> Report:
+    """Show the bank, and the tokens that it moves most."""
+    number = env.client.schema_status(name).closed_rounds if round is None else round
+    schema, found = env.client.schema(name), env.client.bank(name, number)
+    # How far the bank moves a token: the length of its column, over all elements.
+    sizes = ((found.values / MICRO) ** 2).sum(axis=0) ** 0.5
+    tokens = [
+        {
+            "token": schema.candidates[column],
+            "text": schema.candidate_text[column],
+            "norm": float(f"{sizes[column]:.6f}"),
+            "bias": int(found.values[0, column]) / MICRO,
+        }
+        for column in (-sizes).argsort(kind="stable")[:top]
+        if sizes[column]
+    ]
+    return Report(
+        {
+            "schema": name,
+            "round": number,
+            "id": found.id.hex(),
+            "elements": schema.elements,
+            "candidates": len(schema.candidates),
+            "nonzeros": int((found.values != 0).sum()),
+            "top_tokens": tokens,
+        }
+    )
+
+
+@command(commands)
+def aggregate(env: Env, name: SchemaName, round: Round = None) -> Report:
+    """Show a round's aggregate; by default the last that joined the bank."""
+    found, prior = env.client.aggregate(name, round)
+    return Report(document(found) | {"nonzeros": prior.nonzeros, "bytes": len(prior.data)})
+
+
+@command(commands, "round")
+def show_round(env: Env, name: SchemaName, round: Round = None) -> Report:
+    """Show a round: every prior's score and fate, and every ballot."""
+    found = env.client.round(name, round)
+    whole, summary = document(found), round_summary(found)
+    if not found.outcome:
+        summary |= {key: whole[key] for key in ("phase", "window", "closes_in_ms", "awaited")}
+    agents = ["address", "stake", "act", "gain", "quality", "reward", "burned", "offence"]
+    validators = ["address", "stake", "act", "reward"]
+    sections = [
+        fields(summary),
+        f"submissions:\n{table(whole['submissions'], agents)}",
+        f"validations:\n{table(whole['validations'], validators[:-1])}",
+        f"appraisals:\n{table(whole['appraisals'], validators)}",
+    ]
+    return Report(whole, "\n\n".join(sections))
+
+
+@command(commands)
+def rounds(env: Env, name: SchemaName) -> Report:
+    """List the closed rounds."""
+    summaries = [round_summary(record) for record in env.client.rounds(name)]
+    columns = ["round", "outcome", "priors", "weighted", "quality", "gain", "strength"]
+    return Report({"rounds": summaries}, table(summaries, columns))
+
+
+@command(commands)
+def sybil_bound(
+    env: Env,
+    name: SchemaName,
+    round: Round = None,
+    stake: Annotated[
+        str | None, typer.Option(help="Count the seats that this stake could take.")
+    ] = None,
+) -> Report:
+    """Show the stake that an outsider would have needed to set a sign alone."""
+    tokens = None if stake is None else Amount.parse(stake)
+    found = document(env.client.sybil_bound(name, round, stake=tokens))
+    bound = found.pop("bound")
+    return Report({"schema": name, "round": found.pop("round"), **bound, **found})
+
+
+@command(commands)
+def receipt(env: Env, transaction_id: str) -> Report:
+    """Wait for a transaction, and show its receipt."""
+    try:
+        wanted = bytes.fromhex(transaction_id)
+    except ValueError:
+        raise Rejected(Reason.BAD_ARGUMENT, f"{transaction_id!r} is not hexadecimal") from None
+    return Report(document(env.client.await_receipt(wanted)))
+
+
+def round_summary(round: pb.Round) -> dict[str, Any]:
+    whole = document(round)
+    merged = whole["aggregate"] or {}
+    return {
+        "round": round.number,
+        "outcome": whole["outcome"],
+        "priors": sum(turn.act == pb.ACT_OPENED for turn in round.submissions),
+        "weighted": sum(turn.weight > 0 for turn in round.submissions),
+        "aggregate_id": merged.get("id"),
+        **{name: merged.get(name) for name in ("quality", "gain", "strength")},
+    }

@@ -1,0 +1,116 @@
+"""Commands for money and identity."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from priorchain import v1 as pb
+from priorchain.cli.command import Env, KeyName, TokensArgument, command
+from priorchain.cli.output import Report, document, fields, table
+from priorchain.devnet import Devnet
+from priorchain_ledger import Amount, Reason, Rejected
+
+commands = typer.Typer()
+
+Who = Annotated[str, typer.Argument(help="A key in this home, an address or a registered name.")]
+_RECENT_PAYOUTS = 20
+
+
+def committed(what: str, receipt: pb.Receipt, **details: Any) -> Report:
+    text = f"{what} (block {receipt.height}, fee {Amount(receipt.fee)})"
+    return Report({**details, "receipt": document(receipt)}, text)
+
+
+@command(commands)
+def faucet(env: Env, key: Who, amount: TokensArgument) -> Report:
+    """Get tokens from this home's devnet."""
+    tokens, address = Amount.parse(amount), env.address(key)
+    receipt = env.client.transfer(Devnet(env.home).faucet(), address, tokens)
+    return committed(f"Sent {tokens} to {address}", receipt, to=address, amount=str(tokens))
+
+
+@command(commands)
+def register(
+    env: Env,
+    key: KeyName,
+    name: Annotated[str | None, typer.Option(help="By default, the key's name.")] = None,
+) -> Report:
+    """Register a key under a unique name. Seats and new schemas need one."""
+    signer, name = env.keys.unlock(key), name or key
+    receipt = env.client.register(signer, name)
+    return committed(
+        f"Registered {signer.address} as {name}", receipt, name=name, address=signer.address
+    )
+
+
+@command(commands)
+def stake(env: Env, key: KeyName, amount: TokensArgument) -> Report:
+    """Stake tokens. One stake backs all of a key's seats."""
+    tokens = Amount.parse(amount)
+    receipt = env.client.stake(env.keys.unlock(key), tokens)
+    return committed(f"Staked {tokens}", receipt, amount=str(tokens))
+
+
+@command(commands)
+def unstake(env: Env, key: KeyName, amount: TokensArgument) -> Report:
+    """Start unbonding some stake, or `all` of it."""
+    if amount != "all":
+        tokens = Amount.parse(amount)
+    elif not (tokens := Amount(env.client.account(env.keys.address(key)).staked)):
+        raise Rejected(Reason.STAKE_TOO_LOW, f"{key} has nothing staked")
+    receipt = env.client.unstake(env.keys.unlock(key), tokens)
+    return committed(f"Unbonding {tokens}", receipt, amount=str(tokens))
+
+
+@command(commands)
+def transfer(env: Env, key: KeyName, to: Who, amount: TokensArgument) -> Report:
+    """Send tokens."""
+    tokens, address = Amount.parse(amount), env.address(to)
+    receipt = env.client.transfer(env.keys.unlock(key), address, tokens)
+    return committed(f"Sent {tokens} to {address}", receipt, to=address, amount=str(tokens))
+
+
+@command(commands)
+def account(env: Env, key_or_address: Who) -> Report:
+    """Show a balance, stake and unbonding."""
+    return Report(document(env.client.account(env.address(key_or_address))))
+
+
+@command(commands)
+def status(env: Env, key: Who) -> Report:
+    """Show a key's seats, what their rounds wait for, and its latest rewards and penalties."""
+    address = env.address(key)
+    summary = document(env.client.account(address))
+    seats = [_seat(env, seat) for seat in env.client.seats(address=address)]
+    payouts = [document(p) for p in islice(env.client.payouts(address), _RECENT_PAYOUTS)]
+    lines = [line for seat in seats for line in _seat_lines(seat)] or ["(none)"]
+    sections = [
+        fields(summary),
+        "\n".join(["seats:", *lines]),
+        f"rewards and penalties:\n{table(payouts)}",
+    ]
+    return Report({"account": summary, "seats": seats, "payouts": payouts}, "\n\n".join(sections))
+
+
+def _seat(env: Env, seat: pb.Seat) -> dict[str, Any]:
+    schema = env.client.schema_status(seat.schema)
+    round = env.client.round(seat.schema, schema.open_round) if schema.open_round else pb.Round()
+    state = document(round)
+    return {
+        **document(seat),
+        "closed_rounds": schema.closed_rounds,
+        "open_round": schema.open_round or None,
+        **{name: state[name] for name in ("phase", "window", "closes_in_ms", "awaited")},
+    }
+
+
+def _seat_lines(seat: dict[str, Any]) -> list[str]:
+    where = f"{seat['role']} in {seat['schema']}"
+    if seat["open_round"] is None:
+        return [f"{where}: no round is open; {seat['closed_rounds']} closed"]
+    return [
+        f"{where}: round {seat['open_round']}, {seat['phase']} phase, {seat['window']} window, "
+        f"closing within {seat['closes_in_ms'] / 1000:.0f} s",
+        *(f"  awaiting {a}{' (you)' if a == seat['address'] else ''}" for a in seat["awaited"]),
+    ]

@@ -1,0 +1,1 @@
+"""The whole protocol on a local network, with a real model and some attackers."""

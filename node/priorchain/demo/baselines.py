@@ -1,0 +1,30 @@
+"""What the same text gives without the network, at the same effort and with the same holdouts."""
+
+import torch
+from torch import Tensor
+
+from priorchain.model import scoring
+from priorchain.model.fitting import damped_derivatives
+from priorchain.model.reading import Reading
+from priorchain.priors import Schema
+from priorchain.priors.voting import best_strength, median_gains
+
+_STEP = 0.006
+
+
+def fit_directly(text: Reading, holdouts: list[Reading], schema: Schema, rounds: int) -> Tensor:
+    """A bank in nats. As in the network, a round is one gradient and one appraisal.
+
+    Nothing is sent, so the step stays at full precision. It is the gradient in standard errors,
+    which beat both the 1-bit prior and the Newton step: a baseline should be hard to beat.
+    """
+    bank = torch.zeros(schema.shape)
+    for _ in range(rounds):
+        gradient, curvature = damped_derivatives(text.shifted(bank))
+        step = _STEP * gradient / curvature.sqrt()
+        ballots = [scoring.appraise(holdout.shifted(bank), step) for holdout in holdouts]
+        quarters, gain = best_strength(median_gains(ballots, [1] * len(ballots)))
+        if gain < schema.rules.min_gain:
+            break
+        bank += step * quarters / 4
+    return bank

@@ -1,0 +1,109 @@
+"""The agent's loop. What it submits is decided by a function, so an attacker runs the same loop."""
+
+from collections.abc import Callable
+
+from priorchain import v1 as pb
+from priorchain.chain.keys import Key
+from priorchain.client import Client
+from priorchain.priors import Bank, Prior
+from priorchain.roles.journal import Journal
+from priorchain.roles.participant import Participant
+from priorchain_ledger import Amount, PriorchainError
+
+# Given the current bank: a prior to add on top of it, or None to pass.
+Behaviour = Callable[[Bank], Prior | None]
+
+
+class BondBurned(PriorchainError):
+    """Validators judged the agent's prior harmful. Each burn stops the loop once."""
+
+    code = "BOND_BURNED"
+
+
+class Agent(Participant):
+    role = pb.ROLE_AGENT
+
+    def __init__(
+        self,
+        client: Client,
+        key: Key,
+        schema: str,
+        journal: Journal,
+        behaviour: Behaviour,
+        *,
+        text_id: str = "",
+    ) -> None:
+        """`text_id` stands for what the behaviour knows. A new one wakes a resting agent."""
+        super().__init__(client, key, schema, journal)
+        self._behaviour, self._text_id = behaviour, text_id
+        self._proposal: tuple[bytes, Prior | None] | None = None
+
+    def step(self, status: pb.SchemaStatus) -> bool:
+        self._stop_after_burn(status)
+        return super().step(status)
+
+    def has_converged(self, status: pb.SchemaStatus) -> bool:
+        """Whether the agent will open no round until its text, the bank or the seats change."""
+        if status.open_round:
+            return False
+        return (
+            self._is_resting(status) or self._propose(status.closed_rounds, status.bank_id) is None
+        )
+
+    def _between_rounds(self, status: pb.SchemaStatus) -> bool:
+        if self.has_converged(status):
+            self._say("resting: nothing to add until the text, the bank or the seats change")
+            return False
+        if status.opens_in_ms:
+            return False
+        return self._submit(status.closed_rounds + 1, status.bank_id)
+
+    def _take_turn(self, round: pb.Round) -> bool:
+        return self._submit(round.number, round.bank_id)
+
+    def _submit(self, round: int, bank_id: bytes) -> bool:
+        prior = self._propose(round - 1, bank_id)
+        self.journal.remember(text_id=self._text_id, at_risk=round)
+        if prior is None:
+            self.client.pass_round(self.key, self.schema, round)
+            self._say(f"round {round}: passed")
+        else:
+            self._seal(round, pb.PHASE_SUBMIT, prior.data)
+        return True
+
+    def _propose(self, closed_rounds: int, bank_id: bytes) -> Prior | None:
+        if self._proposal is None or self._proposal[0] != bank_id:
+            self._proposal = bank_id, self._behaviour(self.client.bank(self.schema, closed_rounds))
+        return self._proposal[1]
+
+    def _is_resting(self, status: pb.SchemaStatus) -> bool:
+        """The last round would only be repeated. The agent's own text cannot tell it that."""
+        if not status.closed_rounds or self.journal.recall().text_id != self._text_id:
+            return False
+        last = self.client.round(self.schema, status.closed_rounds)
+        took_part = any(
+            turn.address == self.key.address and turn.act in (pb.ACT_OPENED, pb.ACT_PASSED)
+            for turn in last.submissions
+        )
+        changed_nothing = last.outcome in (pb.OUTCOME_REJECTED, pb.OUTCOME_EMPTY)
+        return took_part and changed_nothing and not self._seats_changed_since(last)
+
+    def _seats_changed_since(self, round: pb.Round) -> bool:
+        then = {(pb.ROLE_AGENT, turn.address, turn.stake) for turn in round.submissions}
+        then |= {(pb.ROLE_VALIDATOR, turn.address, turn.stake) for turn in round.validations}
+        return then != {(s.role, s.address, s.stake) for s in self.client.seats(schema=self.schema)}
+
+    def _stop_after_burn(self, status: pb.SchemaStatus) -> None:
+        """The same text would most likely lose the next bond too."""
+        memory = self.journal.recall()
+        if not 0 < memory.at_risk <= max(status.closed_rounds, status.open_round):
+            return
+        round = self.client.round(self.schema, memory.at_risk)
+        for turn in round.submissions:
+            if turn.address == self.key.address and turn.offence == pb.CAUSE_HARMFUL_PRIOR:
+                self.journal.remember(at_risk=0)
+                raise BondBurned(
+                    f"a bond of {Amount(turn.burned)} was burned in round {round.number}: the "
+                    "prior harmed the validators' text, which may be from another domain. Run "
+                    "again to risk another bond, or free the seat with `priorchain schema leave`"
+                )
