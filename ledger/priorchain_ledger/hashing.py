@@ -2,9 +2,11 @@
 
 import hashlib
 from dataclasses import fields
+from typing import TYPE_CHECKING
 
-from priorchain_ledger.ledger import Writes
-from priorchain_ledger.records import Record
+if TYPE_CHECKING:  # a wallet hashes too, and has no use for the records
+    from priorchain_ledger.ledger import Writes
+    from priorchain_ledger.records import Record
 
 Hashable = bytes | str | int
 
@@ -28,14 +30,14 @@ def digest(tag: str, *values: Hashable) -> bytes:
     return hasher.digest()
 
 
-def record_digest(record: Record) -> bytes:
+def record_digest(record: "Record") -> bytes:
     """Fields go by name and empty ones are left out, so adding a field keeps the old hashes."""
     names = sorted(f.name for f in fields(record) if f.metadata.get("hashed", True))
     pairs = [(name, value) for name in names if (value := getattr(record, name))]
     return digest("record/1", record.kind, *(part for pair in pairs for part in pair))
 
 
-def writes_digest(writes: Writes) -> bytes:
+def writes_digest(writes: "Writes") -> bytes:
     entries = [
         digest("delete/1", kind.kind, *key) if record is None else record_digest(record)
         for kind, written in writes.items()

@@ -3,6 +3,7 @@
 Commands import torch and SQLAlchemy inside their bodies, so that the others start quickly.
 """
 
+import gc
 import json
 import logging
 import os
@@ -17,6 +18,8 @@ from priorchain_ledger import PriorchainError
 def main() -> None:
     # Before gRPC loads: its own log lines would break the rule of one line for an error.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Importing makes many objects and no garbage, and collecting would take a tenth of the start.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = logging.getLogger("priorchain")
     log.addHandler(logging.StreamHandler())

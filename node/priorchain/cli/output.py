@@ -103,7 +103,7 @@ def _cell(value: Any) -> str:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = str(value)
+    text = f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
     # Tokens and model ids are strangers' text.
     return text if text.isprintable() and text == text.strip() else repr(text)
 

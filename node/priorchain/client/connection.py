@@ -34,6 +34,8 @@ class Unavailable(PriorchainError):
 
 
 class Connection:
+    _title = "the node"
+
     def __init__(self, endpoint: str, *, timeout: float = 30.0, patience: float = 2.0) -> None:
         """`timeout` bounds a call, and `patience` the retries while the node is unreachable."""
         self.endpoint, self.timeout, self.patience = endpoint, timeout, patience
@@ -77,9 +79,9 @@ class Connection:
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
             return Rejected(Reason.TOO_LARGE, f"the message is too large: {details}")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return Unavailable(f"the node at {self.endpoint} did not answer in time")
+            return Unavailable(f"{self._title} at {self.endpoint} did not answer in time")
         if reason == Unavailable.code:
             return Unavailable(details)
         if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-            return Unavailable(f"cannot reach a node at {self.endpoint}")
+            return Unavailable(f"cannot reach {self._title} at {self.endpoint}")
         return PriorchainError(f"the node at {self.endpoint} answered {code.name}: {details}")

@@ -113,12 +113,16 @@ class Orderer(_Embedded):
         self._mempool.recheck()
 
 
+class _OrdererClient(Client):
+    _title = "the orderer"  # its errors reach users who asked another node
+
+
 class Follower(_Embedded):
     """Forwards transactions to the orderer, and stops at a block that does not verify."""
 
     def __init__(self, machine: Machine, orderer: str) -> None:
         super().__init__(machine)
-        self._orderer = Client(orderer, timeout=10.0)
+        self._orderer = _OrdererClient(orderer, timeout=10.0)
 
     def run(self) -> None:
         while not self.stopping.is_set():

@@ -77,6 +77,7 @@ def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Resu
         audience.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
         follower = clients[-1]  # node 0 orders the blocks
         prepared = _prepare(model, files, _free_name(follower), settings, audience)
+        del model  # every later step works on the readings
         name = prepared.schema.name
 
         _found(follower, devnet.faucet(), prepared, settings.rounds)

@@ -74,7 +74,7 @@ def _survey(
         hidden.append(one.hidden)
         targets.append(one.targets)
         observed = one.targets.bincount(minlength=one.logits.shape[1])
-        mass = mass + one.logits.softmax(dim=1).sum(dim=0) + observed
+        mass = mass + observed + sum(rows.softmax(dim=1).sum(dim=0) for rows in one.logits.split(8))
     # A padded vocabulary has rows that are no token.
     return torch.cat(hidden), torch.cat(targets), mass[: len(model.tokenizer)]
 

@@ -6,7 +6,7 @@ and no token has to pass through the model twice.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +17,8 @@ from priorchain.model.basis import Basis
 from priorchain.model.language_model import LanguageModel, OnTokens, Pass, Passage
 from priorchain.priors import MICRO, Bank, Schema
 from priorchain_ledger import Reason, Rejected
+
+_BLOCK = 256  # tokens at a time, so that temporaries stay in the cache
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,16 @@ class Reading:
 
     @classmethod
     def _of_one(cls, one: Pass, basis: Basis, candidates: Tensor) -> Self:
-        full = one.logits.log_softmax(dim=1)
         # Finite even when every token is a candidate.
-        others = full.index_fill(1, candidates, -1e4).logsumexp(dim=1, keepdim=True)
-        log_probs = torch.cat([full[:, candidates], others], dim=1)
-        column_of = torch.full(full.shape[1:], len(candidates))
+        others = [
+            rows.index_fill(1, candidates, -1e4).logsumexp(dim=1) for rows in one.logits.split(8)
+        ]
+        logits = torch.column_stack([one.logits[:, candidates], torch.cat(others)])
+        column_of = torch.full(one.logits.shape[1:], len(candidates))
         column_of[candidates] = torch.arange(len(candidates))
         columns = column_of[one.targets]
-        within = _pick(full, one.targets) - _pick(log_probs, columns)
-        return cls(basis.features(one.hidden), log_probs, columns, within)
+        within = _pick(one.logits, one.targets) - _pick(logits, columns)
+        return cls(basis.features(one.hidden), logits.log_softmax(dim=1), columns, within)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -70,28 +73,34 @@ class Reading:
 
     def shifted(self, delta: Tensor) -> Self:
         """The reading of the model with delta[elements, candidates] added."""
-        return replace(self, log_probs=(self.log_probs + self._shift(delta)).log_softmax(dim=1))
+        log_probs = torch.addmm(self.log_probs, self.features, _pad(delta))
+        for rows in log_probs.split(_BLOCK):
+            rows.copy_(rows.log_softmax(dim=1))
+        return replace(self, log_probs=log_probs)
 
-    def gains(self, delta: Tensor, strengths: Iterable[float] = (1.0,)) -> list[float]:
+    def gains(self, delta: Tensor, strengths: Sequence[float] = (1.0,)) -> list[float]:
         """The drop in loss, in nats per token, from adding delta at each strength."""
-        shift = self._shift(delta)
-        pull = _pick(shift, self.columns)
-        gains = []
-        for strength in strengths:
-            normaliser = torch.add(self.log_probs, shift, alpha=strength).logsumexp(dim=1)
-            gains.append(float((strength * pull - normaliser).double().mean()))
-        return gains
+        totals, delta = [0.0] * len(strengths), _pad(delta)
+        for features, log_probs, columns in self._blocks():
+            shift = features @ delta
+            for index, strength in enumerate(strengths):
+                moved = torch.add(log_probs, shift, alpha=strength).log_softmax(dim=1)
+                totals[index] += float((_pick(moved, columns) - _pick(log_probs, columns)).sum())
+        return [total / len(self) for total in totals]
 
     def derivatives(self) -> tuple[Tensor, Tensor]:
         """The log-likelihood's gradient and diagonal curvature, each [elements, candidates]."""
-        probs = self.log_probs.exp()
-        curvature = self.features.square().T @ (probs * (1 - probs))
-        surprise = -probs
-        surprise[torch.arange(len(self)), self.columns] += 1
-        return (self.features.T @ surprise)[:, :-1], curvature[:, :-1]
+        gradient, curvature = torch.zeros(2, self.features.shape[1], self.log_probs.shape[1])
+        for features, log_probs, columns in self._blocks():
+            probs = log_probs.exp()
+            curvature.addmm_(features.square().T, probs * (1 - probs))
+            probs[torch.arange(len(columns)), columns] -= 1
+            gradient.addmm_(features.T, probs, alpha=-1)
+        return gradient[:, :-1], curvature[:, :-1]
 
-    def _shift(self, delta: Tensor) -> Tensor:
-        return self.features @ torch.nn.functional.pad(delta, (0, 1))
+    def _blocks(self) -> Iterator[tuple[Tensor, ...]]:
+        parts = (self.features, self.log_probs, self.columns)
+        return zip(*(part.split(_BLOCK) for part in parts), strict=True)
 
 
 def read_for_schema(
@@ -111,3 +120,8 @@ def read_for_schema(
 
 def _pick(rows: Tensor, columns: Tensor) -> Tensor:
     return rows.gather(1, columns[:, None])[:, 0]
+
+
+def _pad(delta: Tensor) -> Tensor:
+    """The other tokens' column never moves."""
+    return torch.nn.functional.pad(delta, (0, 1))

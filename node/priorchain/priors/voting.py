@@ -14,12 +14,6 @@ def quality(gain: int) -> int:
     return 500 + 500 * gain // (abs(gain) + _HALF_QUALITY_GAIN)
 
 
-def gain_limit(least_quality: int) -> int:
-    """The least gain that reaches a quality."""
-    excess = least_quality - 500
-    return -(-excess * _HALF_QUALITY_GAIN // (500 - abs(excess)))
-
-
 def has_quorum(*, acted: int, seated: int) -> bool:
     return 3 * acted >= 2 * seated
 

@@ -32,7 +32,8 @@ class Journal:
 
     def keep_opening(self, seal: bytes, opening: pb.Open) -> None:
         # Named by its seal: if a restart seals twice, whichever seal landed can be opened.
-        write_durably(self._opening_file(seal), wire.encode(opening))
+        if not (file := self._opening_file(seal)).exists():
+            write_durably(file, wire.encode(opening))
 
     def opening(self, seal: bytes) -> pb.Open | None:
         file = self._opening_file(seal)

@@ -15,6 +15,7 @@ from priorchain.chain.keys import Key
 from priorchain.client import Client, Unavailable
 from priorchain.roles.journal import Journal
 from priorchain_ledger import Reason, Rejected
+from priorchain_ledger.hashing import digest, sha256
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,9 @@ class Participant(ABC):
         return (phase == pb.PHASE_SUBMIT) == (self.role == pb.ROLE_AGENT)
 
     def _seal(self, round: int, phase: pb.Phase.ValueType, content: bytes) -> None:
-        salt = transactions.new_salt()
+        # Secret, since it comes from a signature; and the same on a retry, so journalled once.
+        turn = digest("salt/1", self.client.chain_id, self.schema, round, phase, content)
+        salt = sha256(self.key.sign(turn))[: transactions.SALT_BYTES]
         opening = pb.Open(schema=self.schema, round=round, phase=phase, salt=salt, content=content)
         seal = transactions.seal_digest(self.client.chain_id, self.key.address, opening)
         # On disk first: a seal that cannot be opened costs a tenth of the bond.

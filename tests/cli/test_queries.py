@@ -1,0 +1,49 @@
+from tests.live import Stage
+from tests.world import HARMFUL, prior, tokens
+
+
+def test_queries_show_a_round_in_peoples_units(terminal, client, stage):
+    client.fund(stage.key, stage.name, tokens(70))
+    stage.play()
+    aggregate = terminal("query", "aggregate", stage.name)
+    assert (aggregate["id"], aggregate["quality"], aggregate["gain"]) == (
+        prior().id.hex(),
+        0.75,
+        0.009,
+    )
+    assert terminal("query", "rounds", stage.name)["rounds"][0]["aggregate_id"] == aggregate["id"]
+    record = terminal("query", "round", stage.name, "--round", 1)
+    assert (record["outcome"], record["submissions"][0]["reward"]) == ("accepted", "50")
+    bank = terminal("query", "bank", stage.name)
+    assert (bank["id"], bank["nonzeros"]) == (record["bank_id"], 6)
+    assert terminal("query", "bank", stage.name, "--round", 0)["top_tokens"] == []
+    assert terminal("query", "sybil-bound", stage.name, "--stake", "250")["seats"] == 2
+    assert terminal("schema", "show", stage.name)["pool"] == "10"
+    assert stage.name in terminal.text("schema", "list")
+    assert "accepted" in terminal.text("query", "round", stage.name)
+    assert "no closed round 2" in terminal.fails("query", "aggregate", stage.name, "--round", 2)
+
+
+def test_status_says_who_is_awaited_and_why_a_bond_was_burned(terminal, stage):
+    agent, validator = stage.agent(), stage.validator(gain=HARMFUL)
+    for participant in (agent, agent):
+        stage.step(participant)
+    seat = terminal("status", stage.key.address)["seats"][0]
+    assert (seat["phase"], seat["window"], seat["awaited"]) == (
+        "validate",
+        "seal",
+        [stage.key.address],
+    )
+    assert f"awaiting {stage.key.address} (you)" in terminal.text("status", stage.key.address)
+    for participant in (validator, validator):
+        stage.step(participant)
+    (payout,) = terminal("status", stage.key.address)["payouts"]
+    assert (payout["cause"], payout["burned"], payout["round"]) == ("harmful_prior", "25", 1)
+
+
+def test_a_tokens_text_cannot_steer_the_terminal(terminal, client, devnet, tmp_path):
+    stage = Stage(client, devnet, tmp_path, candidate_text=("\x1b[2J",) * 5)
+    stage.play()
+    shown = terminal.text("query", "bank", stage.name)
+    assert "\x1b" not in shown
+    assert r"\x1b[2J" in shown

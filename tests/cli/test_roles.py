@@ -1,0 +1,66 @@
+"""A user's own files, a real model, and one process for each participant."""
+
+import argparse
+import inspect
+import json
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+pytestmark = pytest.mark.model
+
+
+def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_path):
+    for name, module in {"sample": inspect, "mine": argparse, "holdout": textwrap}.items():
+        (tmp_path / name).write_text(inspect.getsource(module)[4_000:], newline="\r\n")
+    key = terminal.new_key(funds=1_000)
+    create = ["schema", "create", key, "--key", key, "--model", "distilbert/distilgpt2"]
+    create += ["--sample", tmp_path / "sample", "--max-tokens", 600, "--features", 16]
+    create += ["--allow", key, "--interval", 0, "--min-gain", 0.02]
+    assert "priorchain register" in terminal.fails(*create)
+    terminal("register", key)
+    terminal("stake", key, 100)
+    assert terminal(*create)["elements"] == 17
+    assert terminal.fails(*create).startswith("ALREADY_EXISTS")
+    terminal("schema", "fund", key, 600, "--key", key)
+
+    def run(role, text):
+        return [
+            role,
+            "run",
+            key,
+            "--key",
+            key,
+            "--text",
+            str(tmp_path / text),
+            "--max-tokens",
+            "512",
+        ]
+
+    assert "schema join" in terminal.fails(*run("agent", "mine"))
+    for role in ("agent", "validator"):
+        terminal("schema", "join", key, "--key", key, "--as", role)
+    assert "no file or folder" in terminal.fails(*run("agent", "missing"))
+
+    command = [sys.executable, "-m", "priorchain", *run("validator", "holdout")]
+    with subprocess.Popen(
+        [*command, "--json", "--home", terminal.home], stdout=subprocess.PIPE
+    ) as validator:
+        try:
+            summary = terminal(*run("agent", "mine"), "--until-converged")
+        finally:
+            validator.send_signal(signal.SIGTERM)
+        assert json.loads(validator.communicate()[0])["tokens"] == summary["tokens"] == 510
+
+    outcomes = [round["outcome"] for round in terminal("query", "rounds", key)["rounds"]]
+    assert (outcomes[0], outcomes[-1], summary["rounds"]) == ("accepted", "rejected", len(outcomes))
+    balance = terminal("account", key)["balance"]
+    assert terminal(*run("agent", "mine"), "--until-converged")["rounds"] == 0
+    assert terminal("account", key)["balance"] == balance
+
+    assert "choose one with --as" in terminal.fails("schema", "leave", key, "--key", key)
+    terminal("schema", "leave", key, "--key", key, "--as", "agent")
+    assert terminal("schema", "leave", key, "--key", key)["role"] == "validator"

@@ -1,0 +1,74 @@
+from contextlib import ExitStack, closing
+from itertools import count
+
+import pytest
+from hypothesis import settings
+
+from priorchain import Client
+from priorchain.devnet import Devnet
+from tests.live import Stage
+from tests.world import Chain, Room
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def new_chain(tmp_path):
+    numbers = count()
+    with ExitStack() as stack:
+        yield lambda **parameters: stack.enter_context(
+            closing(Chain(tmp_path / f"{next(numbers)}.db", **parameters))
+        )
+
+
+@pytest.fixture
+def chain(new_chain):
+    return new_chain()
+
+
+@pytest.fixture
+def room(chain):
+    return Room(chain)
+
+
+@pytest.fixture(scope="session")
+def devnet(tmp_path_factory):
+    """Two real nodes that tests share. A test that stops a node makes its own."""
+    network = Devnet(tmp_path_factory.mktemp("home"))
+    network.up(2)
+    yield network
+    network.down()
+
+
+@pytest.fixture
+def new_devnet(tmp_path):
+    networks = []
+
+    def start(nodes):
+        networks.append(Devnet(tmp_path / f"home{len(networks)}"))
+        networks[-1].up(nodes)
+        return networks[-1]
+
+    yield start
+    for network in networks:
+        network.down()
+
+
+@pytest.fixture
+def client(devnet):
+    """Connected to the follower, so that every test also covers forwarding and replication."""
+    with Client(devnet.nodes[1].config().listen) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def model():
+    from priorchain.model.language_model import LanguageModel
+
+    return LanguageModel("distilbert/distilgpt2")
+
+
+@pytest.fixture
+def stage(client, devnet, tmp_path):
+    return Stage(client, devnet, tmp_path)

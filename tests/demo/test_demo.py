@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from priorchain import Client, cli
+from priorchain.demo import texts
+from priorchain.devnet import Devnet
+from priorchain_ledger import Reason
+from tests.world import rejected
+
+pytestmark = pytest.mark.model
+
+
+def test_the_seed_alone_fixes_everyones_text_and_no_file_is_shared(model, tmp_path):
+    for number in range(50):
+        (tmp_path / f"{number}.txt").write_text(f" {number}" * 400)
+    (tmp_path / "copy.txt").write_text(" 7" * 400)
+    files = texts.corpus_files(tmp_path, agents=10)
+    few, many = (texts.deal(model, files, agents=n, tokens=300, seed=1) for n in (2, 15))
+    assert (few.test, few.sample, few.holdouts) == (many.test, many.sample, many.holdouts)
+    assert few.agents == many.agents[:2]
+    assert few.test != texts.deal(model, files, agents=2, tokens=300, seed=2).test
+    passages = [p for text in (many.test, many.sample, *many.holdouts, *many.agents) for p in text]
+    assert len({passage[0] for passage in passages}) == len(passages) == len(files) == 50
+    with rejected(Reason.BAD_FILE, "50 different text files, and 16 agents need 52"):
+        texts.corpus_files(tmp_path, agents=16)
+
+
+def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
+    tmp_path, capsys, monkeypatch
+):
+    from priorchain.model.language_model import LanguageModel
+
+    read, forward = [], LanguageModel._forward
+    monkeypatch.setattr(
+        LanguageModel, "_forward", lambda m, t: read.append(tuple(t.tolist())) or forward(m, t)
+    )
+    options = ["--agents", "7", "--byzantine", "2", "--rounds", "2", "--tokens", "512"]
+    try:
+        assert cli.run(["demo", *options, "--keep", "--json", "--home", str(tmp_path)]) == 0
+        report = json.loads(capsys.readouterr().out)
+        with Client(report["served_by"]) as client:
+            assert client.schema_status("demo").closed_rounds == 2
+    finally:
+        Devnet(tmp_path).down()
+
+    perplexity, people = (
+        report["perplexity"],
+        {p["behaviour"]: p for p in report["participants"][:7]},
+    )
+    assert perplexity["network"] < 0.92 * perplexity["base"]
+    assert perplexity["pooled"] < perplexity["isolated"] < perplexity["base"]
+    assert [round["outcome"] for round in report["rounds"]] == ["accepted"] * 2
+    assert (people["inversion"]["earned"], people["honest"]["slashed"]) == ("0", "0")
+    assert float(people["honest"]["earned"]) > 0
+    assert report["served_by"] != report["nodes"][0]["endpoint"]
+    assert len(report["nodes"]) == 4
+    assert len(read) == len(set(read)) == (4 + 2 + 4 + 7) * 8

@@ -1,0 +1,195 @@
+import pytest
+
+from priorchain import v1 as pb
+from priorchain.chain import proofs, wire
+from priorchain.priors import MAX_SCALE, Bank
+from priorchain_ledger import merkle
+from priorchain_ledger.money import BURNED, Pool
+from priorchain_ledger.records import Deadline, Event, Leaf, OpenRound, Progress, Turn
+from tests.world import (
+    GOOD,
+    HARMFUL,
+    SHAPE,
+    USELESS,
+    WORTHLESS,
+    Room,
+    bank_of,
+    make_schema,
+    prior,
+    tokens,
+)
+
+EMPTY = Bank.empty(*SHAPE)
+
+
+def test_a_whole_round_is_recorded_and_leaves_nothing_behind(chain, room):
+    a, b, c = room.agents
+    priors = {a: prior("++-00", 100), b: prior("+--+0", 200), c: prior("+0+0-", 900)}
+    record = room.whole_round(priors, {a: 5_000, b: GOOD, c: 60_000}, [1, 2, 3, 7_000, 5, 0, -9])
+    assert record.outcome == pb.OUTCOME_ACCEPTED
+    assert room.aggregate() == prior("+0-00", 200)
+    assert (record.aggregate.quality, record.aggregate.gain, record.aggregate.strength) == (
+        750,
+        7_000,
+        1_500,
+    )
+    assert room.bank() == bank_of(prior("+0-00", 300))
+    assert record.bank_id == room.bank().id
+    for agent, quality in [(a, 600), (b, 750), (c, 875)]:
+        source = room.submission(agent)
+        assert (source.prior_id, source.quality) == (priors[agent].id, quality)
+        assert source.weight == tokens(100) * quality
+    assert [sorted(vote.gains) for vote in record.validations] == [[5_000, GOOD, 60_000]] * 3
+    assert chain.scan(Turn) == chain.scan(OpenRound) == chain.scan(Deadline) == []
+
+
+def test_the_bank_can_be_read_as_of_any_round(room):
+    room.whole_round()
+    room.whole_round(appraisal=WORTHLESS)
+    room.whole_round()
+    banks = [room.bank(number) for number in range(4)]
+    assert banks == [EMPTY, bank_of(prior()), bank_of(prior()), bank_of(prior(), 2)]
+    assert [room.round(number).bank_id for number in (1, 2, 3)] == [bank.id for bank in banks[1:]]
+
+
+def test_the_state_root_proves_the_current_bank_and_every_record(chain, room):
+    room.whole_round()
+    room.whole_round()
+
+    def is_proven(label, value):
+        (leaf,) = chain.scan(Leaf, label)
+        siblings = chain.read(merkle.prove, leaf)
+        return merkle.proven_root(label, value, leaf.position, siblings) == chain.machine.head.root
+
+    def bank_leaf(number):
+        schema_id, bank_id = chain.scan(Progress)[0].schema_id, room.bank(number).id
+        rounds = {"closed_rounds": number, "last_accepted": number}
+        return proofs.bank_leaf(room.name, schema_id=schema_id, bank_id=bank_id, **rounds)
+
+    assert is_proven(*bank_leaf(2))
+    assert not is_proven(*bank_leaf(1))
+    assert is_proven(*proofs.round_leaf(room.name, 1, wire.encode(room.round(1))))
+    assert not is_proven(*proofs.round_leaf(room.name, 1, wire.encode(room.round(2))))
+
+
+def test_when_nobody_passes_the_gate_the_bank_stays_as_it_was(chain, room):
+    room.whole_round()
+    record = room.whole_round(gains=dict.fromkeys(room.agents, 40))
+    assert record.outcome == pb.OUTCOME_EMPTY
+    assert not record.HasField("aggregate")
+    assert room.bank() == bank_of(prior())
+    assert chain.held(*BURNED) == 0
+
+
+def test_priors_that_agree_on_nothing_are_not_appraised(room):
+    priors = dict(zip(room.agents, map(prior, ["+0000", "0+000", "00+00"]), strict=True))
+    assert room.whole_round(priors).outcome == pb.OUTCOME_EMPTY
+
+
+@pytest.mark.parametrize(
+    ("gain", "outcome"), [(999, pb.OUTCOME_REJECTED), (1_000, pb.OUTCOME_ACCEPTED)]
+)
+def test_an_aggregate_joins_the_bank_only_with_the_minimum_gain(room, gain, outcome):
+    assert room.whole_round(appraisal=[gain] * 7).outcome == outcome
+    assert (room.bank() == EMPTY) == (outcome == pb.OUTCOME_REJECTED)
+
+
+def test_ballots_count_by_stake(chain):
+    room = Room(chain, agents=1, validators=[301, 100, 100, 100])
+    room.submit()
+    large, *small = room.validators
+    room.play(pb.PHASE_VALIDATE, {large: [GOOD]} | {voter: [HARMFUL] for voter in small})
+    assert room.submission(room.agents[0]).gain == GOOD
+
+
+def test_three_attackers_cannot_raise_the_scale_when_six_of_ten_pass(chain):
+    room = Room(chain, agents=10)
+    passing, honest, hostile = room.agents[:6], room.agents[6], room.agents[7:]
+    priors = {honest: prior("+-000", 500)} | dict.fromkeys(hostile, prior("+-++0", MAX_SCALE))
+    room.whole_round(priors, passing=passing)
+    assert room.aggregate() == prior("+-000", 500)
+
+
+def test_a_round_completes_with_one_of_two_agents_away(chain):
+    room = Room(chain, agents=2)
+    assert room.whole_round({room.agents[0]: prior()}).outcome == pb.OUTCOME_ACCEPTED
+
+
+def test_a_round_closes_by_its_deadlines_when_an_agent_and_a_validator_stop(chain):
+    room = Room(chain, validators=4)
+    stopped = room.agents[0]
+    room.submit(silent=[stopped])
+    room.validate(voters=room.validators[:3])
+    room.appraise(voters=room.validators[:3])
+    assert room.round().outcome == pb.OUTCOME_ACCEPTED
+    assert room.submission(stopped).offence == pb.CAUSE_UNOPENED_SEAL
+    assert chain.held(stopped) == tokens(100) - tokens(25) // 10
+
+
+def test_a_window_closes_at_its_deadline_and_not_before(chain, room):
+    room.seal(room.agents[0], prior())
+    chain.wait(9_999)
+    assert (room.round().window, room.round().closes_in_ms) == (pb.WINDOW_SEAL, 1)
+    chain.wait(1)
+    assert room.round().window == pb.WINDOW_OPEN
+
+
+def test_without_a_quorum_a_hostile_plurality_burns_nothing(chain):
+    room = Room(chain, validators=[450, 300, 250])
+    _, hostile, honest = room.validators
+    room.submit()
+    room.play(pb.PHASE_VALIDATE, {hostile: [HARMFUL] * 3, honest: [GOOD] * 3})
+    assert room.round().outcome == pb.OUTCOME_VOID
+    assert chain.held(*BURNED) == 0
+    assert [chain.held(agent) for agent in room.agents] == [tokens(100)] * 3
+
+
+def test_a_void_appraisal_returns_the_bonds_that_were_not_burned(chain, room):
+    room.submit()
+    room.validate({room.agents[0]: HARMFUL, room.agents[1]: GOOD})
+    room.appraise(voters=room.validators[:1])
+    assert (room.round().outcome, room.bank()) == (pb.OUTCOME_VOID, EMPTY)
+    assert [chain.held(agent) for agent in room.agents] == [tokens(75), tokens(100), tokens(100)]
+    assert chain.held(room.name, Pool.REWARDS) == tokens(1_000)
+
+
+def test_an_hour_of_outage_passes_no_deadline(chain):
+    room = Room(chain, agents=1)
+    opening = room.seal(room.agents[0], prior())
+    chain.restart()
+    chain.block(after_ms=3_600_000)
+    assert room.round().closes_in_ms == 5_000
+    chain.send(room.agents[0], open=opening)
+    room.validate({room.agents[0]: USELESS})
+    assert chain.held(room.agents[0]) == tokens(100)
+
+
+def test_a_thousand_schemas_due_at_once_close_one_per_block(chain):
+    owner = chain.enrol("owner", spare=tokens(25_000))
+    actions = []
+    for name in (f"s{number:04}" for number in range(1_000)):
+        actions += [
+            {"create_schema": {"definition": wire.encode(make_schema(name).to_wire())}},
+            {"join": {"schema": name, "role": pb.ROLE_AGENT}},
+            {"join": {"schema": name, "role": pb.ROLE_VALIDATOR}},
+            {"seal": {"schema": name, "round": 1, "phase": pb.PHASE_SUBMIT, "digest": bytes(32)}},
+        ]
+    raws = [chain.sign(owner, nonce=2 + index, **action) for index, action in enumerate(actions)]
+    chain.run(*raws[:2_000])
+    chain.run(*raws[2_000:])
+    for blocks in range(2, 5):
+        moved_on = [r.schema for r in chain.scan(OpenRound) if r.window == pb.WINDOW_OPEN]
+        assert moved_on == [f"s{number:04}" for number in range(blocks)]
+        assert chain.machine.due_in_ms() == 0
+        chain.block()
+
+
+def test_events_tell_the_round_in_order(chain):
+    room = Room(chain, interval_ms=1)
+    room.whole_round()
+    chain.block()
+    events = [pb.RoundEvent.FromString(event.data) for event in chain.scan(Event)]
+    assert [event.sequence for event in events] == list(range(1, 9))
+    assert [(e.phase, e.window) for e in events[:6]] == [(p, w) for p in (1, 2, 3) for w in (1, 2)]
+    assert (events[6].kind, events[6].outcome) == (pb.EVENT_KIND_ROUND_CLOSED, pb.OUTCOME_ACCEPTED)
+    assert events[7].kind == pb.EVENT_KIND_INTERVAL_ENDED

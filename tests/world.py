@@ -1,0 +1,288 @@
+"""The state machine, driven in-process on real SQLite, with block times that tests supply."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from itertools import count
+
+import numpy as np
+import pytest
+
+from priorchain import v1 as pb
+from priorchain.api import views
+from priorchain.chain import headers, transactions, wire
+from priorchain.chain.genesis import Genesis, GenesisAccount
+from priorchain.chain.keys import Key
+from priorchain.chain.parameters import Parameters
+from priorchain.priors import Bank, Prior, Rules, Schema
+from priorchain.protocol import Machine, banks
+from priorchain.protocol.execution import next_nonce
+from priorchain.protocol.schemas import progress_of
+from priorchain_ledger import Amount, Reason, Rejected, money
+from priorchain_ledger.hashing import sha256
+from priorchain_ledger.money import Pool
+from priorchain_ledger.records import OpenRound
+from priorchain_ledger.store import Store
+from priorchain_ledger.supply import check_supply
+
+tokens = Amount.tokens
+CHAIN_ID = "test"
+SHAPE = (2, 5)
+GOOD, USELESS, HARMFUL = 20_000, 0, -20_000  # gains with qualities 750, 500 and 250
+WORTHWHILE, WORTHLESS = [0, 0, 9_000, 0, 0, 0, 0], [0] * 7  # appraisals; the first peaks at 1
+
+
+@cache
+def key(name):
+    return Key.from_seed(sha256(name.encode()))
+
+
+ALICE, BOB, BANKER, NODE, OTHER_NODE = map(key, ["alice", "bob", "banker", "node", "other node"])
+
+
+@contextmanager
+def rejected(reason, match=None):
+    with pytest.raises(Rejected, match=match) as caught:
+        yield
+    assert caught.value.reason == reason, caught.value
+
+
+def prior(signs="+-0+0", scale=1_000):
+    """Both elements get the same signs."""
+    row = ["-0+".index(sign) - 1 for sign in signs]
+    return Prior.from_signs([row, row], [scale, scale])
+
+
+def random_prior(random, shape, density):
+    signs = random.choice([-1, 0, 1], shape, p=[density / 2, 1 - density, density / 2])
+    return Prior.from_signs(signs, random.integers(0, 8_000_001, shape[0]))
+
+
+def make_schema(name="code", shape=SHAPE, rules=None, **fields):
+    schema = Schema(
+        name=name,
+        model_id="some/model",
+        model_fingerprint=bytes(32),
+        tokenizer_fingerprint=bytes(32),
+        candidates=tuple(range(shape[1])),
+        candidate_text=tuple(map(str, range(shape[1]))),
+        elements=shape[0],
+        basis_kind="none",
+        basis_parts=(),
+        rules=replace(Rules(window_ms=10_000, interval_ms=0), **rules or {}),
+    )
+    return replace(schema, **fields)
+
+
+def make_genesis(**parameters):
+    """No fees unless a test asks for them, so that sums stay round."""
+    nodes = [
+        GenesisAccount(address=k.address, balance=tokens(0), stake=tokens(1_000), node_key=k.public)
+        for k in (NODE, OTHER_NODE)
+    ]
+    people = [GenesisAccount(address=k.address, balance=tokens(1_000)) for k in (ALICE, BOB)]
+    banker = GenesisAccount(address=BANKER.address, balance=tokens(10**9 - 4_000))
+    parameters = {"fee": "0", "fee_per_byte": "0", "unbonding_ms": 20_000} | parameters
+    return Genesis(
+        chain_id=CHAIN_ID,
+        time_ms=0,
+        parameters=Parameters(**parameters),
+        accounts=(*nodes, *people, banker),
+    )
+
+
+class Chain:
+    def __init__(self, path, **parameters):
+        self.path, self.genesis = path, make_genesis(**parameters)
+        self._salts, self._last_header = count(), b""
+        self._open()
+
+    def _open(self):
+        self.store = Store(self.path)
+        self.machine = Machine(self.store, self.genesis)
+
+    def close(self):
+        self.machine.close()
+        self.store.close()
+
+    def restart(self):
+        self.close()
+        self._open()
+
+    def sign(self, signer, *, nonce=None, chain_id=CHAIN_ID, **action):
+        if nonce is None:
+            nonce = self.read(next_nonce, signer.address)
+        body = transactions.build_body(signer, pb.Action(**action), b"%d" % next(self._salts))
+        return transactions.sign(signer, chain_id, nonce, body)
+
+    def next_block(self, *raws, after_ms=1, evidence=()):
+        head = self.machine.head
+        block = pb.Block(
+            height=head.height + 1,
+            time_ms=head.time + after_ms,
+            transactions=raws,
+            evidence=evidence,
+        )
+        headers.sign_block(
+            block, NODE, chain_id=CHAIN_ID, previous=self._last_header, state_hash=head.state_hash
+        )
+        return block
+
+    def apply(self, block):
+        result = self.machine.finalize(block)
+        self.machine.commit()
+        self._last_header = headers.header_hash(CHAIN_ID, block)
+        self.read(check_supply, self.genesis.supply)
+        return result
+
+    def block(self, *raws, **options):
+        return self.apply(self.next_block(*raws, **options))
+
+    def run(self, *raws):
+        """Put transactions in a block, past any mempool, and raise the first refusal."""
+        for outcome in self.block(*raws).outcomes:
+            if isinstance(outcome, Rejected):
+                raise outcome
+            if outcome.reason:
+                raise Rejected(Reason(outcome.reason), outcome.message)
+
+    def send(self, signer, **action):
+        self.run(self.sign(signer, **action))
+
+    def check(self, raw):
+        return self.machine.check(transactions.verify(raw, CHAIN_ID))
+
+    def wait(self, ms):
+        for start in range(0, ms, 5_000):
+            self.block(after_ms=min(5_000, ms - start))
+
+    def read(self, function, *arguments):
+        with self.store.snapshot() as ledger:
+            return function(ledger, *arguments)
+
+    def scan(self, kind, *prefix):
+        return self.read(lambda ledger: ledger.scan(kind, *prefix))
+
+    def held(self, owner, pool=Pool.FREE):
+        return self.read(money.held, getattr(owner, "address", owner), pool)
+
+    def enrol(self, name, stake=Amount.tokens(100), spare=Amount.tokens(100)):
+        who = key(name)
+        self.run(
+            self.sign(BANKER, transfer={"recipient": who.address, "amount": stake + spare}),
+            self.sign(who, nonce=0, register={"name": name}),
+            self.sign(who, nonce=1, stake={"amount": stake}),
+        )
+        return who
+
+    def create(self, creator, schema):
+        self.send(creator, create_schema={"definition": wire.encode(schema.to_wire())})
+
+
+class Room:
+    """A schema with seated agents and validators, and the steps of its rounds."""
+
+    def __init__(self, chain, agents=3, validators=3, pool=1_000, name="code", **rules):
+        """`agents` and `validators` are counts, or lists of stakes in tokens."""
+        self.chain, self.name = chain, name
+        self.schema = make_schema(name, rules=rules)
+        self.founder = chain.enrol(f"{name}-founder")
+        chain.create(self.founder, self.schema)
+        if pool:
+            chain.send(BANKER, fund={"schema": name, "amount": tokens(pool)})
+        self.agents = self._seat("agent", pb.ROLE_AGENT, agents)
+        self.validators = self._seat("validator", pb.ROLE_VALIDATOR, validators)
+
+    def _seat(self, title, role, stakes):
+        seated = []
+        for index, stake in enumerate([100] * stakes if isinstance(stakes, int) else stakes):
+            name, spare = f"{self.name}-{title}{index}", tokens(max(100, stake // 10))
+            seated.append(self.chain.enrol(name, tokens(stake), spare))
+            self.join(seated[-1], role)
+        return seated
+
+    def join(self, who, role=pb.ROLE_AGENT):
+        self.chain.send(who, join={"schema": self.name, "role": role})
+
+    def leave(self, who, role=pb.ROLE_AGENT):
+        self.chain.send(who, leave={"schema": self.name, "role": role})
+
+    def round(self, number=None):
+        return self.chain.read(views.any_round, self.name, number)
+
+    def bank(self, number=10**9):
+        return Bank.decode(self.chain.read(banks.encoded_as_of, self.name, number))
+
+    def aggregate(self):
+        return self.chain.read(banks.prior_of, self.round().aggregate.id)
+
+    def submission(self, who):
+        (found,) = (turn for turn in self.round().submissions if turn.address == who.address)
+        return found
+
+    def opening(self, content, phase=pb.PHASE_SUBMIT):
+        progress = self.chain.read(lambda ledger: progress_of(ledger, self.name))
+        if isinstance(content, Prior):
+            content = content.data
+        elif isinstance(content, list):
+            content = wire.encode(pb.Ballot(gains=content))
+        number = progress.closed_rounds + 1
+        return pb.Open(schema=self.name, round=number, phase=phase, salt=bytes(16), content=content)
+
+    def sealed(self, who, opening):
+        digest = transactions.seal_digest(CHAIN_ID, who.address, opening)
+        seal = pb.Seal(schema=self.name, round=opening.round, phase=opening.phase, digest=digest)
+        return self.chain.sign(who, seal=seal)
+
+    def seal(self, who, content, phase=pb.PHASE_SUBMIT):
+        opening = self.opening(content, phase)
+        self.chain.run(self.sealed(who, opening))
+        return opening
+
+    def _window(self):
+        return [(r.number, r.phase, r.window) for r in self.chain.scan(OpenRound, self.name)]
+
+    def finish_window(self, phase, window):
+        """Let the deadline pass, unless the window has closed already."""
+        while [w[1:] for w in self._window()] == [(phase, window)]:
+            self.chain.block(after_ms=5_000)
+
+    def play(self, phase, contents, passing=(), silent=()):
+        """Everyone in `contents` seals, and all but the `silent` open."""
+        openings = {who: self.opening(content, phase) for who, content in contents.items()}
+        passes = {"schema": self.name, "round": self.opening(b"").round}
+        self.chain.run(
+            *(self.sealed(who, opening) for who, opening in openings.items()),
+            *(self.chain.sign(who, pass_round=passes) for who in passing),
+        )
+        self.finish_window(phase, pb.WINDOW_SEAL)
+        opened = [self.chain.sign(who, open=o) for who, o in openings.items() if who not in silent]
+        outcomes = self.chain.block(*opened).outcomes
+        self.finish_window(phase, pb.WINDOW_OPEN)
+        return outcomes
+
+    def submit(self, priors=None, **options):
+        return self.play(pb.PHASE_SUBMIT, priors or dict.fromkeys(self.agents, prior()), **options)
+
+    def ballot(self, gains=None):
+        """Gains by agent, in the order of the round's priors. The default is GOOD."""
+        by_address = {who.address: gain for who, gain in (gains or {}).items()}
+        opened = [s.address for s in self.round().submissions if s.act == pb.ACT_OPENED]
+        return [by_address.get(address, GOOD) for address in opened]
+
+    def validate(self, gains=None, voters=None):
+        self.play(pb.PHASE_VALIDATE, dict.fromkeys(voters or self.validators, self.ballot(gains)))
+
+    def appraise(self, gains=WORTHWHILE, voters=None):
+        self.play(pb.PHASE_APPRAISE, dict.fromkeys(voters or self.validators, gains))
+
+    def whole_round(self, priors=None, gains=None, appraisal=WORTHWHILE, **options):
+        self.submit(priors, **options)
+        self.validate(gains)
+        if self._window():
+            self.appraise(appraisal)
+        return self.round()
+
+
+def bank_of(one, times=1):
+    return Bank(one.signs().astype(np.int64) * one.scales[:, None] * times)
