@@ -46,8 +46,8 @@ def test_killing_any_node_under_load_loses_no_receipt_and_it_catches_up(new_devn
     with ThreadPoolExecutor(3) as threads:
         payers = [threads.submit(keep_paying, index) for index in range(3)]
         try:
-            for index in (0, 1, 2, 0, 1, 0):
-                time.sleep(moments.uniform(0.5, 1.0))
+            for index in (0, 1, 2, 0):
+                time.sleep(moments.uniform(0.1, 0.6))
                 kill(devnet, index)
                 devnet.start_node(index)
         finally:

@@ -1,0 +1,70 @@
+"""The demo over several seeds: what it gains, and the time and memory that it takes."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+SEEDS = (0, 1, 2)
+BANKS = ("isolated", "network", "pooled")
+
+
+def run(seed: int, arguments: list[str]) -> tuple[dict[str, Any], float, int]:
+    """The report, the seconds, and the peak resident bytes of the demo and its nodes together."""
+    command = [
+        sys.executable,
+        "-m",
+        "priorchain",
+        "demo",
+        "--json",
+        "--seed",
+        str(seed),
+        *arguments,
+    ]
+    start, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile() as output, psutil.Popen(command, stdout=output) as demo:
+        while demo.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [demo, *demo.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in family))
+            time.sleep(0.1)
+        if demo.returncode:
+            raise subprocess.CalledProcessError(demo.returncode, command)
+        output.seek(0)
+        return json.load(output), time.monotonic() - start, peak
+
+
+def main() -> None:
+    print("| Seed | Base | Alone | Network | Pooled | Honest slashed | Seconds | GB |")
+    print("|---" * 8 + "|")
+    drops: dict[str, list[float]] = {bank: [] for bank in BANKS}
+    for seed in SEEDS:
+        report, seconds, peak = run(seed, sys.argv[1:])
+        perplexity, cells = report["perplexity"], []
+        for bank in BANKS:
+            drops[bank].append(1 - perplexity[bank] / perplexity["base"])
+            cells.append(f"{perplexity[bank]:.2f} ({-drops[bank][-1]:.1%})")
+        slashed = sum(
+            p["behaviour"] == "honest" and p["slashed"] != "0" for p in report["participants"]
+        )
+        row = [
+            seed,
+            f"{perplexity['base']:.2f}",
+            *cells,
+            slashed,
+            f"{seconds:.0f}",
+            f"{peak / 1e9:.1f}",
+        ]
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    means = " | ".join(f"{-statistics.mean(drops[bank]):.1%}" for bank in BANKS)
+    print(f"| Mean | | {means} | | | |")
+
+
+if __name__ == "__main__":
+    main()
