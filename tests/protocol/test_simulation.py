@@ -11,8 +11,8 @@ from tests.protocol.simulation import BLOCKS, Simulation, new_chain
 
 # If these change, old ledgers no longer replay: that takes a new protocol version.
 FINAL_HASHES = {
-    1: "",
-    2: "",
+    1: "ad0f76c1cf0e2334da20b4449a0e0fe80bfd181fa262b111017cc4c5553bb659",
+    2: "0a3fcb078371aa87a56f0214dc5a108faa580366b7825193ab1c04b0e1f31fb2",
 }
 
 

@@ -20,6 +20,7 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Importing makes many objects and no garbage, and collecting would take a tenth of the start.
     gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = logging.getLogger("priorchain")
     log.addHandler(logging.StreamHandler())

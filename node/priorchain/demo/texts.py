@@ -34,7 +34,7 @@ def corpus_files(path: Path | None, agents: int) -> list[Path]:
     """The files with text in them. By default, the source of Python's standard library."""
     found = _standard_library() if path is None else corpus.find_files([path])
     # By content, so that a copied file cannot be both training text and test text.
-    distinct = {hash(text): file for file in found if (text := corpus.read_document(file)).strip()}
+    distinct = {hash(text): file for file in found if (text := corpus.read_document(file))}
     files = list(distinct.values())
     needed = (_PUBLIC_SHARES + agents) * _files_per_share(files)
     if len(files) < needed:

@@ -27,12 +27,12 @@ def read_document(path: Path) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         cause = f"line {line} has a NUL byte, so it is binary or UTF-16, not UTF-8 text"
         raise Rejected(Reason.BAD_FILE, f"cannot read {path}: {cause}")
-    return text
+    return text.rstrip()  # how a file ends depends on the editor
 
 
 def read_documents(paths: Iterable[Path]) -> list[str]:
     paths = list(paths)
-    documents = [text for text in map(read_document, find_files(paths)) if text.strip()]
+    documents = [text for text in map(read_document, find_files(paths)) if text]
     if not documents:
         raise Rejected(Reason.BAD_FILE, f"there is no text in {', '.join(map(str, paths))}")
     return documents
