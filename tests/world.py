@@ -131,7 +131,7 @@ class Chain:
     def apply(self, block):
         result = self.machine.finalize(block)
         self.machine.commit()
-        self._last_header = headers.header_hash(CHAIN_ID, block)
+        self._last_header = headers.header_hash(block)
         self.read(check_supply, self.genesis.supply)
         return result
 

@@ -85,12 +85,31 @@ class Name(Record, kind="name", key=1):
     address: Address
 
 
+# Nodes
+
+
 @dataclass(frozen=True)
 class Node(Record, kind="node", key=1):
+    """Kept for good, since evidence can come after a node has left."""
+
+    id: str
     public_key: bytes
     owner: Address
-    power: int = 0
     slashed: bool = False
+
+
+@dataclass(frozen=True)
+class NodeSeat(Record, kind="node_seat", key=1):
+    owner: Address
+    public_key: bytes
+
+
+@dataclass(frozen=True)
+class Power(Record, kind="power", key=1):
+    """The voting power that the engine has been told of."""
+
+    public_key: bytes
+    power: int
 
 
 # Transactions

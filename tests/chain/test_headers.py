@@ -25,7 +25,7 @@ def edited(**fields):
         (signed(chain_id="other"), "did not sign"),
         (edited(time_ms=6), "did not sign"),
         (edited(transactions=[b"a", b"bc"]), "contents"),
-        (edited(evidence=[pb.Evidence(node_key=ALICE.public)]), "evidence"),
+        (edited(evidence=[pb.Evidence(node_id=b"x")]), "evidence"),
         (signed(previous=b"fork"), "does not follow"),
         (signed(state_hash=b"other"), "builds on state"),
     ],

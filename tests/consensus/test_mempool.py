@@ -16,7 +16,7 @@ def test_ten_queued_five_committed_and_an_eleventh_is_accepted(new_chain):
     chain = new_chain(max_block_transactions=5)
     pool, queued = Mempool(chain.machine), stakes(chain, [1] * 11)
     assert all(map(pool.add, queued[:10]))
-    chain.run(*pool.take())
+    chain.run(*pool.proposal())
     pool.recheck()
     assert [pool.add(queued[index]) for index in (0, 9, 10)] == [False, False, True]
     assert len(pool) == 6
@@ -28,7 +28,7 @@ def test_a_block_takes_only_what_fits(new_chain):
     for nonce in range(3):
         raw = chain.sign(ALICE, nonce=nonce, store_basis_part={"data": bytes(250_000)})
         pool.add(transactions.verify(raw, CHAIN_ID))
-    assert (len(pool.take()), len(pool)) == (2, 1)
+    assert (len(pool.proposal()), len(pool)) == (2, 3)
 
 
 def test_what_a_block_has_made_invalid_is_dropped(chain):

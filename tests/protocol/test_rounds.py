@@ -63,8 +63,10 @@ def test_the_state_root_proves_the_current_bank_and_every_record(chain, room):
 
     def bank_leaf(number):
         schema_id, bank_id = chain.scan(Progress)[0].schema_id, room.bank(number).id
-        rounds = {"closed_rounds": number, "last_accepted": number}
-        return proofs.bank_leaf(room.name, schema_id=schema_id, bank_id=bank_id, **rounds)
+        rounds = {"closed_rounds": number, "last_accepted_round": number}
+        return proofs.bank_leaf(
+            room.name, pb.SchemaLeaf(schema_id=schema_id, bank_id=bank_id, **rounds)
+        )
 
     assert is_proven(*bank_leaf(2))
     assert not is_proven(*bank_leaf(1))

@@ -31,7 +31,14 @@ class QueryService(QueryServiceServicer):
             time_ms=head.time,
             running_time_ms=head.running_time,
             max_gain=self._genesis.parameters.max_gain,
+            problem=self._engine.problem(),
         )
+
+    def ListNodes(self, request: pb.ListNodesRequest, context: Context) -> pb.ListNodesResponse:
+        with self._snapshot() as ledger:
+            page, token = read_page(ledger, request.page, records.Node)
+            nodes = [views.node(ledger, node) for node in page]
+        return pb.ListNodesResponse(nodes=nodes, next_page_token=token)
 
     def GetAccount(self, request: pb.GetAccountRequest, context: Context) -> pb.GetAccountResponse:
         with self._snapshot() as ledger:
@@ -77,7 +84,9 @@ class QueryService(QueryServiceServicer):
 
     def GetSchema(self, request: pb.GetSchemaRequest, context: Context) -> pb.GetSchemaResponse:
         with self._snapshot() as ledger:
-            return pb.GetSchemaResponse(schema=schemas.schema_of(ledger, request.schema).to_wire())
+            schema = schemas.schema_of(ledger, request.schema)
+            (definition,) = ledger.scan(records.Definition, request.schema)
+        return pb.GetSchemaResponse(schema=schema.to_wire(), definition=definition.data)
 
     def GetSchemaStatus(
         self, request: pb.GetSchemaStatusRequest, context: Context

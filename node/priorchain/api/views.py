@@ -10,8 +10,10 @@ from priorchain_ledger.records import (
     Definition,
     Identity,
     Name,
+    Node,
     OpenRound,
     Payout,
+    Power,
     Progress,
     Seat,
     Unbonding,
@@ -41,6 +43,16 @@ def identity(ledger: Snapshot, name_or_address: str) -> pb.Identity:
     if found is None:
         raise Rejected(Reason.NOT_FOUND, f"nobody is registered as {name_or_address!r:.60}")
     return pb.Identity(**vars(found))
+
+
+def node(ledger: Snapshot, registered: Node) -> pb.Node:
+    told = ledger.get(Power, registered.public_key)
+    return pb.Node(
+        node_key=registered.public_key,
+        owner=registered.owner,
+        power=told.power if told else 0,
+        slashed=registered.slashed,
+    )
 
 
 def payout(entry: Payout) -> pb.Payout:

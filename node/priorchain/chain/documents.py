@@ -1,12 +1,20 @@
 """The base of the JSON and TOML files that operators write: strict, frozen and versioned."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+)
 
 from priorchain.chain.files import read_text, write_durably
 from priorchain.chain.keys import parse_public_key
@@ -25,6 +33,28 @@ def _public_key(value: object) -> bytes:
     return parse_public_key(value.hex() if isinstance(value, bytes) else str(value))
 
 
+def check_endpoint(text: str) -> str:
+    host, _, port = text.rpartition(":")
+    if not (
+        re.fullmatch(r"[\w.:\[\]-]+", host)
+        and re.fullmatch("[0-9]{1,5}", port)
+        and 0 < int(port) < 65536
+    ):
+        raise Rejected(Reason.BAD_ARGUMENT, f"{text!r} is not HOST:PORT, such as 127.0.0.1:7450")
+    return text
+
+
+def check_peer(text: str) -> str:
+    if not re.match("[0-9a-f]{40}@", text):
+        cause = f"{text!r} is not a peer as `priorchain node init` prints it: ID@HOST:PORT"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    check_endpoint(text[41:])
+    return text
+
+
+EngineName = Literal["embedded", "cometbft"]
+Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+Peer = Annotated[str, AfterValidator(check_peer)]
 Tokens = Annotated[Amount, PlainValidator(_tokens), PlainSerializer(str)]
 PublicKey = Annotated[bytes, PlainValidator(_public_key), PlainSerializer(lambda key: key.hex())]
 CheckedAddress = Annotated[

@@ -3,15 +3,21 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from priorchain.chain.documents import CheckedAddress, Document, PublicKey, Tokens
+from priorchain.chain.documents import CheckedAddress, Document, EngineName, Peer, PublicKey, Tokens
 from priorchain.chain.parameters import Parameters
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import digest
 from priorchain_ledger.values import MAX_SUPPLY, UNITS_PER_TOKEN, ZERO
+
+
+def voting_power(stake: int) -> int:
+    """Whole tokens, so the whole supply stays far below CometBFT's limit of 2^60."""
+    return stake // UNITS_PER_TOKEN
 
 
 class GenesisAccount(Document):
@@ -19,11 +25,14 @@ class GenesisAccount(Document):
     balance: Tokens
     stake: Tokens = ZERO
     node_key: PublicKey | None = None
+    peer: Peer | None = None  # where other nodes first look for this one, on CometBFT
 
     @model_validator(mode="after")
     def _check_node_stake(self) -> Self:
-        if self.node_key and self.stake < UNITS_PER_TOKEN:
+        if self.node_key and not voting_power(self.stake):
             raise ValueError("an account with a node needs a stake of at least 1")
+        if self.peer and not self.node_key:
+            raise ValueError("an account with a peer address needs a node key")
         return self
 
 
@@ -33,7 +42,7 @@ class Genesis(Document):
     version: Literal[1] = 1
     protocol_version: Literal[1] = 1
     chain_id: str = Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,49}$")
-    engine: Literal["embedded"] = "embedded"
+    engine: EngineName = "embedded"
     time_ms: int = Field(ge=0, lt=2**53)
     parameters: Parameters = Parameters()
     accounts: tuple[GenesisAccount, ...] = ()
@@ -55,6 +64,19 @@ class Genesis(Document):
     @property
     def node_keys(self) -> list[bytes]:
         return [account.node_key for account in self.accounts if account.node_key]
+
+    @property
+    def voters(self) -> dict[bytes, int]:
+        """The keys that sign block 1, and their power."""
+        if self.engine == "embedded":
+            return dict.fromkeys(self.node_keys[:1], 1)
+        return {a.node_key: voting_power(a.stake) for a in self.accounts if a.node_key}
+
+    @property
+    def tolerated_failures(self) -> int:
+        """How many nodes may fail or lie, whichever they are: they must hold under a third."""
+        powers = sorted(self.voters.values(), reverse=True)
+        return sum(3 * lost < sum(powers) for lost in accumulate(powers))
 
     def canonical(self) -> bytes:
         """Its meaning, however the file was laid out.

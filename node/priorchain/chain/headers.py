@@ -6,18 +6,24 @@ from priorchain_ledger import Fault
 from priorchain_ledger.hashing import digest
 
 
-def header_hash(chain_id: str, block: pb.Block) -> bytes:
+def header_hash(block: pb.Block) -> bytes:
     header = block.header
     links = (header.previous, header.contents, header.state_hash)
-    return digest("header/1", chain_id, block.height, block.time_ms, *links)
+    return digest("header/1", header.chain_id, header.orderer, block.height, block.time_ms, *links)
+
+
+def is_signed(block: pb.Block) -> bool:
+    """By the orderer that the header itself names."""
+    return verifies(block.header.orderer, block.header.signature, header_hash(block))
 
 
 def sign_block(
     block: pb.Block, key: Key, *, chain_id: str, previous: bytes, state_hash: bytes
 ) -> None:
-    header = pb.SignedHeader(previous=previous, contents=_contents(block), state_hash=state_hash)
-    block.header.CopyFrom(header)
-    block.header.signature = key.sign(header_hash(chain_id, block))
+    header = block.header
+    header.chain_id, header.orderer = chain_id, key.public
+    header.previous, header.contents, header.state_hash = previous, _contents(block), state_hash
+    header.signature = key.sign(header_hash(block))
 
 
 def verify_block(
@@ -25,7 +31,7 @@ def verify_block(
 ) -> None:
     """Raise unless the orderer signed this block, on top of the given header and state."""
     header = block.header
-    if not verifies(orderer, header.signature, header_hash(chain_id, block)):
+    if (header.chain_id, header.orderer) != (chain_id, orderer) or not is_signed(block):
         cause = "the orderer did not sign it"
     elif block.evidence:
         # Only the orderer signs, so evidence could only be its word against another node's stake.

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from priorchain.chain.files import read_text, write_durably
 from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger.hashing import sha256
 
 PUBLIC_KEY_BYTES = 32
 
@@ -58,8 +59,16 @@ class Key:
     def save(self, path: Path, passphrase: str | None) -> None:
         write_durably(path, self.pem(passphrase))
 
+    def seed(self) -> bytes:
+        return self._private.private_bytes_raw()
+
     def sign(self, message: bytes) -> bytes:
         return self._private.sign(message)
+
+
+def node_id(public_key: bytes) -> str:
+    """How CometBFT names a key, in evidence and in the addresses of peers."""
+    return sha256(public_key)[:20].hex()
 
 
 def is_encrypted(path: Path) -> bool:

@@ -54,6 +54,10 @@ class Parameters(Document):
             raise ValueError("min_window_ms exceeds max_window_ms")
         if not self.max_window_ms < self.max_absence_ms:
             raise ValueError("one missed window would cost a seat: raise max_absence_ms")
+        # Evidence lasts half the unbonding. The other half covers the two blocks that a node
+        # still signs after it has unstaked.
+        if self.unbonding_ms < 4 * self.max_block_gap_ms:
+            raise ValueError("unbonding_ms must be at least 4 times max_block_gap_ms")
         if not self.min_seat_stake:
             raise ValueError("min_seat_stake must be more than zero")
         return self

@@ -72,6 +72,11 @@ def seal_digest(chain_id: str, author: Address, opening: pb.Open) -> bytes:
     return digest("seal/1", chain_id, *turn, author, opening.salt, opening.content)
 
 
+def node_consent(chain_id: str, owner: Address) -> bytes:
+    """What a node's key signs, so that nobody can register a key that is not theirs."""
+    return digest("node/1", chain_id, owner)
+
+
 def _signed_digest(chain_id: str, nonce: int, body: bytes) -> bytes:
     return digest("transaction/1", chain_id, nonce, body)
 

@@ -11,11 +11,12 @@ from typing import Annotated, Any
 
 import typer
 
+from priorchain.chain.documents import check_endpoint
 from priorchain.cli.keyring import Keyring
 from priorchain.cli.output import Report
 from priorchain.client import Client
 from priorchain.devnet import Devnet
-from priorchain.server.home import NodeHome, check_endpoint
+from priorchain.server.home import NodeHome
 from priorchain_ledger import Address, Reason, Rejected
 
 DEFAULT_HOME = Path("~/.priorchain")
@@ -52,6 +53,11 @@ class Env:
         if own.config_file.exists() and not devnet.exists:
             return Client(own.config().listen)
         return Client(devnet.endpoint())
+
+    @property
+    def genesis_file(self) -> Path:
+        devnet = Devnet(self.home)
+        return (devnet.nodes[0] if devnet.exists else NodeHome(self.home)).genesis_file
 
     def address(self, who: str) -> Address:
         """From an address, the name of a key in this home, or else a registered name."""

@@ -15,7 +15,7 @@ import typer
 
 from priorchain import v1 as pb
 from priorchain.cli.command import DEFAULT_HOME, Env, command
-from priorchain.cli.devnet import Engine, EngineName, node_documents
+from priorchain.cli.devnet import Engine, node_documents
 from priorchain.cli.output import Report, progress, table
 from priorchain.cli.query import round_summary
 from priorchain_ledger import Amount, Reason, Rejected
@@ -48,7 +48,7 @@ def demo(
     rounds: Annotated[int, typer.Option(min=1, max=1_000)] = 6,
     tokens: Annotated[int, typer.Option(min=300, help="Of text, for each participant.")] = 2_000,
     seed: Annotated[int, typer.Option(help="Fixes how the corpus is dealt out.")] = 0,
-    engine: Engine = EngineName.EMBEDDED,
+    engine: Engine = None,
     keep: Annotated[
         bool, typer.Option("--keep", help="Use the home's devnet, and leave it up.")
     ] = False,
@@ -61,7 +61,7 @@ def demo(
     from priorchain.demo import story
 
     logging.getLogger("priorchain.roles").setLevel(logging.WARNING)  # a line per round is enough
-    settings = story.Settings(model, corpus, agents, byzantine, rounds, tokens, seed)
+    settings = story.Settings(model, corpus, agents, byzantine, rounds, tokens, seed, engine)
     result = story.run(settings, _Terminal(env), keep_in=env.home if keep else None)
     document: dict[str, Any] = {
         "schema": result.schema,

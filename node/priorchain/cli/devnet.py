@@ -1,10 +1,10 @@
 """priorchain devnet"""
 
-from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from priorchain.chain.documents import EngineName
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, table
 from priorchain.devnet import Devnet, NodeStatus
@@ -12,11 +12,7 @@ from priorchain.devnet import Devnet, NodeStatus
 commands = typer.Typer()
 
 
-class EngineName(StrEnum):
-    EMBEDDED = "embedded"
-
-
-Engine = Annotated[EngineName, typer.Option(help="What orders the blocks.")]
+Engine = Annotated[EngineName | None, typer.Option(help="For a new network; embedded by default.")]
 Index = Annotated[int, typer.Argument(metavar="I", help="The node's number, from 0.")]
 
 
@@ -30,25 +26,27 @@ def up(
     nodes: Annotated[
         int | None, typer.Option(min=1, max=32, help="For a new devnet; 4 by default.")
     ] = None,
-    engine: Engine = EngineName.EMBEDDED,
+    engine: Engine = None,
 ) -> Report:
     """Start the devnet, creating it the first time. Returns when it is ready."""
-    Devnet(env.home).up(nodes)
+    Devnet(env.home).up(nodes, engine)
     return status(env)
 
 
 @command(commands, talks_to_node=False)
 def status(env: Env) -> Report:
     """Show each node's endpoint, process, height and state hash."""
-    nodes = node_documents(Devnet(env.home).status())
-    return Report(
-        {"nodes": nodes}, table([node | {"pid": node["pid"] or "stopped"} for node in nodes])
-    )
+    devnet = Devnet(env.home)
+    nodes = node_documents(devnet.status())
+    rows = [node | {"pid": node["pid"] or "stopped"} for node in nodes]
+    problems = [f"node {node['index']}: {node['problem']}" for node in nodes if node["problem"]]
+    text = table(rows, ["index", "endpoint", "pid", "height", "state_hash"])
+    return Report({"engine": devnet.engine, "nodes": nodes}, "\n".join([text, *problems]))
 
 
 @command(commands, talks_to_node=False)
 def stop_node(env: Env, index: Index) -> Report:
-    """Stop one node. While node 0 is stopped, nothing commits."""
+    """Stop one node. On the embedded engine, nothing commits without node 0."""
     Devnet(env.home).stop_node(index)
     return status(env)
 

@@ -1,5 +1,7 @@
 """priorchain query"""
 
+import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -7,12 +9,18 @@ import typer
 from priorchain import v1 as pb
 from priorchain.cli.command import Env, SchemaName, command
 from priorchain.cli.output import Report, document, fields, table
+from priorchain.client import Client, Trust
 from priorchain.priors import MICRO
 from priorchain_ledger import Amount, Reason, Rejected
 
 commands = typer.Typer()
 
 Round = Annotated[int | None, typer.Option(min=0, max=2**63 - 1, help="By default, the latest.")]
+Verify = Annotated[bool, typer.Option("--verify", help="Check the answer against a signed header.")]
+GenesisFile = Annotated[Path | None, typer.Option(help="Verify from this genesis, not the home's.")]
+TrustedHeader = Annotated[
+    str | None, typer.Option(metavar="HEIGHT:HASH", help="Verify from this recent header instead.")
+]
 
 
 @command(commands)
@@ -21,10 +29,14 @@ def bank(
     name: SchemaName,
     round: Round = None,
     top: Annotated[int, typer.Option(min=0, help="How many tokens to list.")] = 10,
+    verify: Verify = False,
+    genesis: GenesisFile = None,
+    trust: TrustedHeader = None,
 ) -> Report:
     """Show the bank, and the tokens that it moves most."""
-    number = env.client.schema_status(name).closed_rounds if round is None else round
-    schema, found = env.client.schema(name), env.client.bank(name, number)
+    client = _client(env, verify, genesis, trust)
+    number = client.closed_rounds(name) if round is None else round
+    schema, found = client.schema(name), client.bank(name, number)
     # How far the bank moves a token: the length of its column, over all elements.
     sizes = ((found.values / MICRO) ** 2).sum(axis=0) ** 0.5
     tokens = [
@@ -45,23 +57,41 @@ def bank(
             "elements": schema.elements,
             "candidates": len(schema.candidates),
             "nonzeros": int((found.values != 0).sum()),
+            **_verification(client),
             "top_tokens": tokens,
         }
     )
 
 
 @command(commands)
-def aggregate(env: Env, name: SchemaName, round: Round = None) -> Report:
+def aggregate(
+    env: Env,
+    name: SchemaName,
+    round: Round = None,
+    verify: Verify = False,
+    genesis: GenesisFile = None,
+    trust: TrustedHeader = None,
+) -> Report:
     """Show a round's aggregate; by default the last that joined the bank."""
-    found, prior = env.client.aggregate(name, round)
-    return Report(document(found) | {"nonzeros": prior.nonzeros, "bytes": len(prior.data)})
+    client = _client(env, verify, genesis, trust)
+    found, prior = client.aggregate(name, round)
+    size = {"nonzeros": prior.nonzeros, "bytes": len(prior.data)}
+    return Report(document(found) | size | _verification(client))
 
 
 @command(commands, "round")
-def show_round(env: Env, name: SchemaName, round: Round = None) -> Report:
+def show_round(
+    env: Env,
+    name: SchemaName,
+    round: Round = None,
+    verify: Verify = False,
+    genesis: GenesisFile = None,
+    trust: TrustedHeader = None,
+) -> Report:
     """Show a round: every prior's score and fate, and every ballot."""
-    found = env.client.round(name, round)
-    whole, summary = document(found), round_summary(found)
+    client = _client(env, verify, genesis, trust)
+    found, checked = client.round(name, round), _verification(client)
+    whole, summary = document(found) | checked, round_summary(found) | checked
     if not found.outcome:
         summary |= {key: whole[key] for key in ("phase", "window", "closes_in_ms", "awaited")}
     agents = ["address", "stake", "act", "gain", "quality", "reward", "burned", "offence"]
@@ -120,3 +150,24 @@ def round_summary(round: pb.Round) -> dict[str, Any]:
         "aggregate_id": merged.get("id"),
         **{name: merged.get(name) for name in ("quality", "gain", "strength")},
     }
+
+
+def _client(env: Env, verify: bool, genesis: Path | None, header: str | None) -> Client:
+    if genesis and header:
+        raise Rejected(Reason.BAD_ARGUMENT, "give --genesis or --trust, not both")
+    if header:
+        if not (match := re.fullmatch("([1-9][0-9]{0,17}):([0-9a-fA-F]{64})", header)):
+            raise Rejected(
+                Reason.BAD_ARGUMENT, f"{header!r} is not HEIGHT:HASH, as `node status` shows"
+            )
+        trust = Trust.header(int(match[1]), bytes.fromhex(match[2]))
+    elif verify or genesis:
+        trust = Trust.genesis(genesis or env.genesis_file)
+    else:
+        return env.client
+    return Client(env.client.endpoint, trust=trust)
+
+
+def _verification(client: Client) -> dict[str, Any]:
+    header = client.trusted_header
+    return {"verified_by": str(header)} if header else {}

@@ -32,6 +32,12 @@ class Actions(Connection):
     def unstake(self, key: Key, amount: Amount) -> pb.Receipt:
         return self.send(key, pb.Action(unstake=pb.Unstake(amount=_units(amount))))
 
+    def register_node(self, key: Key, node_key: Key) -> pb.Receipt:
+        """Give a node the voting power of the key's stake. It must be running and caught up."""
+        consent = node_key.sign(transactions.node_consent(self.chain_id, key.address))
+        node = pb.RegisterNode(node_key=node_key.public, signature=consent)
+        return self.send(key, pb.Action(register_node=node))
+
     def create_schema(self, key: Key, schema: Schema, basis: bytes) -> pb.Receipt:
         create = pb.Action(create_schema=pb.CreateSchema(definition=wire.encode(schema.to_wire())))
         try:
@@ -71,6 +77,7 @@ class Actions(Connection):
         """Sign, send and await an action. It lands at most once, however often it is resent."""
         body = transactions.build_body(key, action, transactions.new_salt())
         give_up, in_doubt = time.monotonic() + self.timeout, False
+        cause = f"no receipt came from {self.endpoint}"
         while True:
             try:
                 with _nonce_locks.setdefault(key.address, threading.Lock()):
@@ -82,13 +89,14 @@ class Actions(Connection):
             except Rejected as refusal:
                 if refusal.reason not in _TRANSIENT or time.monotonic() > give_up:
                     raise
-            except Unavailable:
+            except Unavailable as error:
                 if not in_doubt:
                     raise
+                cause = str(error)
             if time.monotonic() > give_up:
                 transaction_id = transactions.transaction_id(body).hex()
                 raise Unavailable(
-                    f"no receipt came from {self.endpoint}, but the transaction may yet commit: "
+                    f"{cause}, but the transaction may yet commit: "
                     f"check with `priorchain query receipt {transaction_id}`"
                 )
             time.sleep(RETRY_SECONDS)

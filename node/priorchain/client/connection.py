@@ -7,6 +7,7 @@ import grpc
 
 from priorchain.chain.wire import MAX_RESPONSE_BYTES, REASON_METADATA
 from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
+from priorchain.v1.proof_service_pb2_grpc import ProofServiceStub
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceStub
 from priorchain_ledger import PriorchainError, Reason, Rejected
@@ -43,6 +44,7 @@ class Connection:
         self._queries = QueryServiceStub(self._channel)
         self._transactions = TransactionServiceStub(self._channel)
         self._blocks = BlockServiceStub(self._channel)
+        self._proofs = ProofServiceStub(self._channel)
 
     def __enter__(self) -> Self:
         return self

@@ -7,9 +7,10 @@ from typing import Any
 import grpc
 
 from priorchain import v1 as pb
+from priorchain.chain.light import Unverified
 from priorchain.client.connection import RETRY_SECONDS, Connection, Unavailable
 from priorchain.priors import Bank, Prior, Schema
-from priorchain_ledger import Amount, PriorchainError
+from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256
 
 
@@ -19,6 +20,13 @@ class Queries(Connection):
 
     def block(self, height: int) -> pb.GetBlockResponse:
         return self._call(self._blocks.GetBlock, pb.GetBlockRequest(height=height))
+
+    def light_block(self, height: int | None = None) -> pb.LightBlock:
+        request = pb.GetLightBlockRequest(height=height)
+        return self._call(self._proofs.GetLightBlock, request).light_block
+
+    def nodes(self) -> Iterator[pb.Node]:
+        return self._pages(self._queries.ListNodes, pb.ListNodesRequest(), "nodes")
 
     def account(self, address: str) -> pb.Account:
         return self._call(self._queries.GetAccount, pb.GetAccountRequest(address=address)).account
@@ -139,5 +147,5 @@ class Queries(Connection):
 
     def _verified(self, data: bytes, expected_id: bytes) -> bytes:
         if sha256(data) != expected_id:
-            raise PriorchainError(f"{self.endpoint} sent bytes that are not {expected_id.hex()}")
+            raise Unverified(f"{self.endpoint} sent bytes that are not {expected_id.hex()}")
         return data

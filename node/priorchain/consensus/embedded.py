@@ -21,28 +21,34 @@ from priorchain_ledger.records import StoredBlock
 log = logging.getLogger(__name__)
 
 _NO_WRITES = writes_digest({})
+# Even an idle chain makes blocks, or a client could not tell its last header from a stale one.
+_HEARTBEAT_MS = 20_000
 
 
 class _Embedded(Engine):
+    stall_seconds = 2 * _HEARTBEAT_MS / 1000
+
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
-        self._last_header = b""
-        if self.height:
-            with self.store.snapshot() as ledger:
-                (stored,) = ledger.scan(StoredBlock, self.height)
-            self._note_header(pb.Block.FromString(stored.data))
+        self._last_header = (
+            headers.header_hash(self.light_block(self.height).embedded) if self.height else b""
+        )
+
+    def light_block(self, height: int) -> pb.LightBlock:
+        with self.store.snapshot() as ledger:
+            (stored,) = ledger.scan(StoredBlock, height)
+        block = pb.Block.FromString(stored.data)
+        block.ClearField("transactions")
+        return pb.LightBlock(embedded=block)
 
     def _apply(self, block: pb.Block) -> None:
         self._machine.finalize(block)
         self._commit()
-        self._note_header(block)
+        self._last_header = headers.header_hash(block)
         if block.transactions:
             log.info(
                 "committed block %d with %d transactions", block.height, len(block.transactions)
             )
-
-    def _note_header(self, block: pb.Block) -> None:
-        self._last_header = headers.header_hash(self.genesis.chain_id, block)
 
 
 class Orderer(_Embedded):
@@ -58,8 +64,8 @@ class Orderer(_Embedded):
         while not self.stopping.is_set():
             with self._lock:
                 pause = self._seconds_to_next_block()
-                if pause is None or pause > 0:
-                    self._lock.wait(1.0 if pause is None else min(pause, 1.0))
+                if pause > 0:
+                    self._lock.wait(min(pause, 1.0))
                 else:
                     self._make_block()
 
@@ -83,16 +89,15 @@ class Orderer(_Embedded):
         with self._lock:
             return self._machine.knows(transaction_id)
 
-    def _seconds_to_next_block(self) -> float | None:
+    def _seconds_to_next_block(self) -> float:
         head = self._machine.head
         # A change is followed at once by a block whose header signs the new state.
         if self._mempool or head.writes_digest != _NO_WRITES:
             return 0
-        due_in = self._machine.due_in_ms()
-        if due_in is None:
-            return None
-        # A little inside the longest gap that counts, so that running time keeps up with the clock.
-        gap = min(due_in, self.genesis.parameters.max_block_gap_ms * 4 // 5)
+        gap = _HEARTBEAT_MS
+        if (due_in := self._machine.due_in_ms()) is not None:
+            # Inside the longest gap that counts, so that running time keeps up with the clock.
+            gap = min(gap, due_in, self.genesis.parameters.max_block_gap_ms * 4 // 5)
         return (head.time + gap - _clock_ms()) / 1000
 
     def _make_block(self) -> None:
@@ -100,7 +105,7 @@ class Orderer(_Embedded):
         block = pb.Block(
             height=head.height + 1,
             time_ms=max(_clock_ms(), head.time),
-            transactions=self._mempool.take(),
+            transactions=self._mempool.proposal(),
         )
         headers.sign_block(
             block,

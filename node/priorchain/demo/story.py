@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from priorchain import v1 as pb
+from priorchain.chain.documents import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.demo import attacks, baselines, cast, texts
@@ -33,6 +34,7 @@ class Settings:
     rounds: int
     tokens: int
     seed: int
+    engine: EngineName | None
 
     @property
     def honest(self) -> int:
@@ -72,10 +74,10 @@ def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Resu
     files = texts.corpus_files(settings.corpus, settings.agents)
     audience.say(f"Loading {settings.model}")
     model = LanguageModel(settings.model)
-    with _network(keep_in) as (devnet, home), ExitStack() as stack:
+    with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
         clients = [stack.enter_context(Client(node.endpoint)) for node in devnet.status()]
         audience.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
-        follower = clients[-1]  # node 0 orders the blocks
+        follower = clients[-1]  # on the embedded engine, node 0 orders the blocks
         prepared = _prepare(model, files, _free_name(follower), settings, audience)
         del model  # every later step works on the readings
         name = prepared.schema.name
@@ -99,11 +101,11 @@ def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Resu
 
 
 @contextmanager
-def _network(keep_in: Path | None) -> Iterator[tuple[Devnet, Path]]:
+def _network(keep_in: Path | None, engine: EngineName | None) -> Iterator[tuple[Devnet, Path]]:
     with ExitStack() as cleanup:
         home = keep_in or Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         devnet = Devnet(home)
-        devnet.up()
+        devnet.up(engine=engine)
         if keep_in is None:
             cleanup.callback(devnet.down)
         yield devnet, home

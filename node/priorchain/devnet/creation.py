@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from priorchain.chain.documents import EngineName
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
@@ -17,31 +18,45 @@ from priorchain_ledger.values import MAX_SUPPLY, ZERO
 
 FAUCET_FILE = "faucet.pem"
 _NODE_STAKE = Amount.tokens(1_000)
+_BLOCK_INTERVAL_MS = 200
 _UNBONDING_MS = 60_000  # short enough to watch
 
 
-def create(folder: Path, nodes: int) -> None:
+def create(folder: Path, nodes: int, engine: EngineName) -> None:
     """Build it beside its place and then rename it, so that no half-made devnet is left."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         draft = Path(scratch, folder.name)
         homes = [NodeHome(draft / f"node{index}") for index in range(nodes)]
-        keys = [home.initialise(Config()) for home in homes]
+        keys = [home.initialise(Config(block_interval_ms=_BLOCK_INTERVAL_MS)) for home in homes]
         faucet = Key.generate()
         faucet.save(draft / FAUCET_FILE, passphrase=None)
-        genesis = _genesis(faucet, keys)
+        genesis = _genesis(faucet, keys, engine)
         for home in homes:
             genesis.save(home.genesis_file)
-        endpoints: list[str] = []
-        for home in homes:
-            endpoints.append(free_endpoint(avoid=endpoints))
-            configure(home, endpoints[-1], orderer=endpoints[0])
+        assign_ports(homes, range(nodes), afresh=True)
         draft.rename(folder)
 
 
-def configure(home: NodeHome, endpoint: str, *, orderer: str) -> None:
-    update = {"listen": endpoint, "orderer": None if endpoint == orderer else orderer}
-    home.config().model_copy(update=update).save(home.config_file, overwrite=True)
+def assign_ports(nodes: list[NodeHome], stopped: Collection[int], *, afresh: bool = False) -> None:
+    """Move stopped nodes off any port that is taken, and point them at the others."""
+    used = [
+        e for config in map(NodeHome.config, nodes) for e in (config.listen, config.peer_listen)
+    ]
+    for index in stopped:
+        for name in ("listen", "peer_listen"):
+            if afresh or not is_free(getattr(nodes[index].config(), name)):
+                used.append(free_endpoint(avoid=used))
+                _configure(nodes[index], **{name: used[-1]})
+    orderer, peers = nodes[0].config().listen, tuple(node.peer() for node in nodes)
+    for index in stopped:
+        _configure(nodes[index], orderer=orderer, peers=peers)
+
+
+def _configure(node: NodeHome, **changes: object) -> None:
+    config = node.config()
+    if (changed := config.model_copy(update=changes)) != config:
+        changed.save(node.config_file, overwrite=True)
 
 
 def free_endpoint(avoid: Collection[str] = ()) -> str:
@@ -62,7 +77,7 @@ def is_free(endpoint: str) -> bool:
     return True
 
 
-def _genesis(faucet: Key, nodes: list[Key]) -> Genesis:
+def _genesis(faucet: Key, nodes: list[Key], engine: EngineName) -> Genesis:
     accounts = [
         GenesisAccount(address=key.address, balance=ZERO, stake=_NODE_STAKE, node_key=key.public)
         for key in nodes
@@ -70,6 +85,7 @@ def _genesis(faucet: Key, nodes: list[Key]) -> Genesis:
     rest = Amount(MAX_SUPPLY - len(nodes) * _NODE_STAKE)
     return Genesis(
         chain_id=f"devnet-{secrets.token_hex(4)}",
+        engine=engine,
         time_ms=time.time_ns() // 1_000_000,
         parameters=Parameters(unbonding_ms=_UNBONDING_MS),
         accounts=(*accounts, GenesisAccount(address=faucet.address, balance=rest)),

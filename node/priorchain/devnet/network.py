@@ -1,25 +1,26 @@
-"""Starting, stopping and asking after a devnet's nodes. Node 0 orders the blocks."""
+"""Starting, stopping and asking after a devnet's nodes. On the embedded engine, node 0 orders."""
 
-import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
 
+from priorchain.chain.documents import EngineName
+from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
+from priorchain.chain.pid_lock import end_holders
 from priorchain.client import Client, Unavailable
+from priorchain.consensus.cometbft import binary
 from priorchain.devnet import creation
 from priorchain.server.home import NodeHome
 from priorchain_ledger import PriorchainError, Reason, Rejected
 
 DEFAULT_NODES = 4
 _START_SECONDS = 120.0
-_STOP_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class NodeStatus:
     pid: int | None
     height: int | None = None
     state_hash: bytes | None = None
+    problem: str = ""
+    cometbft_pid: int | None = None
 
 
 class Devnet:
@@ -47,6 +50,10 @@ class Devnet:
         folders = (self.folder / f"node{index}" for index in count())
         return [NodeHome(folder) for folder in takewhile(Path.exists, folders)]
 
+    @property
+    def engine(self) -> EngineName:
+        return Genesis.load(self.nodes[0].genesis_file).engine
+
     def faucet(self) -> Key:
         self._require()
         return Key.load(self.folder / creation.FAUCET_FILE)
@@ -58,13 +65,19 @@ class Devnet:
                 return node.config().listen
         raise Unavailable("the devnet is down: start it with `priorchain devnet up`")
 
-    def up(self, nodes: int | None = None) -> None:
+    def up(self, nodes: int | None = None, engine: EngineName | None = None) -> None:
         """Create the devnet if there is none, and start every node that is not running."""
         if not self.exists:
-            creation.create(self.folder, nodes or DEFAULT_NODES)
-        if nodes not in (None, len(self.nodes)):
-            cause = f"the devnet in {self.folder} has {len(self.nodes)} nodes, not {nodes}"
-            raise Rejected(Reason.ALREADY_EXISTS, f"{cause}: use another --home, or delete it")
+            if engine == "cometbft":
+                binary.cometbft()  # first, so that nothing is left if it cannot be had
+            creation.create(self.folder, nodes or DEFAULT_NODES, engine or "embedded")
+        for wanted, actual, noun in [
+            (nodes, len(self.nodes), "nodes"),
+            (engine, self.engine, "as its engine"),
+        ]:
+            if wanted not in (None, actual):
+                cause = f"the devnet in {self.folder} has {actual} {noun}, not {wanted}"
+                raise Rejected(Reason.ALREADY_EXISTS, f"{cause}: use another --home, or delete it")
         self._start(range(len(self.nodes)))
 
     def down(self) -> None:
@@ -102,42 +115,46 @@ class Devnet:
     def _start(self, indices: Iterable[int]) -> None:
         nodes = self.nodes
         stopped = [index for index in indices if not nodes[index].pid()]
-        self._replace_taken_ports(stopped)
+        if self.engine == "cometbft":
+            binary.cometbft()
+        elif 0 in stopped and len(stopped) < len(nodes):
+            _require_free(nodes[0].config().listen)  # running followers know no other address
+        creation.assign_ports(nodes, stopped)
         processes = {index: _spawn(nodes[index]) for index in stopped}
 
-        def heights() -> list[int]:
-            for index, process in processes.items():
-                if process.poll() is not None:
-                    raise PriorchainError(
-                        f"node {index} stopped: {_last_line(nodes[index].log_file)}"
+        def wait_for(is_ready: Callable[[NodeStatus], bool]) -> None:
+            give_up, waiting = time.monotonic() + _START_SECONDS, list(stopped)
+            while waiting := [i for i in waiting if not is_ready(_status(i, nodes[i]))]:
+                for index, process in processes.items():
+                    if process.poll() is not None:
+                        raise PriorchainError(
+                            f"node {index} stopped: {_last_line(nodes[index].log_file)}"
+                        )
+                if time.monotonic() > give_up:
+                    raise Unavailable(
+                        f"node {waiting[0]} did not catch up: see {nodes[waiting[0]].log_file}"
                     )
-            statuses = [_status(index, nodes[index]) for index in stopped]
-            return [-1 if status.height is None else status.height for status in statuses]
-
-        def reach(height: int) -> None:
-            if not _wait_until(lambda: all(h >= height for h in heights()), _START_SECONDS):
-                raise Unavailable(f"the nodes did not catch up: see node.log under {self.folder}")
+                time.sleep(0.1)
 
         try:
-            reach(0)
-            reach(max(_status(index, node).height or 0 for index, node in enumerate(nodes)))
+            wait_for(lambda status: status.height is not None)
+            top = max(_status(index, node).height or 0 for index, node in enumerate(nodes))
+            # With others down, there may be too few for any block to come.
+            is_whole = all(node.pid() for node in nodes)
+            wait_for(
+                lambda s: s.height is not None and s.height >= top and not (is_whole and s.problem)
+            )
         except BaseException:
             for process in processes.values():
-                process.kill()
+                process.terminate()
                 process.wait()
             raise
 
-    def _replace_taken_ports(self, stopped: list[int]) -> None:
-        nodes = self.nodes
-        endpoints = [node.config().listen for node in nodes]
-        taken = [index for index in stopped if not creation.is_free(endpoints[index])]
-        if 0 in taken and len(stopped) < len(nodes):
-            cause = f"another program has taken the orderer's address {endpoints[0]}"
-            raise Unavailable(f"{cause}: run `priorchain devnet down`, then `up`")
-        for index in taken:
-            endpoints[index] = creation.free_endpoint(avoid=endpoints)
-        for index in stopped if taken else []:
-            creation.configure(nodes[index], endpoints[index], orderer=endpoints[0])
+
+def _require_free(orderer: str) -> None:
+    if not creation.is_free(orderer):
+        cause = f"another program has taken the orderer's address {orderer}"
+        raise Unavailable(f"{cause}: run `priorchain devnet down`, then `up`")
 
 
 def _spawn(node: NodeHome) -> subprocess.Popen[bytes]:
@@ -150,31 +167,21 @@ def _spawn(node: NodeHome) -> subprocess.Popen[bytes]:
 
 
 def _stop(nodes: list[NodeHome]) -> None:
-    for how in (signal.SIGTERM, signal.SIGKILL):
-        for pid in filter(None, (node.pid() for node in nodes)):
-            with suppress(ProcessLookupError):
-                os.kill(pid, how)
-        if _wait_until(lambda: not any(node.pid() for node in nodes), _STOP_SECONDS):
-            return
-    raise PriorchainError("a node did not stop, even when killed")
+    end_holders([node.lock for node in nodes])
+    end_holders([node.cometbft_lock for node in nodes])  # any that outlived a killed node
 
 
 def _status(index: int, node: NodeHome) -> NodeStatus:
-    endpoint, pid = node.config().listen, node.pid()
-    if pid:
-        with suppress(Unavailable), Client(endpoint, timeout=2.0, patience=0.0) as client:
-            status = client.status()
-            return NodeStatus(index, endpoint, pid, status.height, status.state_hash)
-    return NodeStatus(index, endpoint, pid)
-
-
-def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
-    give_up = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > give_up:
-            return False
-        time.sleep(0.05)
-    return True
+    status = NodeStatus(
+        index, node.config().listen, node.pid(), cometbft_pid=node.cometbft_lock.pid()
+    )
+    if status.pid:
+        with suppress(Unavailable), Client(status.endpoint, timeout=2.0, patience=0.0) as client:
+            answer = client.status()
+            return replace(
+                status, height=answer.height, state_hash=answer.state_hash, problem=answer.problem
+            )
+    return status
 
 
 def _last_line(log: Path) -> str:

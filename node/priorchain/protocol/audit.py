@@ -66,14 +66,15 @@ def _stored(ledger: Snapshot, height: int) -> bytes:
 
 def _replay(machine: Machine, block: pb.Block, previous: bytes, recorded: Head | None) -> bytes:
     genesis, before = machine.genesis, machine.head.state_hash
-    orderer, chain_id = genesis.node_keys[0], genesis.chain_id
-    headers.verify_block(block, orderer, chain_id=chain_id, previous=previous, state_hash=before)
+    if genesis.engine == "embedded":  # CometBFT keeps its signatures in its own store
+        links = {"previous": previous, "state_hash": before}
+        headers.verify_block(block, genesis.node_keys[0], chain_id=genesis.chain_id, **links)
     if machine.finalize(block).head != recorded:
         raise Fault(f"replaying block {block.height} does not give the recorded state hash")
     machine.commit()
     with machine.store.snapshot() as ledger:
         check_supply(ledger, genesis.supply)
-    return headers.header_hash(chain_id, block)
+    return headers.header_hash(block)
 
 
 def _compare_rows(original: Snapshot, replayed: Snapshot) -> None:

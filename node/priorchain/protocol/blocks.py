@@ -1,17 +1,19 @@
 """The state transition: from the genesis to height 0, and from each height to the next."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.parameters import Parameters
+from priorchain.chain.transactions import Verified
 from priorchain.protocol import execution, nodes, phases, unbonding
 from priorchain.protocol.state import State
 from priorchain_ledger import Fault, Rejected, hashing, merkle, money
 from priorchain_ledger.ledger import Ledger, Reader
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Deadline, Head, Holding, Node, Receipt, StoredBlock
+from priorchain_ledger.records import Deadline, Head, Holding, Power, Receipt, StoredBlock
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class BlockResult:
     head: Head
     # One per transaction. A Rejected one changed nothing and has no receipt.
     outcomes: list[Receipt | Rejected]
-    power_changes: list[Node]
+    power_changes: list[Power]
 
 
 def apply_genesis(ledger: Ledger, genesis: Genesis) -> Head:
@@ -27,12 +29,19 @@ def apply_genesis(ledger: Ledger, genesis: Genesis) -> Head:
         ledger.put(Holding(account.address, Pool.FREE, account.balance + account.stake))
         money.stake(ledger, account.address, account.stake)
         if account.node_key:
-            ledger.put(Node(account.node_key, account.address))
+            nodes.seat(ledger, account.address, account.node_key)
     nodes.update_power(ledger)
     return _finish(ledger, genesis.id, StoredBlock(0, genesis.canonical()), genesis.time_ms, 0)
 
 
-def apply_block(ledger: Ledger, genesis: Genesis, head: Head, block: pb.Block) -> BlockResult:
+def apply_block(
+    ledger: Ledger,
+    genesis: Genesis,
+    head: Head,
+    block: pb.Block,
+    verified: Mapping[bytes, Verified],
+) -> BlockResult:
+    """`verified` spares checking a signature twice, and changes no result."""
     check_block(block, head, genesis.parameters)
     # A long gap counts as a short one, so that an outage costs nobody a bond.
     now = head.running_time + min(block.time_ms - head.time, genesis.parameters.max_block_gap_ms)
@@ -40,7 +49,7 @@ def apply_block(ledger: Ledger, genesis: Genesis, head: Head, block: pb.Block) -
 
     for evidence in block.evidence:
         nodes.punish(state, evidence)
-    outcomes = [_outcome(state, raw) for raw in block.transactions]
+    outcomes = [_outcome(state, raw, verified.get(raw)) for raw in block.transactions]
     phases.close_due_window(state)
     unbonding.release_due(state)
     power_changes = nodes.update_power(ledger)
@@ -71,9 +80,9 @@ def next_due(ledger: Reader, parameters: Parameters) -> int | None:
     return min(times if release is None else [*times, release], default=None)
 
 
-def _outcome(state: State, raw: bytes) -> Receipt | Rejected:
+def _outcome(state: State, raw: bytes, verified: Verified | None) -> Receipt | Rejected:
     try:
-        transaction = transactions.verify(raw, state.chain_id)
+        transaction = verified or transactions.verify(raw, state.chain_id)
         return state.ledger.get(Receipt, transaction.id) or execution.execute(state, transaction)
     except Rejected as rejected:
         return rejected

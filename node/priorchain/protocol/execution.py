@@ -1,7 +1,7 @@
 """One transaction: its nonce and fee, its action, and its receipt."""
 
 from priorchain.chain.transactions import Verified
-from priorchain.protocol import schemas, seats, turns
+from priorchain.protocol import nodes, schemas, seats, turns
 from priorchain.protocol.state import State
 from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money
 from priorchain_ledger.ledger import Reader
@@ -73,6 +73,8 @@ def _act(state: State, transaction: Verified) -> Rejected | None:
             turns.pass_round(state, account, action.pass_round)
         case "open":
             return turns.open_seal(state, account, action.open)
+        case "register_node":
+            nodes.register(state, account, action.register_node)
         case _:
             raise Rejected(Reason.UNDECODABLE, "the transaction has no action")
     return None

@@ -18,6 +18,7 @@ class Machine:
     def __init__(self, store: Store, genesis: Genesis) -> None:
         self.store, self.genesis = store, genesis
         self._finalized: Ledger | None = None
+        self._verified: dict[bytes, Verified] = {}
         _initialise(store, genesis)
         self._read_committed()
 
@@ -29,6 +30,7 @@ class Machine:
         if self.knows(transaction.id):
             return False
         execution.rehearse(self._checked, transaction)
+        self._verified[transaction.raw] = transaction
         return True
 
     def knows(self, transaction_id: bytes) -> bool:
@@ -40,7 +42,7 @@ class Machine:
     def finalize(self, block: pb.Block) -> BlockResult:
         """Execute a block. Nothing is durable, so it can be repeated or replaced."""
         self._finalized, draft = None, Ledger(self._committed)
-        result = blocks.apply_block(draft, self.genesis, self.head, block)
+        result = blocks.apply_block(draft, self.genesis, self.head, block, self._verified)
         self._finalized = draft
         return result
 
@@ -50,7 +52,7 @@ class Machine:
             raise Fault("there is no finalized block to commit")
         self._committed.close()
         self.store.commit(self._finalized.writes)
-        self._finalized = None
+        self._finalized, self._verified = None, {}
         self._read_committed()
 
     def due_in_ms(self) -> int | None:

@@ -66,14 +66,16 @@ def fund(ledger: Ledger, owner: Address, name: str, amount: Amount) -> None:
 def publish(ledger: Ledger, progress: Progress) -> None:
     """Store a schema's progress, and make its bank provable."""
     ledger.put(progress)
-    leaf = proofs.bank_leaf(
-        progress.schema,
+    merkle.update(ledger, *proofs.bank_leaf(progress.schema, leaf_of(progress)))
+
+
+def leaf_of(progress: Progress) -> pb.SchemaLeaf:
+    return pb.SchemaLeaf(
         schema_id=progress.schema_id,
         closed_rounds=progress.closed_rounds,
-        last_accepted=progress.last_accepted,
+        last_accepted_round=progress.last_accepted,
         bank_id=progress.bank_id,
     )
-    merkle.update(ledger, *leaf)
 
 
 @lru_cache(maxsize=32)

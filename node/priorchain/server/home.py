@@ -1,34 +1,28 @@
-"""The files that make up one node, and the lock that lets only one process run it."""
+"""The files that make up one node."""
 
-import fcntl
-import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator
+from pydantic import Field
 
-from priorchain.chain.documents import Document
-from priorchain.chain.keys import Key
-from priorchain_ledger import Fault, Reason, Rejected
-
-
-def check_endpoint(text: str) -> str:
-    host, _, port = text.rpartition(":")
-    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
-        raise Rejected(Reason.BAD_ARGUMENT, f"{text!r} is not HOST:PORT, such as 127.0.0.1:7450")
-    return text
-
-
-Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+from priorchain.chain.documents import Document, Endpoint, Peer
+from priorchain.chain.keys import Key, node_id, stated_public_key
+from priorchain.chain.pid_lock import PidLock
+from priorchain.consensus.cometbft.process import lock_in
+from priorchain_ledger import Reason, Rejected
 
 
 class Config(Document):
     version: Literal[1] = 1
     listen: Endpoint = "127.0.0.1:7450"
-    orderer: Endpoint | None = None  # every node but the orderer needs it
+
+    # On the embedded engine, every node but the orderer needs this.
+    orderer: Endpoint | None = None
+
+    # On CometBFT.
+    peer_listen: Endpoint = "127.0.0.1:7451"
+    peers: tuple[Peer, ...] = ()  # if empty, those in the genesis
+    block_interval_ms: int = Field(default=500, ge=10, le=4_000)
 
 
 class NodeHome:
@@ -36,46 +30,33 @@ class NodeHome:
         self.path = path
         self.config_file = path / "node.toml"
         self.key_file = path / "node.pem"
+        self.peer_key_file = path / "peer.pem"
         self.genesis_file = path / "genesis.json"
         self.ledger_file = path / "ledger.db"
         self.log_file = path / "node.log"
-        self._lock_file = path / "node.lock"
+        self.cometbft_folder = path / "cometbft"
+        self.lock = PidLock(path / "node.lock")
+        self.cometbft_lock = lock_in(self.cometbft_folder)
 
     def initialise(self, config: Config) -> Key:
         if self.key_file.exists() or self.config_file.exists():
             raise Rejected(Reason.ALREADY_EXISTS, f"{self.path} already holds a node")
         key = Key.generate()
-        key.save(self.key_file, passphrase=None)  # a node restarts with nobody there to ask
+        # Not encrypted: a node restarts with nobody there to ask.
+        key.save(self.key_file, passphrase=None)
+        Key.generate().save(self.peer_key_file, passphrase=None)
         config.save(self.config_file)
         return key
 
     def config(self) -> Config:
+        if not self.config_file.exists():
+            cause = f"there is no node in {self.path}: run `priorchain node init`"
+            raise Rejected(Reason.NOT_FOUND, cause)
         return Config.load(self.config_file)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with self._lock_file.open("a+") as file:
-            for _ in range(20):  # `pid` holds the lock for an instant
-                if _try_lock(file, fcntl.LOCK_EX):
-                    break
-                time.sleep(0.05)
-            else:
-                raise Fault(f"a node is already running in {self.path}")
-            file.truncate(0)
-            print(os.getpid(), file=file, flush=True)
-            yield
+    def peer(self) -> str:
+        """What other nodes dial to reach this one, on CometBFT."""
+        return f"{node_id(stated_public_key(self.peer_key_file))}@{self.config().peer_listen}"
 
     def pid(self) -> int | None:
-        """The running node's. The lock dies with its process, so a stale pid is never returned."""
-        if not self._lock_file.exists():
-            return None
-        with self._lock_file.open() as file:
-            return None if _try_lock(file, fcntl.LOCK_SH) else int(file.read() or 0) or None
-
-
-def _try_lock(file: IO[str], mode: int) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return self.lock.pid()

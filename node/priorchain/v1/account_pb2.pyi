@@ -135,6 +135,35 @@ class Identity(_message.Message):
 Global___Identity: _TypeAlias = Identity  # noqa: Y015
 
 @_typing.final
+class Node(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_KEY_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    POWER_FIELD_NUMBER: _builtins.int
+    SLASHED_FIELD_NUMBER: _builtins.int
+    node_key: _builtins.bytes
+    owner: _builtins.str
+    power: _builtins.int
+    """The owner's stake in whole tokens, while the node has a seat. It counts two blocks later."""
+    slashed: _builtins.bool
+    def __init__(
+        self,
+        *,
+        node_key: _builtins.bytes = ...,
+        owner: _builtins.str = ...,
+        power: _builtins.int = ...,
+        slashed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_key", b"node_key", "owner", b"owner", "power", b"power", "slashed", b"slashed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Node: _TypeAlias = Node  # noqa: Y015
+
+@_typing.final
 class Payout(_message.Message):
     """One of reward and burned is set."""
 

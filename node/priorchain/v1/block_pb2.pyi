@@ -63,19 +63,20 @@ class Evidence(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    NODE_KEY_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
     HEIGHT_FIELD_NUMBER: _builtins.int
-    node_key: _builtins.bytes
+    node_id: _builtins.bytes
+    """The first 20 bytes of the SHA-256 of its key."""
     height: _builtins.int
     def __init__(
         self,
         *,
-        node_key: _builtins.bytes = ...,
+        node_id: _builtins.bytes = ...,
         height: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "node_key", b"node_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "node_id", b"node_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -83,14 +84,18 @@ Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
 
 @_typing.final
 class SignedHeader(_message.Message):
-    """The orderer's signature covers the chain id, the block's height and time, and these hashes."""
+    """The signature covers the block's height and time, and the other fields here."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    CHAIN_ID_FIELD_NUMBER: _builtins.int
+    ORDERER_FIELD_NUMBER: _builtins.int
     PREVIOUS_FIELD_NUMBER: _builtins.int
     CONTENTS_FIELD_NUMBER: _builtins.int
     STATE_HASH_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
+    chain_id: _builtins.str
+    orderer: _builtins.bytes
     previous: _builtins.bytes
     """The hash of the previous header; empty in block 1."""
     contents: _builtins.bytes
@@ -101,6 +106,8 @@ class SignedHeader(_message.Message):
     def __init__(
         self,
         *,
+        chain_id: _builtins.str = ...,
+        orderer: _builtins.bytes = ...,
         previous: _builtins.bytes = ...,
         contents: _builtins.bytes = ...,
         state_hash: _builtins.bytes = ...,
@@ -108,7 +115,7 @@ class SignedHeader(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contents", b"contents", "previous", b"previous", "signature", b"signature", "state_hash", b"state_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_id", b"chain_id", "contents", b"contents", "orderer", b"orderer", "previous", b"previous", "signature", b"signature", "state_hash", b"state_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

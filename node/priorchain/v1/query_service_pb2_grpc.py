@@ -40,6 +40,11 @@ class QueryServiceStub:
                 request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.ListNodes = channel.unary_unary(
+                '/priorchain.v1.QueryService/ListNodes',
+                request_serializer=priorchain_dot_v1_dot_query__service__pb2.ListNodesRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListNodesResponse.FromString,
+                _registered_method=True)
         self.GetAccount = channel.unary_unary(
                 '/priorchain.v1.QueryService/GetAccount',
                 request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetAccountRequest.SerializeToString,
@@ -133,6 +138,13 @@ class QueryServiceServicer:
 
     def GetStatus(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListNodes(self, request, context):
+        """Every node that has ever been registered.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -250,6 +262,11 @@ def add_QueryServiceServicer_to_server(servicer, server):
                     request_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusRequest.FromString,
                     response_serializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusResponse.SerializeToString,
             ),
+            'ListNodes': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListNodes,
+                    request_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListNodesRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_query__service__pb2.ListNodesResponse.SerializeToString,
+            ),
             'GetAccount': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAccount,
                     request_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetAccountRequest.FromString,
@@ -364,6 +381,33 @@ class QueryService:
             '/priorchain.v1.QueryService/GetStatus',
             priorchain_dot_v1_dot_query__service__pb2.GetStatusRequest.SerializeToString,
             priorchain_dot_v1_dot_query__service__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListNodes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.QueryService/ListNodes',
+            priorchain_dot_v1_dot_query__service__pb2.ListNodesRequest.SerializeToString,
+            priorchain_dot_v1_dot_query__service__pb2.ListNodesResponse.FromString,
             options,
             channel_credentials,
             insecure,

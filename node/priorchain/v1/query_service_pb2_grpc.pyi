@@ -17,6 +17,8 @@ class QueryServiceStub:
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     GetStatus: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetStatusRequest, _query_service_pb2.GetStatusResponse]
+    ListNodes: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListNodesRequest, _query_service_pb2.ListNodesResponse]
+    """Every node that has ever been registered."""
     GetAccount: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetAccountRequest, _query_service_pb2.GetAccountResponse]
     ListAccounts: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListAccountsRequest, _query_service_pb2.ListAccountsResponse]
     GetIdentity: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetIdentityRequest, _query_service_pb2.GetIdentityResponse]
@@ -47,6 +49,14 @@ class QueryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _query_service_pb2.GetStatusRequest,
         context: _grpc.ServicerContext,
     ) -> _query_service_pb2.GetStatusResponse: ...
+
+    @_abc_1.abstractmethod
+    def ListNodes(
+        self,
+        request: _query_service_pb2.ListNodesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _query_service_pb2.ListNodesResponse:
+        """Every node that has ever been registered."""
 
     @_abc_1.abstractmethod
     def GetAccount(

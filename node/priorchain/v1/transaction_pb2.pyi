@@ -99,6 +99,7 @@ class Action(_message.Message):
     SEAL_FIELD_NUMBER: _builtins.int
     OPEN_FIELD_NUMBER: _builtins.int
     PASS_ROUND_FIELD_NUMBER: _builtins.int
+    REGISTER_NODE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def transfer(self) -> Global___Transfer: ...
     @_builtins.property
@@ -123,6 +124,8 @@ class Action(_message.Message):
     def open(self) -> Global___Open: ...
     @_builtins.property
     def pass_round(self) -> Global___PassRound: ...
+    @_builtins.property
+    def register_node(self) -> Global___RegisterNode: ...
     def __init__(
         self,
         *,
@@ -138,12 +141,13 @@ class Action(_message.Message):
         seal: Global___Seal | None = ...,
         open: Global___Open | None = ...,
         pass_round: Global___PassRound | None = ...,
+        register_node: Global___RegisterNode | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["transfer", "register", "stake", "unstake", "store_basis_part", "create_schema", "fund", "join", "leave", "seal", "open", "pass_round"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["transfer", "register", "stake", "unstake", "store_basis_part", "create_schema", "fund", "join", "leave", "seal", "open", "pass_round", "register_node"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -418,6 +422,31 @@ class PassRound(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PassRound: _TypeAlias = PassRound  # noqa: Y015
+
+@_typing.final
+class RegisterNode(_message.Message):
+    """Let a node vote with the account's stake, in place of any node that it had before."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_KEY_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    node_key: _builtins.bytes
+    signature: _builtins.bytes
+    """By the node's key, over a tagged hash of the chain id and the account."""
+    def __init__(
+        self,
+        *,
+        node_key: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_key", b"node_key", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegisterNode: _TypeAlias = RegisterNode  # noqa: Y015
 
 @_typing.final
 class Receipt(_message.Message):

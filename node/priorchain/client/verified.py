@@ -1,0 +1,93 @@
+"""The queries that a client can check against a signed header, when it is given a `Trust`."""
+
+import threading
+import time
+
+from priorchain import v1 as pb
+from priorchain.chain import proofs
+from priorchain.chain.light import Header, LightClient, Trust, Unverified
+from priorchain.client.queries import Queries
+from priorchain.priors import Bank, Prior, Schema
+from priorchain_ledger import Reason, Rejected
+
+
+class VerifiedQueries(Queries):
+    def __init__(
+        self,
+        endpoint: str,
+        *,
+        trust: Trust | None = None,
+        timeout: float = 30.0,
+        patience: float = 2.0,
+    ) -> None:
+        """With `trust`, `schema`, `round`, `aggregate` and `bank` are checked. Nothing else is."""
+        super().__init__(endpoint, timeout=timeout, patience=patience)
+        self._trust = trust
+        self._light: LightClient | None = None
+        # Proofs are fetched in turn, or an honest answer could arrive after a newer one.
+        self._proving = threading.Lock()
+
+    @property
+    def trusted_header(self) -> Header | None:
+        """The latest header verified. Keep its height and hash, to start from next time."""
+        return self._light.trusted if self._light else None
+
+    def closed_rounds(self, schema: str) -> int:
+        if self._trust is None:
+            return self.schema_status(schema).closed_rounds
+        return self._prove(schema).leaf.closed_rounds
+
+    def schema(self, name: str) -> Schema:
+        if self._trust is None:
+            return super().schema(name)
+        response = self._call(self._queries.GetSchema, pb.GetSchemaRequest(schema=name))
+        definition = self._verified(response.definition, self._prove(name).leaf.schema_id)
+        return Schema.from_wire(pb.Schema.FromString(definition))
+
+    def round(self, schema: str, round: int | None = None) -> pb.Round:
+        """Only a closed round can be checked, so with `trust` the default is the last of those."""
+        if self._trust is None:
+            return super().round(schema, round)
+        number = self.closed_rounds(schema) if round is None else round
+        if not number:
+            raise Rejected(Reason.NOT_FOUND, f"{schema} has no such closed round")
+        return pb.Round.FromString(self._prove(schema, number).record)
+
+    def aggregate(self, schema: str, round: int | None = None) -> tuple[pb.Aggregate, Prior]:
+        if self._trust is None:
+            return super().aggregate(schema, round)
+        if round is None and not (round := self._prove(schema).leaf.last_accepted_round):
+            raise Rejected(Reason.NOT_FOUND, f"no aggregate has joined the bank of {schema} yet")
+        record = self.round(schema, round)
+        if not record.HasField("aggregate"):
+            raise Rejected(Reason.NOT_FOUND, f"round {round} of {schema} has no aggregate")
+        return record.aggregate, self.prior(record.aggregate.id)
+
+    def bank(self, schema: str, round: int | None = None) -> Bank:
+        if self._trust is None:
+            return super().bank(schema, round)
+        if round == 0:
+            return Bank.empty(*self.schema(schema).shape)
+        if round is None:
+            leaf = self._prove(schema).leaf
+            round, bank_id = leaf.closed_rounds, leaf.bank_id
+        else:
+            bank_id = self.round(schema, round).bank_id
+        response = self._call(self._queries.GetBank, pb.GetBankRequest(schema=schema, round=round))
+        return Bank.decode(self._verified(response.bank, bank_id))
+
+    def _prove(self, schema: str, round: int = 0) -> pb.GetProofResponse:
+        assert self._trust is not None
+        with self._proving:
+            self._light = self._light or LightClient(self._trust, self.light_block)
+            proof = self._call(
+                self._proofs.GetProof, pb.GetProofRequest(schema=schema, round=round)
+            )
+            header = self._light.verify(proof.light_block, time.time_ns() // 1_000_000)
+        claims = [(proofs.bank_leaf(schema, proof.leaf), proof.leaf_path)]
+        if round:
+            claims.append((proofs.round_leaf(schema, round, proof.record), proof.record_path))
+        for leaf, path in claims:
+            if proofs.proven_state(leaf, path, proof.state) != header.state_hash:
+                raise Unverified(f"{leaf[0]} is not in the state that header {header.height} signs")
+        return proof

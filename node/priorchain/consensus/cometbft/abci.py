@@ -1,0 +1,46 @@
+"""ABCI's socket protocol: length-prefixed requests on several connections, answered in order."""
+
+import socketserver
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedIOBase
+from pathlib import Path
+
+from google.protobuf import proto
+from google.protobuf.message import DecodeError
+
+from priorchain import v1 as pb
+
+Answer = Callable[[pb.AbciRequest], pb.AbciResponse]
+
+
+@contextmanager
+def listening(path: Path, answer: Answer) -> Iterator[None]:
+    class Connection(socketserver.StreamRequestHandler):
+        wbufsize = 64 * 1024
+
+        def handle(self) -> None:
+            converse(self.rfile, self.wfile, answer)
+
+        def finish(self) -> None:
+            with suppress(OSError):
+                super().finish()
+
+    with socketserver.ThreadingUnixStreamServer(str(path), Connection) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def converse(requests: BufferedIOBase, responses: BufferedIOBase, answer: Answer) -> None:
+    """Until the stream ends or breaks. CometBFT sends a flush whenever it waits for replies."""
+    with suppress(OSError, ValueError, DecodeError):
+        while (request := proto.parse_length_prefixed(pb.AbciRequest, requests)) is not None:  # type: ignore[arg-type]
+            response = answer(request)
+            proto.serialize_length_prefixed(response, responses)  # type: ignore[arg-type]
+            if response.WhichOneof("value") in ("flush", "exception"):
+                responses.flush()

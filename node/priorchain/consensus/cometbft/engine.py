@@ -1,0 +1,132 @@
+"""Runs the application and CometBFT as a pair, and passes it this node's transactions."""
+
+import tempfile
+import threading
+import time
+from collections import deque
+from pathlib import Path
+
+from priorchain import v1 as pb
+from priorchain.chain import transactions
+from priorchain.client import Unavailable
+from priorchain.consensus.cometbft import abci, settings
+from priorchain.consensus.cometbft.application import Application
+from priorchain.consensus.cometbft.process import Process
+from priorchain.consensus.cometbft.rpc import Rpc
+from priorchain.consensus.engine import Engine
+from priorchain.consensus.mempool import Mempool
+from priorchain.protocol import Machine
+from priorchain_ledger import Address
+
+_TICK_SECONDS = 0.1
+_SYNC_CHECK_SECONDS = 1.0
+_BATCH_BYTES = 2 * 2**20
+
+
+class CometEngine(Engine):
+    stall_seconds = 10.0
+
+    def __init__(self, machine: Machine, chosen: settings.Settings) -> None:
+        super().__init__(machine)
+        self._settings = chosen
+        self._mempool = Mempool(machine)
+        self._application = Application(machine, self._mempool, self._commit)
+        self._lock = threading.Lock()
+        self._unsent: deque[bytes] = deque()
+        self._wake = threading.Event()
+        self._failure: Exception | None = None
+        self._is_synced, self._sync_checked_at = False, 0.0
+        # Not in the home, because a socket's path must stay under about 100 bytes.
+        self._sockets = tempfile.TemporaryDirectory(prefix="priorchain-")
+        self._rpc = Rpc(Path(self._sockets.name, "rpc"))
+
+    def run(self) -> None:
+        abci_socket, rpc_socket = (Path(self._sockets.name, name) for name in ("abci", "rpc"))
+        settings.write(self._settings, self.genesis, abci_socket=abci_socket, rpc_socket=rpc_socket)
+        with self._sockets, abci.listening(abci_socket, self._answer):
+            process = Process(self._settings.program, self._settings.folder)
+            try:
+                while not self.stopping.is_set():
+                    self._wake.wait(_TICK_SECONDS)
+                    self._wake.clear()
+                    self._supervise(process, rpc_socket)
+            finally:
+                process.stop()
+        if self._failure:
+            raise self._failure
+
+    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
+        transaction = transactions.verify(raw, self.genesis.chain_id)
+        self._require_progress()
+        with self._lock:
+            if is_new := self._mempool.add(transaction):
+                self._unsent.append(raw)
+        self._wake.set()
+        return pb.SendTransactionResponse(transaction_id=transaction.id, duplicate=not is_new)
+
+    def next_nonce(self, signer: Address) -> int:
+        self._require_progress()
+        with self._lock:
+            return self._machine.next_nonce(signer)
+
+    def knows(self, transaction_id: bytes) -> bool:
+        with self._lock:
+            return self._machine.knows(transaction_id)
+
+    def light_block(self, height: int) -> pb.LightBlock:
+        return pb.LightBlock(cometbft=self._rpc.light_block(height))
+
+    def problem(self) -> str:
+        if stalled := super().problem():
+            return f"{stalled}: a third or more of the voting power may be down or out of reach"
+        return "" if self._is_synced else "the node is still catching up with its peers"
+
+    def _require_progress(self) -> None:
+        """Say so at once, before the sender is left in doubt or refused on an old state."""
+        if problem := self.problem():
+            raise Unavailable(problem)
+
+    def _answer(self, request: pb.AbciRequest) -> pb.AbciResponse:
+        try:
+            with self._lock:
+                if self._failure is None:
+                    return self._application.answer(request)
+        except Exception as error:
+            self._failure = self._failure or error
+            self.stop()
+        return pb.AbciResponse(exception=pb.AbciEcho(message=str(self._failure)))
+
+    def _supervise(self, process: Process, rpc_socket: Path) -> None:
+        if self.stopping.is_set():
+            return
+        if process.has_died():
+            rpc_socket.unlink(missing_ok=True)
+            process.restart()
+            with self._lock:  # its copy of the mempool died with it
+                self._is_synced, self._unsent = False, deque(self._mempool)
+        try:
+            if (
+                not self._is_synced
+                or time.monotonic() > self._sync_checked_at + _SYNC_CHECK_SECONDS
+            ):
+                self._is_synced = not self._rpc.is_catching_up()
+                self._sync_checked_at = time.monotonic()
+            self._broadcast()
+        except Unavailable:
+            self._is_synced = False
+
+    def _broadcast(self) -> None:
+        """From one thread, so that peers hear a key's transactions in the order of their nonces."""
+        batch: list[bytes] = []
+        room = _BATCH_BYTES
+        while self._unsent and room > 0 and len(batch) < settings.MAX_BATCH:
+            raw = self._unsent.popleft()
+            if raw in self._mempool:
+                batch.append(raw)
+                room -= len(raw)
+        try:
+            batch = self._rpc.broadcast(batch) if batch else []
+        finally:
+            self._unsent.extendleft(reversed(batch))
+        if self._unsent and not batch:
+            self._wake.set()

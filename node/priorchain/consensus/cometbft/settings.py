@@ -1,0 +1,128 @@
+"""CometBFT's files. All but its data are written afresh at each start, from the node's own."""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from priorchain.chain.files import write_durably
+from priorchain.chain.genesis import Genesis
+from priorchain.chain.keys import Key, node_id
+from priorchain.chain.transactions import MAX_TRANSACTION_BYTES
+from priorchain.consensus import mempool
+
+_MEBIBYTE = 2**20
+_BYTES_PER_VOTER = 4_000  # CometBFT keeps this much of a block for each signature
+MAX_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Settings:
+    program: Path
+    folder: Path
+    node_key: Key
+    peer_key: Key
+    listen: str
+    peers: Sequence[str]
+    block_interval_ms: int
+
+
+def write(settings: Settings, genesis: Genesis, *, abci_socket: Path, rpc_socket: Path) -> None:
+    key = settings.node_key
+    signer = {"address": node_id(key.public).upper(), "pub_key": _public(key.public)}
+    files = {
+        "config.toml": tomli_w.dumps(_config(settings, abci_socket, rpc_socket)),
+        "genesis.json": json.dumps(_genesis(genesis)),
+        "priv_validator_key.json": json.dumps(signer | _private(key)),
+        "node_key.json": json.dumps(_private(settings.peer_key)),
+    }
+    for name, text in files.items():
+        write_durably(settings.folder / "config" / name, text.encode(), overwrite=True)
+    # This file is what stops a node from signing twice, so it is never reset beside existing data.
+    data = settings.folder / "data"
+    if not any(data.glob("[!.]*")):
+        write_durably(data / "priv_validator_state.json", b'{"height":"0","round":0,"step":0}')
+
+
+def _config(settings: Settings, abci_socket: Path, rpc_socket: Path) -> dict[str, Any]:
+    own = node_id(settings.peer_key.public)
+    return {
+        "moniker": own[:8],
+        "proxy_app": f"unix://{abci_socket}",
+        "log_level": "error",
+        "rpc": {
+            "laddr": f"unix://{rpc_socket}",
+            "max_body_bytes": 8 * _MEBIBYTE,
+            "max_request_batch_size": MAX_BATCH,
+        },
+        "p2p": {
+            "laddr": f"tcp://{settings.listen}",
+            "persistent_peers": ",".join(p for p in settings.peers if not p.startswith(own)),
+            "persistent_peers_max_dial_period": "5s",
+            "pex": False,
+            "addr_book_strict": False,
+            "allow_duplicate_ip": True,
+            "max_num_inbound_peers": 128,
+            "flush_throttle_timeout": "10ms",
+            "max_packet_msg_payload_size": 16 * 1024,
+            "send_rate": 50 * _MEBIBYTE,
+            "recv_rate": 50 * _MEBIBYTE,
+        },
+        "mempool": {
+            "size": mempool.MAX_TRANSACTIONS,
+            "max_txs_bytes": mempool.MAX_BYTES,
+            "max_tx_bytes": MAX_TRANSACTION_BYTES,
+        },
+        "consensus": {
+            "timeout_propose": f"{1_000 + settings.block_interval_ms}ms",
+            "timeout_prevote": "200ms",
+            "timeout_precommit": "200ms",
+            "timeout_commit": f"{settings.block_interval_ms}ms",
+            "peer_gossip_sleep_duration": "10ms",
+            "create_empty_blocks": True,  # or deadlines would stop
+        },
+        # The ledger keeps the receipts. CometBFT's index would overwrite them on a replay.
+        "tx_index": {"indexer": "null"},
+        "storage": {"discard_abci_responses": True},
+    }
+
+
+def _genesis(genesis: Genesis) -> dict[str, Any]:
+    limits, start = genesis.parameters, Timestamp()
+    start.FromMilliseconds(genesis.time_ms)
+    # Evidence expires once both limits have passed. A block adds no more running time than its
+    # gap, nor than the longest gap, so both have passed before half the unbonding has.
+    evidence_ms = limits.unbonding_ms // 2
+    block_bytes = limits.max_block_bytes + limits.max_nodes * _BYTES_PER_VOTER + 2 * _MEBIBYTE
+    return {
+        "genesis_time": start.ToJsonString(),
+        "chain_id": genesis.chain_id,
+        "initial_height": "1",
+        "consensus_params": {
+            "block": {"max_bytes": str(block_bytes), "max_gas": "-1"},
+            "evidence": {
+                "max_age_num_blocks": str(evidence_ms // limits.max_block_gap_ms),
+                "max_age_duration": str(evidence_ms * 1_000_000),
+                "max_bytes": str(_MEBIBYTE),
+            },
+            "validator": {"pub_key_types": ["ed25519"]},
+            "version": {"app": str(genesis.protocol_version)},
+        },
+        "validators": [
+            {"pub_key": _public(key), "power": str(power)} for key, power in genesis.voters.items()
+        ],
+    }
+
+
+def _public(key: bytes) -> dict[str, str]:
+    return {"type": "tendermint/PubKeyEd25519", "value": base64.b64encode(key).decode()}
+
+
+def _private(key: Key) -> dict[str, Any]:
+    value = base64.b64encode(key.seed() + key.public).decode()
+    return {"priv_key": {"type": "tendermint/PrivKeyEd25519", "value": value}}
