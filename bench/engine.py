@@ -1,7 +1,7 @@
 """Four local nodes on CometBFT: time to a receipt, and transactions per second.
 
-The peer is CometBFT's own `abci-cli kvstore`, over a Unix socket too, with the same settings. Both get
-the same load at CometBFT's RPC, and a run ends when node 0 has committed all of it.
+The peer is CometBFT's own `abci-cli kvstore`, also over a Unix socket and with the same settings.
+Both get the same load at CometBFT's RPC, and a run ends when node 0 has committed all of it.
 """
 
 import base64
@@ -11,9 +11,11 @@ import subprocess
 import tempfile
 import time
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -30,7 +32,7 @@ from priorchain.consensus.cometbft.rpc import Rpc
 from priorchain.devnet import Devnet, creation
 from priorchain.server.node import cometbft_settings
 
-NODES, SENDERS, EACH, REPEATS, RECEIPTS = 4, 32, 100, 3, 40
+NODES, TRANSACTIONS, REPEATS, RECEIPTS = 4, 2_048, 3, 40
 
 Load = Callable[[Rpc, list[bytes]], None]
 
@@ -49,16 +51,16 @@ def all_at_once(rpc: Rpc, queue: list[bytes]) -> None:
         time.sleep(0.05)
 
 
-LOADS: dict[str, Load] = {"one at a time": one_at_a_time, "all at once": all_at_once}
+LOADS: list[tuple[int, Load]] = [(8, one_at_a_time), (32, one_at_a_time), (32, all_at_once)]
 
 
 def measure(rpcs: list[Rpc], queues: list[list[bytes]], load: Load) -> tuple[float, float, float]:
-    """Transactions per second, and the CPU milliseconds that CometBFT and the rest spent on each."""
+    """Transactions per second, and the CPU milliseconds that CometBFT and the rest took for each."""
     height = int(rpcs[0].call("status")["sync_info"]["latest_block_height"])
     total = waiting = sum(map(len, queues))
     start, cpu_before = time.perf_counter(), cpu_seconds()
-    with ThreadPoolExecutor(SENDERS) as senders:
-        list(senders.map(load, rpcs * (SENDERS // NODES), queues))
+    with ThreadPoolExecutor(len(queues)) as senders:
+        list(senders.map(load, cycle(rpcs), queues))
     while waiting > 0:
         if time.perf_counter() > start + 120:
             raise RuntimeError(f"{waiting} transactions were never committed")
@@ -131,10 +133,10 @@ def is_ready(rpc: Rpc) -> bool:
     return False
 
 
-def transfers(devnet: Devnet) -> list[list[bytes]]:
+def transfers(devnet: Devnet, senders: int) -> list[list[bytes]]:
     """For each sender, a queue of signed transfers to accounts that do not exist yet."""
-    keys, faucet = [Key.generate() for _ in range(SENDERS)], devnet.faucet()
-    with Client(devnet.endpoint()) as client, ThreadPoolExecutor(SENDERS) as threads:
+    keys, faucet = [Key.generate() for _ in range(senders)], devnet.faucet()
+    with Client(devnet.endpoint()) as client, ThreadPoolExecutor(senders) as threads:
         list(threads.map(lambda key: client.transfer(faucet, key.address, Amount.tokens(10)), keys))
         chain_id = client.chain_id
 
@@ -143,7 +145,7 @@ def transfers(devnet: Devnet) -> list[list[bytes]]:
         body = transactions.build_body(key, action, transactions.new_salt())
         return transactions.sign(key, chain_id, nonce, body)
 
-    return [[transfer(key, nonce) for nonce in range(EACH)] for key in keys]
+    return [[transfer(key, nonce) for nonce in range(TRANSACTIONS // senders)] for key in keys]
 
 
 def receipt_times(devnet: Devnet) -> list[float]:
@@ -157,37 +159,46 @@ def receipt_times(devnet: Devnet) -> list[float]:
     return times
 
 
+def pairs_like(queue: list[bytes]) -> list[bytes]:
+    """The kvstore's `key=value` transactions, of the same sizes."""
+    return [(b"%032x=" % random.getrandbits(128)).ljust(len(raw), b"v") for raw in queue]
+
+
 def main() -> None:
-    results: dict[tuple[str, str], list[tuple[float, float, float]]] = {}
+    results = defaultdict(list)
     for repeat in range(REPEATS):
+        sent = []
         with priorchain_network() as (devnet, rpcs):
             if repeat == 0:
                 times = receipt_times(devnet)
                 print(
                     f"Receipt: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s"
                 )
-            for name, load in LOADS.items():
-                queues = transfers(devnet)
+            for senders, load in LOADS:
+                sent.append(transfers(devnet, senders))
                 time.sleep(0.5)  # until every node has the senders' funds
-                results.setdefault((name, "Priorchain"), []).append(measure(rpcs, queues, load))
+                results[senders, load, "Priorchain"].append(measure(rpcs, sent[-1], load))
         with kvstore_network() as rpcs:
-            for name, load in LOADS.items():
-                pairs = [
-                    [b"%032x=" % random.getrandbits(128) + b"v" * (len(raw) - 33) for raw in q]
-                    for q in queues
-                ]
-                results.setdefault((name, "kvstore"), []).append(measure(rpcs, pairs, load))
+            for (senders, load), queues in zip(LOADS, sent, strict=True):
+                pairs = list(map(pairs_like, queues))
+                results[senders, load, "kvstore"].append(measure(rpcs, pairs, load))
 
-    medians = {
-        key: list(map(statistics.median, zip(*runs, strict=True))) for key, runs in results.items()
-    }
-    print(
-        "\n| Load | Application | Per second | ÷ kvstore | CometBFT, CPU ms | Application, CPU ms |"
-    )
-    print("|---" * 6 + "|")
-    for (name, application), (rate, engine, own) in sorted(medians.items(), reverse=True):
-        ratio = rate / medians[name, "kvstore"][0]
-        print(f"| {name} | {application} | {rate:.0f} | {ratio:.2f} | {engine:.2f} | {own:.2f} |")
+    print("\n| Load | Priorchain, per s | kvstore, per s | Ratio | CPU ms: CometBFT + app |")
+    print("|---" * 5 + "|")
+    for senders, load in LOADS:
+        ours, theirs = (
+            [
+                statistics.median(column)
+                for column in zip(*results[senders, load, name], strict=True)
+            ]
+            for name in ("Priorchain", "kvstore")
+        )
+        print(
+            f"| {senders} senders, {load.__name__.replace('_', ' ')} | {ours[0]:.0f} "
+            f"| {theirs[0]:.0f} "
+            f"| {ours[0] / theirs[0]:.2f} | {ours[1]:.1f} + {ours[2]:.1f}, "
+            f"against {theirs[1]:.1f} + {theirs[2]:.1f} |"
+        )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Tagged hashes of typed values, and the state hash built from them."""
 
 import hashlib
-from dataclasses import fields
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # a wallet hashes too, and has no use for the records
@@ -17,24 +17,16 @@ def sha256(data: bytes) -> bytes:
 
 def digest(tag: str, *values: Hashable) -> bytes:
     """SHA-256 over values framed by type and length, so that no two lists hash alike."""
-    hasher = hashlib.sha256()
-    for value in (f"priorchain/{tag}", *values):
-        if isinstance(value, bytes):
-            marker, data = b"b", value
-        elif isinstance(value, str):
-            marker, data = b"s", value.encode()
-        else:
-            marker, data = b"i", b"%d" % value
-        hasher.update(marker + len(data).to_bytes(4, "big"))
-        hasher.update(data)
-    return hasher.digest()
+    return sha256(b"".join([_label(f"priorchain/{tag}"), *map(_frame, values)]))
 
 
 def record_digest(record: "Record") -> bytes:
     """Fields go by name and empty ones are left out, so adding a field keeps the old hashes."""
-    names = sorted(f.name for f in fields(record) if f.metadata.get("hashed", True))
-    pairs = [(name, value) for name in names if (value := getattr(record, name))]
-    return digest("record/1", record.kind, *(part for pair in pairs for part in pair))
+    values, parts = vars(record), [_label("priorchain/record/1"), _label(record.kind)]
+    for name in record.hashed_names():
+        if value := values[name]:
+            parts += _label(name), _frame(value)
+    return sha256(b"".join(parts))
 
 
 def writes_digest(writes: "Writes") -> bytes:
@@ -48,3 +40,16 @@ def writes_digest(writes: "Writes") -> bytes:
 
 def state_hash(previous: bytes, time: int, running_time: int, writes: bytes, root: bytes) -> bytes:
     return digest("state/1", previous, time, running_time, writes, root)
+
+
+def _frame(value: Hashable) -> bytes:
+    if isinstance(value, bytes):
+        marker, data = b"b", value
+    elif isinstance(value, str):
+        marker, data = b"s", value.encode()
+    else:
+        marker, data = b"i", b"%d" % value
+    return marker + len(data).to_bytes(4) + data
+
+
+_label = cache(_frame)  # only for the fixed names of tags, kinds and fields

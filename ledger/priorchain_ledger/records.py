@@ -5,9 +5,11 @@ kind whose key starts with a time. Times are milliseconds of running time unless
 Roles, phases and statuses are the protocol's numbers, and the ledger does not interpret them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, ClassVar
+from operator import call
+from typing import Any, ClassVar, Self
 
 from priorchain_ledger.values import ZERO, Address, Amount
 
@@ -29,8 +31,18 @@ class Record:
     def key_names(cls) -> tuple[str, ...]:
         return tuple(column.name for column in fields(cls)[: cls.key_length])
 
+    @classmethod
+    @cache
+    def hashed_names(cls) -> list[str]:
+        return sorted(column.name for column in fields(cls) if column.metadata.get("hashed", True))
+
+    @classmethod
+    def from_row(cls, row: Iterable[Any]) -> Self:
+        """SQLite gives plain strings and integers, so each value is given its field's type."""
+        return cls(*map(call, cls.__annotations__.values(), row))
+
     def key(self) -> Key:
-        return tuple(getattr(self, name) for name in self.key_names())
+        return tuple(vars(self).values())[: self.key_length]
 
 
 # Money and identity

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from sqlalchemy.dialects import sqlite
 
 from priorchain_ledger.errors import Fault
 from priorchain_ledger.ledger import R, Writes
@@ -35,12 +36,12 @@ class Store:
     def commit(self, writes: Writes) -> None:
         with self._transaction() as connection:
             for kind, written in writes.items():
-                gone = [_key_values(kind, key) for key, r in written.items() if r is None]
-                rows = [vars(record) for record in written.values() if record is not None]
-                if gone:
-                    connection.execute(TABLES[kind].delete().where(*_has_key(kind)), gone)
-                if rows:
-                    connection.execute(TABLES[kind].insert().prefix_with("OR REPLACE"), rows)
+                statements = _STATEMENTS[kind]
+                gone = [key for key, record in written.items() if record is None]
+                rows = [tuple(vars(r).values()) for r in written.values() if r is not None]
+                for statement, batch in [(statements.delete, gone), (statements.put, rows)]:
+                    if batch:
+                        connection.exec_driver_sql(statement, batch)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -69,6 +70,8 @@ class Snapshot:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
+        connection.begin()
+        self._cursor = connection.connection.cursor()
 
     def __enter__(self) -> Self:
         return self
@@ -80,8 +83,9 @@ class Snapshot:
         self._connection.close()
 
     def get(self, kind: type[R], *key: object) -> R | None:
-        row = self._connection.execute(_SELECT_ONE[kind], _key_values(kind, key)).first()
-        return None if row is None else kind(*row)
+        self._cursor.execute(_STATEMENTS[kind].get, key)
+        row = self._cursor.fetchone()
+        return None if row is None else kind.from_row(row)
 
     def scan(
         self,
@@ -94,18 +98,18 @@ class Snapshot:
     ) -> list[R]:
         """Records whose key starts with `prefix`; `after` is the rest of the last key seen."""
         table = TABLES[kind]
-        equal = _key_values(kind, prefix) | dict(where or {})
+        equal = dict(zip(kind.key_names(), prefix, strict=False)) | dict(where or {})
         rest = [table.c[name] for name in kind.key_names()[len(prefix) :]]
         query = table.select().filter_by(**equal).limit(limit)
         if after:
             position = sa.tuple_(*rest)
             query = query.where(position < after if descending else position > after)
         query = query.order_by(*(column.desc() if descending else column for column in rest))
-        return [kind(*row) for row in self._connection.execute(query)]
+        return [kind.from_row(row) for row in self._connection.execute(query)]
 
     def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
         query = sa.select(sa.func.sum(TABLES[kind].c[field])).filter_by(**equal)
-        return Amount(self._connection.execute(query).scalar_one())
+        return Amount(self._connection.execute(query).scalar_one() or 0)
 
     def head(self) -> Head:
         heads = self.scan(Head, limit=1, descending=True)
@@ -121,13 +125,15 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA synchronous = FULL")
 
 
-def _key_values(kind: type[Record], key: Key) -> dict[str, object]:
-    return dict(zip(kind.key_names(), key, strict=False))
+class _Statements:
+    """A block's hot statements, compiled once: building one costs far more than running it."""
+
+    def __init__(self, kind: type[Record]) -> None:
+        table, dialect = TABLES[kind], sqlite.dialect()
+        has_key = [table.c[name] == sa.bindparam(name) for name in kind.key_names()]
+        self.get = str(table.select().where(*has_key).compile(dialect=dialect))
+        self.delete = str(table.delete().where(*has_key).compile(dialect=dialect))
+        self.put = str(table.insert().prefix_with("OR REPLACE").compile(dialect=dialect))
 
 
-def _has_key(kind: type[Record]) -> list[sa.ColumnElement[bool]]:
-    return [TABLES[kind].c[name] == sa.bindparam(name) for name in kind.key_names()]
-
-
-# Built once: making a statement costs more than running it.
-_SELECT_ONE = {kind: table.select().where(*_has_key(kind)) for kind, table in TABLES.items()}
+_STATEMENTS = {kind: _Statements(kind) for kind in TABLES}

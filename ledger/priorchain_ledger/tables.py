@@ -8,26 +8,9 @@ import sqlalchemy as sa
 from priorchain_ledger.records import KINDS, Record, Seat
 from priorchain_ledger.values import Address, Amount
 
-
-class _AddressType(sa.TypeDecorator[Address]):
-    impl = sa.Text
-    cache_ok = True
-
-    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Address:
-        return Address(value)
-
-
-class _AmountType(sa.TypeDecorator[Amount]):
-    impl = sa.BigInteger
-    cache_ok = True
-
-    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Amount:
-        return Amount(value or 0)  # a sum of no rows is NULL
-
-
 _COLUMN_TYPES: dict[object, Any] = {
-    Address: _AddressType,
-    Amount: _AmountType,
+    Address: sa.Text,
+    Amount: sa.BigInteger,
     bool: sa.Boolean,
     bytes: sa.LargeBinary,
     int: sa.BigInteger,

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import lru_cache
 from typing import Self
 
 from priorchain_ledger.errors import Reason, Rejected
@@ -19,7 +20,7 @@ class Address(str):
 
     @classmethod
     def of(cls, public_key: bytes) -> Self:
-        return cls._encode(hashlib.sha256(public_key).digest()[:20])
+        return cls(_encode_address(hashlib.sha256(public_key).digest()[:20]))
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -28,16 +29,23 @@ class Address(str):
                 Reason.BAD_ADDRESS,
                 f"{text!r:.80} is not an address: expected pc1 and 40 characters from a-z and 2-7",
             )
-        if cls._encode(base64.b32decode(text[3:].upper())[:20]) != text:
+        if _encode_address(_key_hash(text)) != text:
             raise Rejected(
                 Reason.BAD_ADDRESS, f"address {text} fails its checksum: is it mistyped?"
             )
         return cls(text)
 
-    @classmethod
-    def _encode(cls, key_hash: bytes) -> Self:
-        checksum = hashlib.sha256(b"priorchain/address/1" + key_hash).digest()[:5]
-        return cls("pc1" + base64.b32encode(key_hash + checksum).decode().lower())
+
+# Base 32 is slow in Python, and a node meets each address several times in a row.
+@lru_cache(maxsize=16_384)
+def _encode_address(key_hash: bytes) -> str:
+    checksum = hashlib.sha256(b"priorchain/address/1" + key_hash).digest()[:5]
+    return "pc1" + base64.b32encode(key_hash + checksum).decode().lower()
+
+
+@lru_cache(maxsize=16_384)
+def _key_hash(address: str) -> bytes:
+    return base64.b32decode(address[3:].upper())[:20]
 
 
 class Amount(int):
