@@ -55,7 +55,7 @@ LOADS: list[tuple[int, Load]] = [(8, one_at_a_time), (32, one_at_a_time), (32, a
 
 
 def measure(rpcs: list[Rpc], queues: list[list[bytes]], load: Load) -> tuple[float, float, float]:
-    """Transactions per second, and the CPU milliseconds that CometBFT and the rest took for each."""
+    """Transactions per second, and the CPU ms for each in CometBFT and in the application."""
     height = int(rpcs[0].call("status")["sync_info"]["latest_block_height"])
     total = waiting = sum(map(len, queues))
     start, cpu_before = time.perf_counter(), cpu_seconds()

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import settings
 
 from priorchain import Client
+from priorchain.consensus.cometbft import binary
 from priorchain.devnet import Devnet
-from tests.live import Stage
+from tests.live import Stage, need
 from tests.world import Chain, Room
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -45,9 +46,9 @@ def devnet(tmp_path_factory):
 def new_devnet(tmp_path):
     networks = []
 
-    def start(nodes):
+    def start(nodes, engine="embedded"):
         networks.append(Devnet(tmp_path / f"home{len(networks)}"))
-        networks[-1].up(nodes)
+        networks[-1].up(nodes, engine)
         return networks[-1]
 
     yield start
@@ -72,3 +73,11 @@ def model():
 @pytest.fixture
 def stage(client, devnet, tmp_path):
     return Stage(client, devnet, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cometbft():
+    try:
+        return binary.cometbft()
+    except binary.NotInstalled as missing:
+        need(False, missing)

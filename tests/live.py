@@ -1,11 +1,21 @@
 """People and schemas on a real network, for tests that go through gRPC."""
 
+import os
 import secrets
+import signal
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
+from priorchain.client import Client, Unavailable
 from priorchain.roles import Agent, Journal, Validator
 from tests.world import GOOD, WORTHWHILE, make_schema, prior, tokens
 
@@ -44,7 +54,7 @@ class Stage:
     """A fresh schema, in which one key is both agent and validator."""
 
     def __init__(self, client, devnet, home, **schema):
-        self.client, self.home = client, home
+        self.client, self.devnet, self.home = client, devnet, home
         self.key, self.name = enrolled(client, devnet), secrets.token_hex(8)
         self.schema = make_schema(self.name, **{"rules": {"window_ms": 600_000}} | schema)
         client.create_schema(self.key, self.schema, b"")
@@ -72,3 +82,46 @@ class Stage:
         with ThreadPoolExecutor(len(participants)) as threads:
             list(threads.map(lambda p: p.run(lambda s: s.closed_rounds >= last), participants))
         return self.client.round(self.name, last)
+
+
+def connect(devnet, index, **options):
+    return Client(devnet.nodes[index].config().listen, **options)
+
+
+def eventually(condition, seconds=90):
+    """Its first true result. The limit only keeps a failure from hanging."""
+    give_up = time.monotonic() + seconds
+    while True:
+        with suppress(Unavailable):
+            if result := condition():
+                return result
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.05)
+
+
+def kill(lock):
+    pid = lock.pid()
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: lock.pid() != pid)
+
+
+def assert_in_step(*clients):
+    """They all reach the highest height among them, with one state hash."""
+    height = max(client.status().height for client in clients)
+    eventually(lambda: all(client.status().height >= height for client in clients))
+    assert len({client.block(height).state_hash for client in clients}) == 1
+
+
+@contextmanager
+def running(home, module="priorchain", *arguments):
+    command = [sys.executable, "-m", module, *arguments, "node", "run", "--home", home.path]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1]) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def need(is_there, what):
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -97,15 +98,13 @@ class Snapshot:
         descending: bool = False,
     ) -> list[R]:
         """Records whose key starts with `prefix`; `after` is the rest of the last key seen."""
-        table = TABLES[kind]
-        equal = dict(zip(kind.key_names(), prefix, strict=False)) | dict(where or {})
-        rest = [table.c[name] for name in kind.key_names()[len(prefix) :]]
-        query = table.select().filter_by(**equal).limit(limit)
-        if after:
-            position = sa.tuple_(*rest)
-            query = query.where(position < after if descending else position > after)
-        query = query.order_by(*(column.desc() if descending else column for column in rest))
-        return [kind.from_row(row) for row in self._connection.execute(query)]
+        where = where or {}
+        names = (*kind.key_names()[: len(prefix)], *where)
+        query = _STATEMENTS[kind].scan(len(prefix), names, bool(after), descending)
+        self._cursor.execute(
+            query, (*prefix, *where.values(), *after, -1 if limit is None else limit)
+        )
+        return list(map(kind.from_row, self._cursor.fetchall()))
 
     def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
         query = sa.select(sa.func.sum(TABLES[kind].c[field])).filter_by(**equal)
@@ -126,14 +125,30 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 
 
 class _Statements:
-    """A block's hot statements, compiled once: building one costs far more than running it."""
+    """One table's statements, compiled once: building one costs far more than running it."""
 
     def __init__(self, kind: type[Record]) -> None:
-        table, dialect = TABLES[kind], sqlite.dialect()
-        has_key = [table.c[name] == sa.bindparam(name) for name in kind.key_names()]
-        self.get = str(table.select().where(*has_key).compile(dialect=dialect))
-        self.delete = str(table.delete().where(*has_key).compile(dialect=dialect))
-        self.put = str(table.insert().prefix_with("OR REPLACE").compile(dialect=dialect))
+        self._table = table = TABLES[kind]
+        self._key = [table.c[name] for name in kind.key_names()]
+        has_key = [column == sa.bindparam(column.name) for column in self._key]
+        self.get = _sql(table.select().where(*has_key))
+        self.delete = _sql(table.delete().where(*has_key))
+        self.put = _sql(table.insert().prefix_with("OR REPLACE"))
+        self.scan = cache(self._scan)
+
+    def _scan(self, fixed: int, equal: tuple[str, ...], has_after: bool, descending: bool) -> str:
+        rest = self._key[fixed:]
+        query = self._table.select().filter_by(**{name: sa.bindparam(name) for name in equal})
+        if has_after:
+            position = sa.tuple_(*rest)
+            last = sa.tuple_(*(sa.bindparam(f"after_{column.name}") for column in rest))
+            query = query.where(position < last if descending else position > last)
+        query = query.order_by(*(column.desc() if descending else column for column in rest))
+        return f"{_sql(query)} LIMIT ?"
+
+
+def _sql(statement: sa.ClauseElement) -> str:
+    return str(statement.compile(dialect=sqlite.dialect()))
 
 
 _STATEMENTS = {kind: _Statements(kind) for kind in TABLES}

@@ -4,7 +4,7 @@ import pytest
 
 from priorchain.chain.genesis import Genesis
 from priorchain_ledger import Reason
-from tests.world import ALICE, NODE, make_genesis, rejected
+from tests.world import ALICE, NODE, key, make_genesis, rejected
 
 
 def test_a_genesis_keeps_its_id_however_it_is_saved(tmp_path):
@@ -37,3 +37,22 @@ def test_a_mistake_in_a_genesis_is_named(tmp_path, edit, cause):
     (tmp_path / "genesis.json").write_text(json.dumps(content))
     with rejected(Reason.BAD_FILE, cause):
         Genesis.load(tmp_path / "genesis.json")
+
+
+@pytest.mark.parametrize(
+    ("engine", "stakes", "tolerated"),
+    [
+        ("embedded", [1] * 4, 0),
+        ("cometbft", [1] * 3, 0),
+        ("cometbft", [1] * 4, 1),
+        ("cometbft", [1] * 7, 2),
+        ("cometbft", [3, 1, 1, 1, 1, 1, 1], 0),
+    ],
+)
+def test_the_failures_tolerated_are_those_of_the_largest_nodes(engine, stakes, tolerated):
+    accounts = [
+        {"address": node.address, "balance": "0", "stake": str(stake), "node_key": node.public}
+        for node, stake in zip(map(key, "abcdefg"), stakes, strict=False)
+    ]
+    genesis = Genesis(chain_id="test", time_ms=0, engine=engine, accounts=accounts)
+    assert genesis.tolerated_failures == tolerated

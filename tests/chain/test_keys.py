@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from priorchain.chain.keys import Key, stated_public_key
+from priorchain.chain.keys import Key, stated_public_key, verifies
 from priorchain_ledger import Reason
 from tests.world import ALICE, BOB, rejected
 
@@ -52,3 +52,10 @@ def test_other_files_are_refused(file):
         file.write_bytes(content)
         with rejected(Reason.BAD_FILE, cause):
             Key.load(file, "secret")
+
+
+def test_a_key_for_which_anyone_can_sign_never_verifies():
+    identity = b"\x01" + bytes(31)
+    assert not verifies(identity, identity + bytes(32), b"anything")
+    assert not verifies(ALICE.public[:-1], ALICE.sign(b"x"), b"x")
+    assert verifies(ALICE.public, ALICE.sign(b"x"), b"x")

@@ -47,3 +47,19 @@ def test_a_tokens_text_cannot_steer_the_terminal(terminal, client, devnet, tmp_p
     shown = terminal.text("query", "bank", stage.name)
     assert "\x1b" not in shown
     assert r"\x1b[2J" in shown
+
+
+def test_a_verified_query_names_a_header_that_the_next_can_trust(
+    terminal, client, stage, new_terminal
+):
+    stage.play()
+    verified = terminal("query", "aggregate", stage.name, "--verify")
+    header = verified.pop("verified_by")
+    assert verified == terminal("query", "aggregate", stage.name)
+
+    stranger, ask = new_terminal(), ["query", "bank", stage.name, "--node", client.endpoint]
+    assert stranger(*ask, "--trust", header)["id"] == stage.status().bank_id.hex()
+    assert "HEIGHT:HASH" in stranger.fails(*ask, "--trust", "7")
+    assert "cannot read" in stranger.fails(*ask, "--verify")
+    stranger("genesis", "new")
+    assert stranger.fails(*ask, "--verify").startswith("UNVERIFIED: the answer is from chain")

@@ -1,8 +1,6 @@
 """Real node processes, killed and restarted."""
 
-import os
 import random
-import signal
 import sqlite3
 import threading
 import time
@@ -11,25 +9,15 @@ from contextlib import closing
 
 import pytest
 
-from priorchain import Client, PriorchainError
+from priorchain import PriorchainError
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
 from priorchain.protocol.audit import audit
 from priorchain_ledger import Amount
 from priorchain_ledger.store import Store
-from tests.live import Stage, funded
+from tests.live import Stage, connect, funded, kill
 from tests.world import ALICE, tokens
-
-
-def connect(devnet, index, **options):
-    return Client(devnet.nodes[index].config().listen, **options)
-
-
-def kill(devnet, index):
-    os.kill(devnet.nodes[index].pid(), signal.SIGKILL)
-    while devnet.nodes[index].pid():
-        time.sleep(0.01)
 
 
 def test_killing_any_node_under_load_loses_no_receipt_and_it_catches_up(new_devnet):
@@ -48,7 +36,7 @@ def test_killing_any_node_under_load_loses_no_receipt_and_it_catches_up(new_devn
         try:
             for index in (0, 1, 2, 0):
                 time.sleep(moments.uniform(0.1, 0.6))
-                kill(devnet, index)
+                kill(devnet.nodes[index].lock)
                 devnet.start_node(index)
         finally:
             stop.set()
@@ -73,7 +61,7 @@ def test_a_stream_resumes_after_its_node_restarts_with_no_event_missed(new_devne
         follower.await_receipt(orderer.stake(stage.key, tokens(1)).transaction_id)
         stream = follower.watch_rounds(stage.name)
         events = [next(stream) for _ in range(7)]
-        kill(devnet, 1)
+        kill(devnet.nodes[1].lock)
         stage.play(rounds=2)
         devnet.start_node(1)
         events += [next(stream) for _ in range(14)]

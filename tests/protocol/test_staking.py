@@ -1,8 +1,8 @@
 from priorchain import v1 as pb
 from priorchain_ledger import Amount, Reason
-from priorchain_ledger.money import BURNED, MAX_UNBONDINGS, Pool
-from priorchain_ledger.records import Holding, Payout
-from tests.world import ALICE, BANKER, NODE, OTHER_NODE, Room, prior, rejected, tokens
+from priorchain_ledger.money import MAX_UNBONDINGS, Pool
+from priorchain_ledger.records import Holding
+from tests.world import ALICE, NODE, Room, prior, rejected, tokens
 
 
 def test_decimal_stakes_add_up_and_leave_exactly(chain):
@@ -51,28 +51,3 @@ def test_unbonding_outlasts_a_round_that_counts_the_stake(chain):
     chain.wait(100_000)
     assert room.round().outcome == pb.OUTCOME_EMPTY
     assert chain.held(agent, Pool.UNBONDING) == 0
-
-
-def test_power_follows_stake_but_the_last_node_keeps_it(chain):
-    def changes(node, amount):
-        result = chain.block(chain.sign(node, unstake={"amount": amount}))
-        return [(changed.public_key, changed.power) for changed in result.power_changes]
-
-    assert changes(NODE, 1) == [(NODE.public, 999)]
-    assert changes(NODE, 1) == []
-    assert changes(OTHER_NODE, tokens(1_000)) == [(OTHER_NODE.public, 0)]
-    assert changes(NODE, chain.held(NODE, Pool.STAKED)) == []
-
-
-def test_double_signing_is_slashed_once_even_while_unbonding(chain):
-    chain.send(NODE, unstake={"amount": tokens(400)})
-    evidence = [pb.Evidence(node_key=who.public, height=1) for who in (NODE, NODE, BANKER)]
-    result = chain.block(evidence=evidence)
-    chain.block(evidence=evidence)
-    assert [(node.public_key, node.power) for node in result.power_changes] == [(NODE.public, 0)]
-    assert (chain.held(NODE, Pool.STAKED), chain.held(*BURNED)) == (tokens(570), tokens(50))
-    assert [(p.cause, p.amount) for p in chain.scan(Payout)] == [
-        (pb.CAUSE_DOUBLE_SIGNING, tokens(50))
-    ]
-    chain.wait(20_000)
-    assert chain.held(NODE) == tokens(380)

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.keys import node_id, verifies
+from priorchain.chain.keys import node_id
 from priorchain_ledger.hashing import sha256
 
 _PRECOMMIT = 2
@@ -35,7 +35,7 @@ def voters_hash(voters: Mapping[bytes, int]) -> bytes:
     return _tree_hash([wire.encode(voter(key, voters[key])) for key in ordered])
 
 
-def has_signed(block: pb.CometLightBlock, precommit: pb.CometLightBlock.Precommit) -> bool:
+def signed_bytes(block: pb.CometLightBlock, precommit: pb.CometLightBlock.Precommit) -> bytes:
     vote = pb.CometVote(
         type=_PRECOMMIT,
         height=block.header.height,
@@ -46,7 +46,7 @@ def has_signed(block: pb.CometLightBlock, precommit: pb.CometLightBlock.Precommi
     )
     signed = io.BytesIO()
     proto.serialize_length_prefixed(vote, signed)
-    return verifies(precommit.node_key, precommit.signature, signed.getvalue())
+    return signed.getvalue()
 
 
 def _tree_hash(leaves: Sequence[bytes]) -> bytes:

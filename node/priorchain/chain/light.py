@@ -8,6 +8,7 @@ from typing import Self
 from priorchain import v1 as pb
 from priorchain.chain import cometbft, headers
 from priorchain.chain.genesis import Genesis
+from priorchain.chain.keys import verifies
 from priorchain_ledger import PriorchainError
 
 
@@ -166,6 +167,10 @@ def _cometbft(block: pb.CometLightBlock) -> Header:
         hash=block.block_id.hash,
         state_hash=header.app_hash,
         voters=voters,
-        signers=frozenset(p.node_key for p in block.precommits if cometbft.has_signed(block, p)),
+        signers=frozenset(
+            p.node_key
+            for p in block.precommits
+            if verifies(p.node_key, p.signature, cometbft.signed_bytes(block, p))
+        ),
         next_voters_hash=header.next_validators_hash,
     )

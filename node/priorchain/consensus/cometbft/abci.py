@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from priorchain import v1 as pb
 
 Answer = Callable[[pb.AbciRequest], pb.AbciResponse]
+_FLUSHED = pb.AbciResponse(flush=pb.AbciEmpty())
 
 
 @contextmanager
@@ -40,7 +41,8 @@ def converse(requests: BufferedIOBase, responses: BufferedIOBase, answer: Answer
     """Until the stream ends or breaks. CometBFT sends a flush whenever it waits for replies."""
     with suppress(OSError, ValueError, DecodeError):
         while (request := proto.parse_length_prefixed(pb.AbciRequest, requests)) is not None:  # type: ignore[arg-type]
-            response = answer(request)
+            is_flush = request.HasField("flush")
+            response = _FLUSHED if is_flush else answer(request)
             proto.serialize_length_prefixed(response, responses)  # type: ignore[arg-type]
-            if response.WhichOneof("value") in ("flush", "exception"):
+            if is_flush or response.HasField("exception"):
                 responses.flush()

@@ -51,7 +51,7 @@ class Application:
                 return Response(query=pb.AbciResult(code=_REFUSED, log="ask the node over gRPC"))
             case None:
                 return Response(exception=pb.AbciEcho(message="unknown request"))
-            case _:  # a flush, or one of the snapshot calls: there are none to offer or accept
+            case _:  # one of the snapshot calls: there are none to offer or accept
                 response = Response()
                 getattr(response, kind).SetInParent()
                 return response
