@@ -6,13 +6,17 @@ A sign is −1, 0 or +1, so its median needs no sorting: it wins with more than 
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.priors.prior import Prior
-from priorchain.priors.voting import reach
 from priorchain_ledger import Reason, Rejected
+
+_MIN_SPARE_BYTES = 1 << 19
+_BYTES_PER_SORTED_ENTRY = 48
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class _Bar:
 
     holdings: list[int]
     limit: int
+
+    @cached_property
+    def array(self) -> NDArray[Any]:
+        return np.array(self.holdings, np.int64 if sum(self.holdings) < 2**63 else object)
 
 
 def aggregate_priors(
@@ -44,7 +52,10 @@ def aggregate_priors(
         bars.append(_stake_floor(_integers("stake", stakes, len(priors)), weights, seated))
     elif seated is not None:
         raise _refuse("seated was given without stakes")
-    return Prior.from_signs(_signs(priors, bars), _scales(priors, bars))
+    scales, candidates = _scales(priors, bars), priors[0].candidates
+    if all(prior.is_sparse for prior in priors):
+        return Prior.from_entries(_vote_on_entries(priors, bars), scales, candidates)
+    return Prior.from_bitmaps(_vote_on_bitmaps(priors, bars), scales, candidates)
 
 
 def _stake_floor(stakes: list[int], weights: list[int], seated: int | None) -> _Bar:
@@ -54,25 +65,72 @@ def _stake_floor(stakes: list[int], weights: list[int], seated: int | None) -> _
     return _Bar([s if w else 0 for s, w in zip(stakes, weights, strict=True)], seated // 3)
 
 
-def _signs(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.int8]:
-    # One tally per bar, of shape [2, positions]: the backing of +1, and of −1.
-    tallies = [
-        np.zeros((2, priors[0].size), np.int64 if sum(bar.holdings) < 2**63 else object)
-        for bar in bars
-    ]
-    for index, prior in enumerate(priors):
-        for side, where in enumerate(prior.positions()):
-            for tally, bar in zip(tallies, bars, strict=True):
-                tally[side, where] += bar.holdings[index]
-    cleared = [tally > bar.limit for tally, bar in zip(tallies, bars, strict=True)]
-    plus, minus = np.logical_and.reduce(cleared).astype(np.int8)
-    signs: NDArray[np.int8] = plus - minus
-    return signs.reshape(priors[0].shape)
+def load_kernels() -> None:
+    """Compile, or read from Numba's cache, what the first dense aggregate would wait for."""
+    aggregate_priors([Prior.from_signs([[1]], [1])], [1])
 
 
-def _scales(priors: Sequence[Prior], bars: list[_Bar]) -> list[int]:
-    by_element = np.stack([prior.scales for prior in priors], axis=1).tolist()
-    return [min(reach(scales, bar.holdings, bar.limit) for bar in bars) for scales in by_element]
+def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.uint8]:
+    from priorchain.priors.bitsum import Election, winners  # Numba is slow to load
+
+    elections = [Election(bar.holdings, bar.limit) for bar in bars]
+    sparse = sum(prior.is_sparse for prior in priors)
+    if not sparse:  # read where they lie, with both signs as one long bitmap
+        return winners([prior.bitmaps().ravel() for prior in priors], elections).reshape(2, -1)
+    won = np.empty((2, (priors[0].size + 7) // 8), np.uint8)
+    step = max(_spare_bytes(priors) // (4 * sparse), 2_048)
+    for start in range(0, won.shape[1], step):
+        stretches = [prior.bitmaps(start, start + step) for prior in priors]
+        for side in (0, 1):
+            won[side, start : start + step] = winners([s[side] for s in stretches], elections)
+    return won
+
+
+def _vote_on_entries(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.int64]:
+    """Sort the entries and add up each run, so the time follows the non-zeros and not the size."""
+    lists = [prior.entries() for prior in priors]
+    batches = 1 + _BYTES_PER_SORTED_ENTRY * sum(map(len, lists)) // _spare_bytes(priors)
+    edges = (np.arange(batches + 1) * 2 * priors[0].size // batches).astype(np.uint32)
+    cuts = [entries.searchsorted(edges).tolist() for entries in lists]
+    won = []
+    for batch in range(batches):
+        parts = [
+            entries[cut[batch] : cut[batch + 1]] for entries, cut in zip(lists, cuts, strict=True)
+        ]
+        voters = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        entries, voters = _sort_together(np.concatenate(parts), voters)
+        runs = np.flatnonzero(np.diff(entries, prepend=-1))
+        cleared = [np.add.reduceat(bar.array[voters], runs) > bar.limit for bar in bars]
+        won.append(entries[runs[np.logical_and.reduce(cleared)]])
+    return np.concatenate(won)
+
+
+def _scales(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.int64]:
+    """For each element, the largest scale whose backers, those at it or above, clear every bar."""
+    rows, reached = [prior.scales for prior in priors], []
+    step = max(_spare_bytes(priors) // (_BYTES_PER_SORTED_ENTRY * len(priors)), 1)
+    for start in range(0, priors[0].elements, step):
+        by_element = np.array([row[start : start + step] for row in rows]).T
+        scales, voters = (
+            part[:, ::-1] for part in _sort_together(by_element, np.arange(len(rows)))
+        )
+        cleared = [bar.array[voters].cumsum(axis=1) > bar.limit for bar in bars]
+        reached.append((scales * np.logical_and.reduce(cleared)).max(axis=1))
+    return np.concatenate(reached)
+
+
+def _sort_together(
+    values: NDArray[np.uint32], voters: NDArray[np.intp]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Along the last axis. As one integer, a pair sorts several times faster than by index."""
+    pairs = values.astype(np.int64, order="C") << 32 | voters
+    pairs.sort()
+    return pairs >> 32, pairs & 0xFFFF_FFFF
+
+
+def _spare_bytes(priors: Sequence[Prior]) -> int:
+    """The working memory to aim for."""
+    return max(sum(len(prior.data) for prior in priors) // 6, _MIN_SPARE_BYTES)
 
 
 def _check_shapes(priors: Sequence[Prior]) -> None:

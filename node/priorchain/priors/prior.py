@@ -11,6 +11,7 @@ whichever form is smaller, sparse on a tie:
 
 import struct
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,7 +39,7 @@ def largest_size(elements: int, candidates: int) -> int:
 class Prior:
     """Per element: a sign for each candidate token, and one scale in micro-nats.
 
-    Build one with `from_signs` or `decode`, which check it.
+    Build one with `decode` or a `from_` method, which check it.
     """
 
     elements: int
@@ -52,21 +53,47 @@ class Prior:
         signs, scales = np.asarray(signs), np.asarray(scales)
         if signs.ndim != 2 or scales.shape != signs.shape[:1]:
             raise _malformed(f"signs of shape {signs.shape} do not fit scales of {scales.shape}")
-        _check_shape(*signs.shape)
+        plus, minus = signs.ravel() == 1, signs.ravel() == -1
+        if np.count_nonzero(plus | minus) != np.count_nonzero(signs):
+            raise _malformed("every sign must be -1, 0 or +1")
+        return cls.from_bitmaps(
+            np.packbits([plus, minus], axis=1, bitorder="little"), scales, signs.shape[1]
+        )
+
+    @classmethod
+    def from_bitmaps(
+        cls, bitmaps: NDArray[np.uint8], scales: NDArray[np.integer], candidates: int
+    ) -> Self:
+        nonzeros = int(np.bitwise_count(bitmaps).sum())
+        if not _is_sparse(nonzeros, len(scales) * candidates):
+            return cls._assemble(bitmaps.tobytes(), nonzeros, scales, candidates)
+        used = np.flatnonzero(bitmaps[0] | bitmaps[1] != 0)
+        # [bytes, bits, sides], so that an index into it is an entry within its byte.
+        bits = np.unpackbits(bitmaps[:, used].T[:, None, :], axis=1, bitorder="little")
+        byte, entry = np.nonzero(bits.reshape(len(used), 16))
+        return cls._assemble(
+            (16 * used[byte] + entry).astype("<u4").tobytes(), nonzeros, scales, candidates
+        )
+
+    @classmethod
+    def from_entries(
+        cls, entries: NDArray[np.integer], scales: NDArray[np.integer], candidates: int
+    ) -> Self:
+        size = len(scales) * candidates
+        if _is_sparse(len(entries), size):
+            return cls._assemble(entries.astype("<u4").tobytes(), len(entries), scales, candidates)
+        return cls.from_bitmaps(_scatter(entries, _packed_size(size) // 2), scales, candidates)
+
+    @classmethod
+    def _assemble(
+        cls, body: bytes, nonzeros: int, scales: NDArray[np.integer], candidates: int
+    ) -> Self:
+        _check_shape(len(scales), candidates)
         if scales.dtype.kind not in "iu":
             raise _malformed(f"scales must be integer micro-nats, not {scales.dtype}")
         _check_scales(scales)
-        plus, minus = signs.ravel() == 1, signs.ravel() == -1
-        where = np.flatnonzero(plus | minus)
-        if len(where) != np.count_nonzero(signs):
-            raise _malformed("every sign must be -1, 0 or +1")
-        if _is_sparse(len(where), signs.size):
-            body = (2 * where + minus[where]).astype("<u4").tobytes()
-        else:
-            body = np.packbits([plus, minus], axis=1, bitorder="little").tobytes()
-        elements, candidates = signs.shape
-        header = _HEADER.pack(_MAGIC, elements, candidates, len(where))
-        return cls(elements, candidates, len(where), header + scales.astype("<u4").tobytes() + body)
+        header = _HEADER.pack(_MAGIC, len(scales), candidates, nonzeros)
+        return cls.decode(header + scales.astype("<u4").tobytes() + body)
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
@@ -98,7 +125,7 @@ class Prior:
     def size(self) -> int:
         return self.elements * self.candidates
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         return _is_sparse(self.nonzeros, self.size)
 
@@ -114,10 +141,10 @@ class Prior:
     def positions(self) -> tuple[Positions, Positions]:
         """Where the sign is +1, and where it is −1."""
         if self.is_sparse:
-            entries = self._entries().astype(np.intp)
+            entries = self.entries().astype(np.intp)
             negative = entries & 1 == 1
             return entries[~negative] >> 1, entries[negative] >> 1
-        plus, minus = np.unpackbits(self._bitmaps(), axis=1, bitorder="little").view(bool)
+        plus, minus = np.unpackbits(self.bitmaps(), axis=1, bitorder="little").view(bool)
         return np.flatnonzero(plus), np.flatnonzero(minus)
 
     def signs(self) -> NDArray[np.int8]:
@@ -126,28 +153,42 @@ class Prior:
         signs[plus], signs[minus] = 1, -1
         return signs.reshape(self.shape)
 
-    def _entries(self) -> NDArray[np.uint32]:
+    def entries(self) -> NDArray[np.uint32]:
+        """The sparse form. Only a sparse prior has one."""
         return np.frombuffer(self.data, "<u4", offset=_HEADER.size + 4 * self.elements)
 
-    def _bitmaps(self) -> NDArray[np.uint8]:
-        body = np.frombuffer(self.data, np.uint8, offset=_HEADER.size + 4 * self.elements)
-        return body.reshape(2, -1)
+    def bitmaps(self, start: int = 0, stop: int | None = None) -> NDArray[np.uint8]:
+        """The packed form as [2, bytes], between two byte offsets. Either kind of prior has one."""
+        length = _packed_size(self.size) // 2
+        if not self.is_sparse:
+            offset = _HEADER.size + 4 * self.elements
+            return np.ndarray((2, length), np.uint8, self.data, offset)[:, start:stop]
+        stop, entries = length if stop is None else min(stop, length), self.entries()
+        first, last = entries.searchsorted(np.array([16 * start, 16 * stop], np.uint32))
+        return _scatter(entries[first:last] - 16 * start, stop - start)
 
     def _check_entries(self) -> None:
-        where = self._entries() >> 1
+        where = self.entries() >> 1
         if (where[1:] <= where[:-1]).any():
             raise _malformed("its positions are repeated or out of order")
         if self.nonzeros and where[-1] >= self.size:
             raise _malformed(f"position {where[-1]} is outside its {self.size} positions")
 
     def _check_bitmaps(self) -> None:
-        plus, minus = self._bitmaps()
+        plus, minus = self.bitmaps()
         if (plus & minus).any():
             raise _malformed("a position is both +1 and -1")
         if int(plus[-1] | minus[-1]) >> (self.size % 8 or 8):
             raise _malformed("a padding bit is set")
         if (found := np.bitwise_count(plus | minus).sum()) != self.nonzeros:
             raise _malformed(f"it has {found} signs, but its header says {self.nonzeros}")
+
+
+def _scatter(entries: NDArray[np.integer], length: int) -> NDArray[np.uint8]:
+    bitmaps = np.zeros(2 * length, np.uint8)
+    bits = np.left_shift(1, entries >> 1 & 7).astype(np.uint8)
+    np.add.at(bitmaps, (entries & 1) * length + (entries >> 4), bits)
+    return bitmaps.reshape(2, length)
 
 
 def _packed_size(positions: int) -> int:

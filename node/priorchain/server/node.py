@@ -16,6 +16,7 @@ from priorchain.consensus.cometbft.engine import CometEngine
 from priorchain.consensus.cometbft.settings import Settings
 from priorchain.consensus.embedded import Follower, Orderer
 from priorchain.consensus.engine import Engine
+from priorchain.priors.median import load_kernels
 from priorchain.protocol import Machine
 from priorchain.server.home import Config, NodeHome
 from priorchain_ledger import Reason, Rejected
@@ -30,6 +31,7 @@ def run(home: NodeHome) -> Head:
     config, genesis = home.config(), Genesis.load(home.genesis_file)
     # Before the ledger exists: once it does, it is tied to this genesis.
     make_engine = _choose_engine(home, config, genesis)
+    load_kernels()  # now, so that no block waits for the compiler
     with (
         home.lock.held() as lock,
         closing(Store(home.ledger_file)) as store,
