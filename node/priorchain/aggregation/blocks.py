@@ -1,6 +1,7 @@
 """Working through all workers' tensors a block at a time, so that they are never stacked whole."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -24,14 +25,16 @@ def merge(
     workers: Workers, reduce: Callable[[Tensor], Tensor], *, scratch: int
 ) -> dict[str, Tensor]:
     """`reduce` turns a block[workers, columns] into [columns], using `scratch` bytes a value."""
-    return _merge(workers, lambda parts: reduce(_stack(parts)), scratch)
+    stack = _Stacker()
+    return _merge(workers, lambda parts: reduce(stack(parts)), scratch)
 
 
 def merge_rows(workers: Workers, reduce: Callable[[list[Tensor]], Tensor]) -> dict[str, Tensor]:
     """The same for a kernel that takes separate rows. Those that already suit it are not copied."""
+    stack = _Stacker()
 
     def as_rows(parts: list[Tensor]) -> list[Tensor]:
-        return [part.view(-1) for part in parts] if all(map(_suits, parts)) else list(_stack(parts))
+        return [part.view(-1) for part in parts] if all(map(_suits, parts)) else list(stack(parts))
 
     return _merge(workers, lambda parts: reduce(as_rows(parts)), scratch=None)
 
@@ -40,8 +43,8 @@ def add_up(
     workers: Workers, measure: Callable[[Tensor], Tensor], shape: tuple[int, ...], *, scratch: int
 ) -> Tensor:
     """The sum of `measure` over all blocks, as float64 on the CPU. The order is fixed."""
-    total = torch.zeros(shape, dtype=torch.float64)
-    for part in _each_block(workers, lambda _, __, parts: measure(_stack(parts)), scratch):
+    total, stack = torch.zeros(shape, dtype=torch.float64), _Stacker()
+    for part in _each_block(workers, lambda _, __, parts: measure(stack(parts)), scratch):
         total += part.cpu()
     return total
 
@@ -74,8 +77,8 @@ def _each_block(
     threads = (
         min(torch.get_num_threads(), _MAX_THREADS) if is_on_cpu and size > _MIN_SPARE_BYTES else 1
     )
-    # A twelfth, because an allocator may hold on to as much again as is in use.
-    spare = max(size // 12, _MIN_SPARE_BYTES) // threads
+    # Far below a quarter, because an allocator may hold on to several times what is in use.
+    spare = max(size // 32, _MIN_SPARE_BYTES) // threads
 
     def columns(rows: list[Tensor]) -> int:
         if scratch is None and all(map(_suits, rows)):
@@ -105,9 +108,19 @@ def _suits(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and tensor.dtype == _working_dtype(tensor)
 
 
-def _stack(parts: list[Tensor]) -> Tensor:
-    block = parts[0].new_empty((len(parts), *parts[0].shape), dtype=_working_dtype(parts[0]))
-    return torch.stack(parts, out=block).view(len(parts), -1)
+class _Stacker(threading.local):
+    """Stacks into one buffer per thread. Fresh blocks would fragment the heap."""
+
+    _buffer = torch.empty(0)
+
+    def __call__(self, parts: list[Tensor]) -> Tensor:
+        first, dtype, count = parts[0], _working_dtype(parts[0]), len(parts) * parts[0].numel()
+        if (self._buffer.dtype, self._buffer.device) != (dtype, first.device) or len(
+            self._buffer
+        ) < count:
+            self._buffer = first.new_empty(count, dtype=dtype)
+        block = self._buffer[:count].view(len(parts), *first.shape)
+        return torch.stack(parts, out=block).view(len(parts), -1)
 
 
 def _pieces(shape: tuple[int, ...], most: int) -> Iterator[Index]:

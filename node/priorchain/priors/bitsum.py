@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from priorchain.priors.simd import BYTES, both, differ, either, load, load_one, store
+from priorchain.priors.simd import BYTES, both, differ, either, load, load_one, prefetch, store
 
 Bitmap = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -44,7 +44,7 @@ class Election:
 
     def keep_winners(self, rows: Integers, standing: Bitmap) -> None:
         scratch = np.zeros((_CARRIES + len(rows) + 2) * _TILE, np.uint8)
-        queue = np.empty(2 * len(rows) + 4, np.int64)
+        queue = np.zeros(2 * len(rows) + 8, np.int64)
         _keep_winners(rows, standing, self._rounded, self._bounds, self._limbs, scratch, queue)
 
 
@@ -144,6 +144,8 @@ def _add_up(rows: Integers, start: int, weights: Integers, scratch: Bitmap, queu
                 base + (_CARRIES + pair) * _TILE,
             )
             for byte in range(0, _TILE, BYTES):
+                prefetch(queue[2 * pair + 2] + byte)
+                prefetch(queue[2 * pair + 3] + byte)
                 a, b, c = (
                     load(first + byte, scratch),
                     load(second + byte, scratch),
@@ -157,7 +159,9 @@ def _add_up(rows: Integers, start: int, weights: Integers, scratch: Bitmap, queu
 
 
 @njit(nogil=True)
-def _settle(won: int, digits: int, sure_above: int, possible_above: int, scratch: Bitmap) -> None:
+def _settle(
+    won: np.int64, digits: int, sure_above: int, possible_above: int, scratch: Bitmap
+) -> None:
     """Compare each doubtful bit's sum with both bounds. A higher digit overrules the lower ones."""
     base = np.int64(scratch.ctypes.data)
     for byte in range(0, _TILE, BYTES):

@@ -16,7 +16,7 @@ from priorchain.priors.prior import Prior
 from priorchain_ledger import Reason, Rejected
 
 _MIN_SPARE_BYTES = 1 << 19
-_BYTES_PER_SORTED_ENTRY = 48
+_BYTES_PER_SORTED_SCALE = 48
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,13 @@ class _Bar:
     holdings: list[int]
     limit: int
 
+    @property
+    def fits_int64(self) -> bool:
+        return max(sum(self.holdings), self.limit) < 2**63
+
     @cached_property
     def array(self) -> NDArray[Any]:
-        return np.array(self.holdings, np.int64 if sum(self.holdings) < 2**63 else object)
+        return np.array(self.holdings, np.int64 if self.fits_int64 else object)
 
 
 def aggregate_priors(
@@ -53,7 +57,7 @@ def aggregate_priors(
     elif seated is not None:
         raise _refuse("seated was given without stakes")
     scales, candidates = _scales(priors, bars), priors[0].candidates
-    if all(prior.is_sparse for prior in priors):
+    if all(prior.is_sparse for prior in priors) and all(bar.fits_int64 for bar in bars):
         return Prior.from_entries(_vote_on_entries(priors, bars), scales, candidates)
     return Prior.from_bitmaps(_vote_on_bitmaps(priors, bars), scales, candidates)
 
@@ -66,8 +70,9 @@ def _stake_floor(stakes: list[int], weights: list[int], seated: int | None) -> _
 
 
 def load_kernels() -> None:
-    """Compile, or read from Numba's cache, what the first dense aggregate would wait for."""
-    aggregate_priors([Prior.from_signs([[1]], [1])], [1])
+    """Compile, or read from Numba's cache, what the first aggregates would wait for."""
+    for packed_or_sparse in ([[1]], [[0]]):
+        aggregate_priors([Prior.from_signs(packed_or_sparse, [1])], [1])
 
 
 def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.uint8]:
@@ -86,51 +91,31 @@ def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.ui
     return won
 
 
-def _vote_on_entries(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.int64]:
-    """Sort the entries and add up each run, so the time follows the non-zeros and not the size."""
-    lists = [prior.entries() for prior in priors]
-    batches = 1 + _BYTES_PER_SORTED_ENTRY * sum(map(len, lists)) // _spare_bytes(priors)
-    edges = (np.arange(batches + 1) * 2 * priors[0].size // batches).astype(np.uint32)
-    cuts = [entries.searchsorted(edges).tolist() for entries in lists]
-    won = []
-    for batch in range(batches):
-        parts = [
-            entries[cut[batch] : cut[batch + 1]] for entries, cut in zip(lists, cuts, strict=True)
-        ]
-        voters = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-        entries, voters = _sort_together(np.concatenate(parts), voters)
-        runs = np.flatnonzero(np.diff(entries, prepend=-1))
-        cleared = [np.add.reduceat(bar.array[voters], runs) > bar.limit for bar in bars]
-        won.append(entries[runs[np.logical_and.reduce(cleared)]])
-    return np.concatenate(won)
+def _vote_on_entries(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.uint32]:
+    from priorchain.priors.tally import winners  # Numba is slow to load
+
+    weights, limits = np.stack([bar.array for bar in bars]), np.array([bar.limit for bar in bars])
+    return winners([prior.entries() for prior in priors], weights, limits)
 
 
 def _scales(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.int64]:
     """For each element, the largest scale whose backers, those at it or above, clear every bar."""
     rows, reached = [prior.scales for prior in priors], []
-    step = max(_spare_bytes(priors) // (_BYTES_PER_SORTED_ENTRY * len(priors)), 1)
+    step = max(_spare_bytes(priors) // (_BYTES_PER_SORTED_SCALE * len(priors)), 1)
     for start in range(0, priors[0].elements, step):
         by_element = np.array([row[start : start + step] for row in rows]).T
-        scales, voters = (
-            part[:, ::-1] for part in _sort_together(by_element, np.arange(len(rows)))
-        )
+        # As one integer, a scale and its sender sort several times faster than by index.
+        pairs = by_element.astype(np.int64, order="C") << 32 | np.arange(len(rows))
+        pairs.sort()
+        scales, voters = pairs[:, ::-1] >> 32, pairs[:, ::-1] & 0xFFFF_FFFF
         cleared = [bar.array[voters].cumsum(axis=1) > bar.limit for bar in bars]
         reached.append((scales * np.logical_and.reduce(cleared)).max(axis=1))
     return np.concatenate(reached)
 
 
-def _sort_together(
-    values: NDArray[np.uint32], voters: NDArray[np.intp]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Along the last axis. As one integer, a pair sorts several times faster than by index."""
-    pairs = values.astype(np.int64, order="C") << 32 | voters
-    pairs.sort()
-    return pairs >> 32, pairs & 0xFFFF_FFFF
-
-
 def _spare_bytes(priors: Sequence[Prior]) -> int:
     """The working memory to aim for."""
-    return max(sum(len(prior.data) for prior in priors) // 6, _MIN_SPARE_BYTES)
+    return max(sum(len(prior.data) for prior in priors) // 8, _MIN_SPARE_BYTES)
 
 
 def _check_shapes(priors: Sequence[Prior]) -> None:

@@ -26,7 +26,8 @@ class _Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, 8 * BYTES // vector.dtype.bitwidth))
+        layout = ir.VectorType(lane, 8 * BYTES // vector.dtype.bitwidth)
+        super().__init__(manager, vector, layout)  # type: ignore[no-untyped-call]
 
 
 def _call(builder: Any, name: str, result: Any, values: list[Any], **flags: Any) -> Any:

@@ -64,3 +64,8 @@ def test_packed_sparse_and_mixed_priors_agree_with_a_plain_count_in_many_batches
     merged = aggregate_priors(priors, weights, stakes=stakes, seated=15)
     assert merged.nonzeros > 100
     assert merged == Prior.from_signs((plus.astype(int) - minus).reshape(131, 1_001), merged.scales)
+
+
+def test_sparse_priors_with_more_winners_than_one_batch_holds():
+    one = random_prior(np.random.default_rng(0), (200, 2_000), 0.05)
+    assert aggregate_priors([one] * 3, [1, 2, 3], stakes=[1, 1, 1]) == one
