@@ -1,11 +1,11 @@
 """The SQLite file: consistent snapshots to read, and one durable transaction per block."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import sqlalchemy as sa
 from alembic import command
@@ -84,9 +84,8 @@ class Snapshot:
         self._connection.close()
 
     def get(self, kind: type[R], *key: object) -> R | None:
-        self._cursor.execute(_STATEMENTS[kind].get, key)
-        row = self._cursor.fetchone()
-        return None if row is None else kind.from_row(row)
+        rows = self._rows(_STATEMENTS[kind].get, key)
+        return kind.from_row(rows[0]) if rows else None
 
     def scan(
         self,
@@ -101,10 +100,8 @@ class Snapshot:
         where = where or {}
         names = (*kind.key_names()[: len(prefix)], *where)
         query = _STATEMENTS[kind].scan(len(prefix), names, bool(after), descending)
-        self._cursor.execute(
-            query, (*prefix, *where.values(), *after, -1 if limit is None else limit)
-        )
-        return list(map(kind.from_row, self._cursor.fetchall()))
+        values = (*prefix, *where.values(), *after, -1 if limit is None else limit)
+        return list(map(kind.from_row, self._rows(query, values)))
 
     def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
         query = sa.select(sa.func.sum(TABLES[kind].c[field])).filter_by(**equal)
@@ -115,6 +112,13 @@ class Snapshot:
         if not heads:
             raise Fault("the ledger holds no genesis")
         return heads[0]
+
+    def _rows(self, statement: str, values: tuple[object, ...]) -> Sequence[Any]:
+        try:
+            self._cursor.execute(statement, values)
+            return self._cursor.fetchall()
+        except sqlite3.DatabaseError as error:
+            raise Fault(f"cannot read the ledger: {error}") from error
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

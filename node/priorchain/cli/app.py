@@ -2,7 +2,7 @@
 
 import typer
 
-from priorchain.cli import demo, devnet, keys, node, query, roles, schema, wallet
+from priorchain.cli import audit, demo, devnet, genesis, keys, node, query, roles, schema, wallet
 
 app = typer.Typer(
     help="Pool what a language model learns from private text, without trusting each other.",
@@ -17,6 +17,6 @@ app.add_typer(schema.commands, name="schema", help="Create schemas and take seat
 app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
 app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")
 app.add_typer(query.commands, name="query", help="Read banks, aggregates and rounds.")
-app.add_typer(node.genesis_commands, name="genesis", help="Assemble a new network's genesis.")
-app.add_typer(node.node_commands, name="node", help="Run one node.")
-app.add_typer(node.commands)
+app.add_typer(genesis.commands, name="genesis", help="Assemble a new network's genesis.")
+app.add_typer(node.commands, name="node", help="Run one node.")
+app.add_typer(audit.commands)

@@ -117,6 +117,7 @@ class Devnet:
         stopped = [index for index in indices if not nodes[index].pid()]
         if self.engine == "cometbft":
             binary.cometbft()
+            end_holders([nodes[index].cometbft_lock for index in stopped])  # they hold our ports
         elif 0 in stopped and len(stopped) < len(nodes):
             _require_free(nodes[0].config().listen)  # running followers know no other address
         creation.assign_ports(nodes, stopped)
