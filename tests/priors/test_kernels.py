@@ -67,5 +67,5 @@ def test_packed_sparse_and_mixed_priors_agree_with_a_plain_count_in_many_batches
 
 
 def test_sparse_priors_with_more_winners_than_one_batch_holds():
-    one = random_prior(np.random.default_rng(0), (200, 2_000), 0.05)
+    one = random_prior(np.random.default_rng(0), (800, 2_000), 0.05)
     assert aggregate_priors([one] * 3, [1, 2, 3], stakes=[1, 1, 1]) == one

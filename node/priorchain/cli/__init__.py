@@ -1,6 +1,6 @@
 """The `priorchain` command.
 
-Commands import torch and SQLAlchemy inside their bodies, so that the others start quickly.
+Commands import torch, NumPy and SQLAlchemy inside their bodies, so that the others start quickly.
 """
 
 import gc
@@ -25,7 +25,9 @@ def main() -> None:
     log = logging.getLogger("priorchain")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # for the same reason: the interpreter collects as it exits
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

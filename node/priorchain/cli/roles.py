@@ -14,13 +14,12 @@ from priorchain import v1 as pb
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report, progress
 from priorchain.model.corpus import read_documents
-from priorchain.roles import Agent, Journal, Validator
-from priorchain.roles.participant import Participant, require_seat
 from priorchain_ledger import Amount, Reason, Rejected
 from priorchain_ledger.hashing import digest
 
 if TYPE_CHECKING:
     from priorchain.model.reading import Reading
+    from priorchain.roles.participant import Participant
 
 log = logging.getLogger(__name__)
 agent_commands, validator_commands = typer.Typer(), typer.Typer()
@@ -53,6 +52,9 @@ def run_agent(
     ] = False,
 ) -> Report:
     """Fit and submit a prior each round. Priors are public, and reveal some of your text."""
+    from priorchain.roles import Agent, Journal
+    from priorchain.roles.participant import require_seat
+
     signer = env.keys.unlock(key)
     require_seat(env.client, signer.address, name, pb.ROLE_AGENT)
     documents = read_documents(text)
@@ -77,6 +79,9 @@ def run_validator(
     rounds: Rounds = None,
 ) -> Report:
     """Score each round's priors and their aggregate on your holdout text."""
+    from priorchain.roles import Journal, Validator
+    from priorchain.roles.participant import require_seat
+
     signer = env.keys.unlock(key)
     require_seat(env.client, signer.address, name, pb.ROLE_VALIDATOR)
     holdout = _read(env, name, read_documents(text), model, max_tokens)
@@ -111,7 +116,7 @@ def _read(
 
 
 def _run(
-    participant: Participant,
+    participant: "Participant",
     tokens: int,
     rounds: int | None,
     is_done: Callable[[pb.SchemaStatus], bool],

@@ -6,10 +6,11 @@ from typing import Any
 
 import grpc
 
+from priorchain import priors
 from priorchain import v1 as pb
 from priorchain.chain.light import Unverified
 from priorchain.client.connection import RETRY_SECONDS, Connection, Unavailable
-from priorchain.priors import Bank, Prior, Schema
+from priorchain.priors import Schema
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256
 
@@ -77,22 +78,24 @@ class Queries(Connection):
         """The records of the closed rounds, oldest first."""
         return self._pages(self._queries.ListRounds, pb.ListRoundsRequest(schema=schema), "rounds")
 
-    def prior(self, prior_id: bytes) -> Prior:
+    def prior(self, prior_id: bytes) -> "priors.Prior":
         response = self._call(self._queries.GetPrior, pb.GetPriorRequest(id=prior_id))
-        return Prior.decode(self._verified(response.prior, prior_id))
+        return priors.Prior.decode(self._verified(response.prior, prior_id))
 
-    def aggregate(self, schema: str, round: int | None = None) -> tuple[pb.Aggregate, Prior]:
+    def aggregate(
+        self, schema: str, round: int | None = None
+    ) -> tuple[pb.Aggregate, "priors.Prior"]:
         """By default the last one that joined the bank."""
         request = pb.GetAggregateRequest(schema=schema, round=round)
         response = self._call(self._queries.GetAggregate, request)
-        return response.aggregate, Prior.decode(
+        return response.aggregate, priors.Prior.decode(
             self._verified(response.prior, response.aggregate.id)
         )
 
-    def bank(self, schema: str, round: int | None = None) -> Bank:
+    def bank(self, schema: str, round: int | None = None) -> "priors.Bank":
         """As of the close of a round; by default, now."""
         request = pb.GetBankRequest(schema=schema, round=round)
-        return Bank.decode(self._call(self._queries.GetBank, request).bank)
+        return priors.Bank.decode(self._call(self._queries.GetBank, request).bank)
 
     def sybil_bound(
         self, schema: str, round: int | None = None, *, stake: Amount | None = None

@@ -3,11 +3,11 @@
 import threading
 import time
 
+from priorchain import priors
 from priorchain import v1 as pb
-from priorchain.chain import proofs
 from priorchain.chain.light import Header, LightClient, Trust, Unverified
 from priorchain.client.queries import Queries
-from priorchain.priors import Bank, Prior, Schema
+from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 
 
@@ -53,7 +53,9 @@ class VerifiedQueries(Queries):
             raise Rejected(Reason.NOT_FOUND, f"{schema} has no such closed round")
         return pb.Round.FromString(self._prove(schema, number).record)
 
-    def aggregate(self, schema: str, round: int | None = None) -> tuple[pb.Aggregate, Prior]:
+    def aggregate(
+        self, schema: str, round: int | None = None
+    ) -> tuple[pb.Aggregate, "priors.Prior"]:
         if self._trust is None:
             return super().aggregate(schema, round)
         if round is None and not (round := self._prove(schema).leaf.last_accepted_round):
@@ -63,20 +65,22 @@ class VerifiedQueries(Queries):
             raise Rejected(Reason.NOT_FOUND, f"round {round} of {schema} has no aggregate")
         return record.aggregate, self.prior(record.aggregate.id)
 
-    def bank(self, schema: str, round: int | None = None) -> Bank:
+    def bank(self, schema: str, round: int | None = None) -> "priors.Bank":
         if self._trust is None:
             return super().bank(schema, round)
         if round == 0:
-            return Bank.empty(*self.schema(schema).shape)
+            return priors.Bank.empty(*self.schema(schema).shape)
         if round is None:
             leaf = self._prove(schema).leaf
             round, bank_id = leaf.closed_rounds, leaf.bank_id
         else:
             bank_id = self.round(schema, round).bank_id
         response = self._call(self._queries.GetBank, pb.GetBankRequest(schema=schema, round=round))
-        return Bank.decode(self._verified(response.bank, bank_id))
+        return priors.Bank.decode(self._verified(response.bank, bank_id))
 
     def _prove(self, schema: str, round: int = 0) -> pb.GetProofResponse:
+        from priorchain.chain import proofs  # it loads the ledger's records
+
         assert self._trust is not None
         with self._proving:
             self._light = self._light or LightClient(self._trust, self.light_block)

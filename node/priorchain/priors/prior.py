@@ -17,10 +17,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from priorchain.priors.voting import MICRO
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
-MICRO = 1_000_000  # micro-nats in a nat
 MAX_SCALE = 8 * MICRO
 MAX_PRIOR_BYTES = 512 * 1024
 

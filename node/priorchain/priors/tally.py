@@ -14,7 +14,7 @@ from priorchain.priors.simd import load_one
 Entries = NDArray[np.uint32]
 Integers = NDArray[np.int64]
 
-_SPAN = 2_048  # so that the tallies stay in the first-level cache
+_SPAN = 16_384  # long enough to hold several entries of a list, with tallies that stay in the cache
 _NO_ENTRY = 2**32
 
 

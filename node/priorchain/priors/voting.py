@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+MICRO = 1_000_000  # micro-nats in a nat
+
 # The strengths at which an aggregate is appraised, in quarters.
 STRENGTHS = (1, 2, 4, 6, 8, 12, 16)
 
