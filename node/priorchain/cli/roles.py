@@ -2,8 +2,9 @@
 
 import logging
 import math
+import signal
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -123,7 +124,12 @@ def _run(
 ) -> Report:
     client, name = participant.client, participant.schema
     first, height = client.schema_status(name).closed_rounds, client.status().height
-    with suppress(KeyboardInterrupt):  # the usual way to stop it
+    with ExitStack() as restore:
+        # Not by an exception: one that lands inside gRPC can leave its channel unable to close.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            restore.callback(
+                signal.signal, stop, signal.signal(stop, lambda *_: participant.stop())
+            )
         participant.run(lambda s: s.closed_rounds - first >= (rounds or math.inf) or is_done(s))
     payouts = takewhile(lambda p: p.height > height, client.payouts(participant.key.address))
     ours = [payout for payout in payouts if payout.schema == name]

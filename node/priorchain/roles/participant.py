@@ -29,11 +29,11 @@ class Participant(ABC):
 
     def __init__(self, client: Client, key: Key, schema: str, journal: Journal) -> None:
         self.client, self.key, self.schema, self.journal = client, key, schema, journal
-        self._last_said = ""
+        self._last_said, self._is_stopping = "", False
 
     def run(self, until: Callable[[pb.SchemaStatus], bool] = lambda status: False) -> None:
         """Take part until the condition holds. It waits for a node that is away."""
-        while True:
+        while not self._is_stopping:
             try:
                 status = self.client.schema_status(self.schema)
                 if until(status):
@@ -43,6 +43,10 @@ class Participant(ABC):
             except Unavailable as error:
                 self._say(f"{error}; trying again")
                 time.sleep(_POLL_SECONDS)
+
+    def stop(self) -> None:
+        """Make `run` return after its current step. Safe from a signal handler."""
+        self._is_stopping = True
 
     def step(self, status: pb.SchemaStatus) -> bool:
         """Send what is owed now, if anything. Returns whether it sent something."""
