@@ -59,7 +59,7 @@ def test_a_burn_stops_the_agent_once_even_if_it_was_away(stage):
 def test_a_validator_that_cannot_judge_says_so_and_sends_nothing(stage, caplog):
     stage.step(agent := stage.agent())
     stage.step(agent)
-    with caplog.at_level("INFO"):
+    with caplog.at_level("INFO", "priorchain.roles"):
         assert not stage.step(stage.validator(gain=None))
     assert "abstaining" in caplog.text
     assert stage.client.round(stage.name).validations[0].act == pb.ACT_NONE
