@@ -53,11 +53,11 @@ class FixedJudge:
 class Stage:
     """A fresh schema, in which one key is both agent and validator."""
 
-    def __init__(self, client, devnet, home, **schema):
+    def __init__(self, client, devnet, home, basis=b"", **schema):
         self.client, self.devnet, self.home = client, devnet, home
         self.key, self.name = enrolled(client, devnet), secrets.token_hex(8)
         self.schema = make_schema(self.name, **{"rules": {"window_ms": 600_000}} | schema)
-        client.create_schema(self.key, self.schema, b"")
+        client.create_schema(self.key, self.schema, basis)
         for role in (pb.ROLE_AGENT, pb.ROLE_VALIDATOR):
             client.join(self.key, self.name, role)
 

@@ -3,27 +3,24 @@
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from itertools import count
 
 import numpy as np
 import pytest
 
 from priorchain import v1 as pb
 from priorchain.api import views
-from priorchain.chain import headers, transactions, wire
+from priorchain.chain import transactions, wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
+from priorchain.lab.chain import LocalChain
 from priorchain.priors import Bank, Prior, Rules, Schema
-from priorchain.protocol import Machine, banks
-from priorchain.protocol.execution import next_nonce
+from priorchain.protocol import banks
 from priorchain.protocol.schemas import progress_of
-from priorchain_ledger import Amount, Reason, Rejected, money
+from priorchain_ledger import Amount, Rejected, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import OpenRound
-from priorchain_ledger.store import Store
-from priorchain_ledger.supply import check_supply
 
 tokens = Amount.tokens
 CHAIN_ID = "test"
@@ -91,63 +88,13 @@ def make_genesis(**parameters):
     )
 
 
-class Chain:
+class Chain(LocalChain):
     def __init__(self, path, **parameters):
-        self.path, self.genesis = path, make_genesis(**parameters)
-        self._salts, self._last_header = count(), b""
-        self._open()
-
-    def _open(self):
-        self.store = Store(self.path)
-        self.machine = Machine(self.store, self.genesis)
-
-    def close(self):
-        self.machine.close()
-        self.store.close()
+        super().__init__(path, make_genesis(**parameters), NODE)
 
     def restart(self):
         self.close()
-        self._open()
-
-    def sign(self, signer, *, nonce=None, chain_id=CHAIN_ID, **action):
-        if nonce is None:
-            nonce = self.read(next_nonce, signer.address)
-        body = transactions.build_body(signer, pb.Action(**action), b"%d" % next(self._salts))
-        return transactions.sign(signer, chain_id, nonce, body)
-
-    def next_block(self, *raws, after_ms=1, evidence=()):
-        head = self.machine.head
-        block = pb.Block(
-            height=head.height + 1,
-            time_ms=head.time + after_ms,
-            transactions=raws,
-            evidence=evidence,
-        )
-        headers.sign_block(
-            block, NODE, chain_id=CHAIN_ID, previous=self._last_header, state_hash=head.state_hash
-        )
-        return block
-
-    def apply(self, block):
-        result = self.machine.finalize(block)
-        self.machine.commit()
-        self._last_header = headers.header_hash(block)
-        self.read(check_supply, self.genesis.supply)
-        return result
-
-    def block(self, *raws, **options):
-        return self.apply(self.next_block(*raws, **options))
-
-    def run(self, *raws):
-        """Put transactions in a block, past any mempool, and raise the first refusal."""
-        for outcome in self.block(*raws).outcomes:
-            if isinstance(outcome, Rejected):
-                raise outcome
-            if outcome.reason:
-                raise Rejected(Reason(outcome.reason), outcome.message)
-
-    def send(self, signer, **action):
-        self.run(self.sign(signer, **action))
+        self.open()
 
     def check(self, raw):
         return self.machine.check(transactions.verify(raw, CHAIN_ID))
@@ -155,10 +102,6 @@ class Chain:
     def wait(self, ms):
         for start in range(0, ms, 5_000):
             self.block(after_ms=min(5_000, ms - start))
-
-    def read(self, function, *arguments):
-        with self.store.snapshot() as ledger:
-            return function(ledger, *arguments)
 
     def scan(self, kind, *prefix):
         return self.read(lambda ledger: ledger.scan(kind, *prefix))

@@ -18,6 +18,8 @@ def test_queries_show_a_round_in_peoples_units(terminal, client, stage):
     assert (bank["id"], bank["nonzeros"]) == (record["bank_id"], 6)
     assert terminal("query", "bank", stage.name, "--round", 0)["top_tokens"] == []
     assert terminal("query", "sybil-bound", stage.name, "--stake", "250")["seats"] == 2
+    certain = [terminal("query", "sybil-bound", stage.name, "--stake", s) for s in (30, 50)]
+    assert [found["certificate"]["certain_share"] for found in certain] == [1, 0]
     assert terminal("schema", "show", stage.name)["pool"] == "10"
     assert stage.name in terminal.text("schema", "list")
     assert "accepted" in terminal.text("query", "round", stage.name)

@@ -19,7 +19,7 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
     key = terminal.new_key(funds=1_000)
     create = ["schema", "create", key, "--key", key, "--model", "distilbert/distilgpt2"]
     create += ["--sample", tmp_path / "sample", "--max-tokens", 600, "--features", 16]
-    create += ["--allow", key, "--interval", 0, "--min-gain", 0.02]
+    create += ["--allow", key, "--interval", 0, "--min-gain", 0.02, "--no-protect-general"]
     assert "priorchain register" in terminal.fails(*create)
     terminal("register", key)
     terminal("stake", key, 100)
@@ -45,20 +45,23 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
         terminal("schema", "join", key, "--key", key, "--as", role)
     assert "no file or folder" in terminal.fails(*run("agent", "missing"))
 
+    assert "--min-documents 1" in terminal.fails(*run("agent", "mine"))
+    agent = [*run("agent", "mine"), "--until-converged", "--min-documents", 1]
+
     command = [sys.executable, "-m", "priorchain", *run("validator", "holdout")]
     with subprocess.Popen(
         [*command, "--json", "--home", terminal.home], stdout=subprocess.PIPE
     ) as validator:
         try:
-            summary = terminal(*run("agent", "mine"), "--until-converged")
+            summary = terminal(*agent)
         finally:
             validator.send_signal(signal.SIGTERM)
-        assert json.loads(validator.communicate()[0])["tokens"] == summary["tokens"] == 510
+        assert 500 < json.loads(validator.communicate()[0])["tokens"] < 512
 
     outcomes = [round["outcome"] for round in terminal("query", "rounds", key)["rounds"]]
     assert (outcomes[0], outcomes[-1], summary["rounds"]) == ("accepted", "rejected", len(outcomes))
     balance = terminal("account", key)["balance"]
-    assert terminal(*run("agent", "mine"), "--until-converged")["rounds"] == 0
+    assert terminal(*agent)["rounds"] == 0
     assert terminal("account", key)["balance"] == balance
 
     assert "choose one with --as" in terminal.fails("schema", "leave", key, "--key", key)

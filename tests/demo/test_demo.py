@@ -15,15 +15,15 @@ def test_the_seed_alone_fixes_everyones_text_and_no_file_is_shared(model, tmp_pa
     for number in range(50):
         (tmp_path / f"{number}.txt").write_text(f" {number}" * 400)
     (tmp_path / "copy.txt").write_text(" 7" * 400)
-    files = texts.corpus_files(tmp_path, agents=10)
+    files = texts.corpus_documents(tmp_path, agents=10)
     few, many = (texts.deal(model, files, agents=n, tokens=300, seed=1) for n in (2, 15))
     assert (few.test, few.sample, few.holdouts) == (many.test, many.sample, many.holdouts)
     assert few.agents == many.agents[:2]
     assert few.test != texts.deal(model, files, agents=2, tokens=300, seed=2).test
     passages = [p for text in (many.test, many.sample, *many.holdouts, *many.agents) for p in text]
-    assert len({passage[0] for passage in passages}) == len(passages) == len(files) == 50
-    with rejected(Reason.BAD_FILE, "50 different text files, and 16 agents need 52"):
-        texts.corpus_files(tmp_path, agents=16)
+    assert len({passage.tokens[0] for passage in passages}) == len(passages) == len(files) == 50
+    with rejected(Reason.BAD_FILE, "50 different documents, and 16 agents need 52"):
+        texts.corpus_documents(tmp_path, agents=16)
 
 
 def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
@@ -33,7 +33,7 @@ def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
 
     read, forward = [], LanguageModel._forward
     monkeypatch.setattr(
-        LanguageModel, "_forward", lambda m, t: read.append(tuple(t.tolist())) or forward(m, t)
+        LanguageModel, "_forward", lambda m, p: read.append(tuple(p.tokens)) or forward(m, p)
     )
     options = ["--agents", "7", "--byzantine", "2", "--rounds", "2", "--tokens", "512"]
     try:
@@ -55,4 +55,4 @@ def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
     assert float(people["honest"]["earned"]) > 0
     assert report["served_by"] != report["nodes"][0]["endpoint"]
     assert len(report["nodes"]) == 4
-    assert len(read) == len(set(read)) == (4 + 2 + 4 + 7) * 8
+    assert len(read) == len(set(read)) == (4 + 2 + 4 + 7) * 8 + 16  # and the general text

@@ -1,18 +1,22 @@
 import argparse
+import copy
 import inspect
 import textwrap
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from priorchain.aggregation import dequantize
+from priorchain.chain.parameters import Parameters
 from priorchain.model import scoring
 from priorchain.model.basis import Basis
 from priorchain.model.design import design_schema
-from priorchain.model.fitting import fit_prior
-from priorchain.model.language_model import LanguageModel
-from priorchain.model.reading import Reading, read_for_schema
+from priorchain.model.fitting import Learner
+from priorchain.model.language_model import LanguageModel, split
+from priorchain.model.reader import Reader
+from priorchain.model.reading import Reading
 from priorchain.priors import Bank, Prior
 from priorchain.roles.honest import HoldoutJudge
 from priorchain_ledger import Reason
@@ -22,7 +26,8 @@ pytestmark = pytest.mark.model
 
 
 def source(model, module, tokens, skip=3_000):
-    return model.passages([inspect.getsource(module)[skip:]], tokens)
+    passages = split(model.tokenize(inspect.getsource(module)[skip:])[:tokens], 0)
+    return [replace(passage, document=number) for number, passage in enumerate(passages)]
 
 
 @pytest.fixture(scope="module")
@@ -31,19 +36,35 @@ def design(model):
 
 
 @pytest.fixture(scope="module")
-def holdout(model, design):
-    return read_for_schema(model, *design, source(model, textwrap, 256))
+def reader(model, design):
+    return Reader(model, *design)
 
 
 @pytest.fixture(scope="module")
-def honest(model, design):
-    return fit_prior(read_for_schema(model, *design, source(model, argparse, 768, skip=9_000)))
+def holdout(model, reader):
+    return reader.read(source(model, textwrap, 256))
+
+
+@pytest.fixture(scope="module")
+def own(model, reader):
+    return reader.read(source(model, argparse, 768, skip=9_000))
+
+
+@pytest.fixture(scope="module")
+def background(reader):
+    return reader.background()
+
+
+@pytest.fixture(scope="module")
+def honest(design, own, background):
+    return Learner(own, background)(Bank.empty(*design[0].shape))
 
 
 def test_a_reading_gives_the_loss_of_the_real_model_with_any_bank(model, design, holdout):
     (schema, basis), (passage,) = design, source(model, textwrap, 256)
     delta = torch.randn(schema.shape, generator=torch.Generator().manual_seed(0)) * 0.2
-    tokens = torch.tensor([passage])
+    delta[:, ::3] = 0
+    tokens = torch.tensor([passage.tokens])
     output = model.network(tokens, labels=tokens, output_hidden_states=True)
     logits = output.logits[0, :-1].clone()
     logits[:, schema.candidates] += basis.features(output.hidden_states[-1][0, :-1]) @ delta
@@ -86,20 +107,23 @@ def test_a_bank_moves_a_reading_as_its_aggregate_does(design, holdout, honest):
     )
 
 
-def test_a_holdout_with_no_usable_token_abstains(model, design, honest):
-    foreign = read_for_schema(model, *design, model.passages(["日本語" * 9], 20))
+def test_a_holdout_with_no_usable_token_abstains(model, design, reader, honest):
+    foreign = reader.read(model.passages([["日本語" * 9]], 20))
     judge, bank = HoldoutJudge(foreign, 3_000), Bank.empty(*design[0].shape)
     assert (judge.score(bank, [honest]), judge.appraise(bank, honest)) == (None, None)
     with rejected(Reason.BAD_FILE, "no usable token"):
-        read_for_schema(model, *design, model.passages(["x"], 20))
+        reader.read(model.passages([["x"]], 20))
 
 
-def test_features_have_a_constant_and_unit_mean_variance_and_survive_the_chain(design):
-    hidden = torch.randn(500, 32, generator=torch.Generator().manual_seed(0)) * torch.arange(32)
-    features = Basis.fit(hidden, 8).features(hidden)
+def test_features_have_a_constant_and_unit_mean_square_and_survive_the_chain(design):
+    hidden = torch.randn(500, 32, generator=torch.Generator().manual_seed(0)) * torch.arange(1, 33)
+    origin, general = torch.ones(32), torch.zeros(0, 0)
+    features = Basis.fit(hidden, 8, origin, general).features(torch.vstack([hidden, origin]))
+    assert features[-1, 1:].abs().max() < 1e-3 * features.abs().max()
+    features = features[:-1]
     assert features[:, 0].tolist() == [1] * 500
-    assert float(features[:, 1:].var(dim=0).mean()) == pytest.approx(1, abs=0.02)
-    assert Basis.fit(hidden, 0).features(hidden).shape == (500, 1)
+    assert float(features[:, 1:].square().mean()) == pytest.approx(1, abs=0.02)
+    assert Basis.fit(hidden, 0, origin, general).features(hidden).shape == (500, 1)
 
     schema, basis = design
     probe = torch.ones(2, 768)
@@ -109,6 +133,8 @@ def test_features_have_a_constant_and_unit_mean_variance_and_survive_the_chain(d
         (replace(schema, elements=3), basis.encode()),
         (replace(schema, basis_kind="other"), basis.encode()),
         (schema, replace(basis, spread=basis.spread * 0).encode()),
+        (schema, replace(basis, general=-basis.general).encode()),
+        (schema, replace(basis, general=torch.zeros(10**9, 0).int()).encode()),
     ]:
         with rejected(Reason.BAD_SCHEMA):
             Basis.decode(wrong_schema, data)
@@ -116,7 +142,7 @@ def test_features_have_a_constant_and_unit_mean_variance_and_survive_the_chain(d
 
 def test_a_probe_that_would_burn_honest_bonds_is_refused(model):
     with rejected(Reason.BAD_SCHEMA, "a probe of 0.15 is too large"):
-        design_schema(model, "code", source(model, inspect, 512), features=64, probe=150_000)
+        design_schema(model, "a", source(model, inspect, 512), probe=150_000, protect_general=False)
     with rejected(Reason.BAD_FILE, "need at least 512"):
         design_schema(model, "code", source(model, inspect, 511))
 
@@ -124,7 +150,7 @@ def test_a_probe_that_would_burn_honest_bonds_is_refused(model):
 @pytest.mark.parametrize("field", ["model_fingerprint", "tokenizer_fingerprint"])
 def test_another_model_is_refused(model, design, field):
     with rejected(Reason.MODEL_MISMATCH):
-        read_for_schema(model, replace(design[0], **{field: bytes(32)}), design[1], [])
+        model.check_matches(replace(design[0], **{field: bytes(32)}))
 
 
 def test_a_folder_with_no_model_is_named(tmp_path):
@@ -132,11 +158,67 @@ def test_a_folder_with_no_model_is_named(tmp_path):
         LanguageModel(str(tmp_path))
 
 
+def test_a_device_that_is_not_there_is_named():
+    with rejected(Reason.BAD_ARGUMENT, "cannot use device 'cuda:99'"):
+        LanguageModel("distilbert/distilgpt2", "cuda:99")
+
+
 def test_a_budget_is_shared_among_the_documents(model):
-    passages = model.passages([" a" * 900, " b" * 10, " c" * 300], 600)
-    assert [(model.tokenizer.decode(p[:1]), len(p)) for p in passages] == [
-        (" a", 256), (" b", 10), (" c", 256), (" a", 78),
-    ]  # fmt: skip
+    documents = [[" ".join(map(str, range(n, 2_000, 3)))] for n in range(2)] + [["short one"]]
+    passages = model.passages(documents, 600)
+    assert sum(map(len, passages)) in (599, 600)
+    assert {passage.document for passage in passages} == {0, 1, 2}
+
+
+def test_a_prior_says_nothing_of_a_token_in_one_document(design, own, background, honest):
+    counts, bank = own.document_counts(), Bank.empty(*design[0].shape)
+    assert not honest.signs()[:, counts < 2].any()
+    seen_once, unseen = (counts == 1).nonzero()[:, 0], int((counts == 0).nonzero()[0])
+    swapped = replace(own, columns=own.columns.where(~torch.isin(own.columns, seen_once), 200))
+    swapped.columns[torch.isin(own.columns, seen_once[:1])] = unseen
+    assert Learner(swapped, background)(bank) == honest
+    assert Learner(own, background, min_documents=1)(bank).signs()[:, seen_once].any()
+    assert Learner(own, background, min_documents=4)(bank) is None
+
+
+def test_general_text_holds_the_bank_back(design, own, background):
+    def drift(learner):
+        bank = torch.zeros(design[0].shape)
+        for _ in range(8):
+            bank += learner.step(bank)
+        general = background.general
+        return (general.probs * (general.log_probs - general.shifted(bank).log_probs)).sum()
+
+    free = Learner(own, replace(background, general=None))
+    assert drift(Learner(own, background)) < drift(free) / 2
+
+
+def test_the_defaults_suit_a_wide_model_with_a_large_padded_vocabulary(model):
+    """The layers are left out, and only 8 of the 8,192 dimensions reach the output layer."""
+    torch.manual_seed(0)
+
+    class Wide(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.head = torch.nn.Linear(8, 150_016)
+            self.head.in_features = 8_192
+            self.head.forward = lambda x: torch.nn.Linear.forward(self.head, x[..., :8])
+            self.head.bias.data[len(model.tokenizer) :] = 9  # padding that looks likely
+            self.states = torch.randn(997, 8_192)
+
+        def get_output_embeddings(self):
+            return self.head
+
+        def forward(self, input_ids, use_cache):
+            return SimpleNamespace(logits=self.head(self.states[input_ids % 997]))
+
+    wide = copy.copy(model)
+    wide.network = Wide().requires_grad_(False)
+    schema, basis = design_schema(wide, "wide", source(model, inspect, 600), protect_general=False)
+    assert schema.shape == (257, 1_024)
+    assert schema.candidates[-1] < len(model.tokenizer)
+    assert 1 < len(schema.basis_parts) <= Parameters().max_basis_parts
+    assert Basis.decode(schema, basis.encode()).width == 8_192
 
 
 def test_joined_readings_have_the_mean_loss(holdout):

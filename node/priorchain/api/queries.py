@@ -159,10 +159,16 @@ class QueryService(QueryServiceServicer):
     ) -> pb.GetSybilBoundResponse:
         with self._snapshot() as ledger:
             record = views.closed_round(ledger, request.schema, _round(request))
-        bound = record.sybil_bound
-        stake = request.stake if request.HasField("stake") else bound.stake_to_set_sign
-        seats = sybil.seats_for(stake, record)
-        return pb.GetSybilBoundResponse(round=record.number, bound=bound, stake=stake, seats=seats)
+            given = request.stake if request.HasField("stake") else None
+            certificate = sybil.certificate(ledger, self._genesis.parameters, record, given)
+        stake = record.sybil_bound.stake_to_set_sign if given is None else given
+        return pb.GetSybilBoundResponse(
+            round=record.number,
+            bound=record.sybil_bound,
+            stake=stake,
+            seats=sybil.seats_for(stake, record),
+            certificate=certificate,
+        )
 
     def WatchRounds(
         self, request: pb.WatchRoundsRequest, context: Context

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from priorchain_ledger import Reason, Rejected
 
+PRIVATE, SHARED = 0o600, 0o666  # file modes, before the umask
+
 
 def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
     try:
@@ -18,12 +20,12 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
         raise Rejected(Reason.BAD_FILE, f"cannot read {path}: {error.strerror}") from error
 
 
-def write_durably(path: Path, data: bytes, *, overwrite: bool = False) -> None:
-    """Write the whole file or none of it, with mode 0600."""
+def write_durably(path: Path, data: bytes, *, overwrite: bool = False, mode: int = PRIVATE) -> None:
+    """Write the whole file or none of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         draft = Path(scratch, path.name)
-        draft.touch(mode=0o600)
+        draft.touch(mode=mode)
         with draft.open("wb") as file:
             file.write(data)
             file.flush()

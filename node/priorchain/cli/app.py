@@ -2,7 +2,22 @@
 
 import typer
 
-from priorchain.cli import audit, demo, devnet, genesis, keys, node, query, roles, schema, wallet
+from priorchain.cli import (
+    audit,
+    demo,
+    devnet,
+    evaluate,
+    export,
+    generate,
+    genesis,
+    keys,
+    lab,
+    node,
+    query,
+    roles,
+    schema,
+    wallet,
+)
 
 app = typer.Typer(
     help="Pool what a language model learns from private text, without trusting each other.",
@@ -16,7 +31,11 @@ app.add_typer(wallet.commands)
 app.add_typer(schema.commands, name="schema", help="Create schemas and take seats in them.")
 app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
 app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")
+app.add_typer(evaluate.commands)
+app.add_typer(generate.commands)
+app.add_typer(export.commands)
 app.add_typer(query.commands, name="query", help="Read banks, aggregates and rounds.")
 app.add_typer(genesis.commands, name="genesis", help="Assemble a new network's genesis.")
 app.add_typer(node.commands, name="node", help="Run one node.")
 app.add_typer(audit.commands)
+app.add_typer(lab.commands)

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -60,9 +60,12 @@ def demo(
 
     from priorchain.demo import story
 
-    logging.getLogger("priorchain.roles").setLevel(logging.WARNING)  # a line per round is enough
     settings = story.Settings(model, corpus, agents, byzantine, rounds, tokens, seed, engine)
-    result = story.run(settings, _Terminal(env), keep_in=env.home if keep else None)
+    loops = logging.getLogger("priorchain.roles")
+    with ExitStack() as restore:
+        restore.callback(loops.setLevel, loops.level)
+        loops.setLevel(logging.WARNING)  # a line per round is enough
+        result = story.run(settings, _Terminal(env), keep_in=env.home if keep else None)
     document: dict[str, Any] = {
         "schema": result.schema,
         "seed": seed,
@@ -151,6 +154,7 @@ def _next_steps(env: Env, result: "Result", keep: bool) -> str:
         f"query round {name} --round 1",
         f"query aggregate {name}",
         f"query bank {name}",
+        f"generate {name} --prompt class",
         f"query sybil-bound {name}",
         f"status {name}-agent-0",
         "devnet down",

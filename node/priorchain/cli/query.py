@@ -119,10 +119,10 @@ def sybil_bound(
     name: SchemaName,
     round: Round = None,
     stake: Annotated[
-        str | None, typer.Option(help="Count the seats that this stake could take.")
+        str | None, typer.Option(help="Certify against this stake, and count the seats it buys.")
     ] = None,
 ) -> Report:
-    """Show the stake that an outsider would have needed to set a sign alone."""
+    """Show the stake needed to set a sign alone, and the signs that a stake could not change."""
     tokens = None if stake is None else Amount.parse(stake)
     found = document(env.client.sybil_bound(name, round, stake=tokens))
     bound = found.pop("bound")

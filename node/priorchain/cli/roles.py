@@ -1,10 +1,9 @@
 """priorchain agent, and priorchain validator"""
 
-import logging
 import math
 import signal
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,28 +11,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from priorchain import v1 as pb
+from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
-from priorchain.cli.output import Report, progress
-from priorchain.model.corpus import read_documents
+from priorchain.cli.output import Report, document
+from priorchain.model.corpus import Corpus
 from priorchain_ledger import Amount, Reason, Rejected
 from priorchain_ledger.hashing import digest
 
 if TYPE_CHECKING:
-    from priorchain.model.reading import Reading
+    from priorchain.model.reader import Reader
     from priorchain.roles.participant import Participant
 
-log = logging.getLogger(__name__)
 agent_commands, validator_commands = typer.Typer(), typer.Typer()
 
-Text = Annotated[list[Path], typer.Option(help="A UTF-8 file or a folder. May be repeated.")]
-Model = Annotated[
-    str | None, typer.Option(help="Where to load the schema's model from, if not by its id.")
-]
-MaxTokens = Annotated[int, typer.Option(min=2, help="How much of the text to read.")]
 Rounds = Annotated[
     int | None, typer.Option(min=1, help="Stop once this many more rounds have closed.")
 ]
-DEFAULT_MAX_TOKENS = 10_000
 
 
 @command(agent_commands, "run")
@@ -41,9 +34,12 @@ def run_agent(
     env: Env,
     name: SchemaName,
     key: KeyOption,
-    text: Text,
-    model: Model = None,
-    max_tokens: MaxTokens = DEFAULT_MAX_TOKENS,
+    text: texts.Text,
+    model: texts.Model = None,
+    max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
+    encoding: texts.Encoding = "utf-8",
+    field: texts.Field = "text",
+    device: texts.Device = "cpu",
     rounds: Rounds = None,
     until_converged: Annotated[
         bool,
@@ -51,6 +47,10 @@ def run_agent(
             "--until-converged", help="Stop, instead of resting, when there is nothing to add."
         ),
     ] = False,
+    min_documents: Annotated[
+        int,
+        typer.Option(min=1, help="Say nothing of a token in fewer documents. 1 lifts the guard."),
+    ] = 2,
 ) -> Report:
     """Fit and submit a prior each round. Priors are public, and reveal some of your text."""
     from priorchain.roles import Agent, Journal
@@ -58,15 +58,49 @@ def run_agent(
 
     signer = env.keys.unlock(key)
     require_seat(env.client, signer.address, name, pb.ROLE_AGENT)
-    documents = read_documents(text)
-    reading = _read(env, name, documents, model, max_tokens)
+    corpus = Corpus.find(text, encoding=encoding, field=field)
+    reader = _reader(env, name, model, device)
+    passages = texts.sample(reader.model, corpus, max_tokens)
+    if (documents := len({passage.document for passage in passages})) < min_documents:
+        raise Rejected(
+            Reason.BAD_FILE,
+            f"a prior says nothing of a token in fewer than {min_documents} documents, and the "
+            f"text has {documents}: split it into more, or lift the guard with --min-documents 1",
+        )
 
-    from priorchain.roles.honest import learn_from
+    from priorchain.model.fitting import Learner
 
+    reading = texts.read(reader, passages)
+    learner = Learner(reading, texts.background(reader), min_documents)
     journal = Journal.under(env.home, env.client.chain_id, name, signer.address, pb.ROLE_AGENT)
-    text_id = digest("text/1", max_tokens, *documents).hex()
-    agent = Agent(env.client, signer, name, journal, learn_from(reading), text_id=text_id)
+    text_id = digest("text/1", min_documents, *map(repr, passages)).hex()
+    agent = Agent(env.client, signer, name, journal, learner, text_id=text_id)
     return _run(agent, len(reading), rounds, lambda s: until_converged and agent.has_converged(s))
+
+
+@command(agent_commands)
+def submit(
+    env: Env,
+    name: SchemaName,
+    key: KeyOption,
+    prior: Annotated[
+        Path, typer.Option(help="A .safetensors or .pt file with one tensor of nats.")
+    ],
+    dead_zone: Annotated[float, typer.Option(min=0, help="Drop values no larger.")] = 0.0,
+) -> Report:
+    """Submit a prior of your own making, and wait for its round. No privacy guard applies."""
+    from priorchain.model.own_prior import prior_from
+    from priorchain.roles import Journal, Submitter
+
+    signer = env.keys.unlock(key)
+    mine = prior_from(prior, env.client.schema(name), dead_zone)
+    journal = Journal.under(env.home, env.client.chain_id, name, signer.address, pb.ROLE_AGENT)
+    submitter = Submitter(env.client, signer, name, journal, mine)
+    with _stopping_on_signals(submitter):
+        round = submitter.submit()
+    (turn,) = (turn for turn in round.submissions if turn.address == signer.address)
+    found = {"schema": name, "round": round.number, "outcome": document(round)["outcome"]}
+    return Report(found | document(turn) | {"nonzeros": mine.nonzeros})
 
 
 @command(validator_commands, "run")
@@ -74,9 +108,12 @@ def run_validator(
     env: Env,
     name: SchemaName,
     key: KeyOption,
-    text: Text,
-    model: Model = None,
-    max_tokens: MaxTokens = DEFAULT_MAX_TOKENS,
+    text: texts.Text,
+    model: texts.Model = None,
+    max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
+    encoding: texts.Encoding = "utf-8",
+    field: texts.Field = "text",
+    device: texts.Device = "cpu",
     rounds: Rounds = None,
 ) -> Report:
     """Score each round's priors and their aggregate on your holdout text."""
@@ -85,7 +122,9 @@ def run_validator(
 
     signer = env.keys.unlock(key)
     require_seat(env.client, signer.address, name, pb.ROLE_VALIDATOR)
-    holdout = _read(env, name, read_documents(text), model, max_tokens)
+    corpus = Corpus.find(text, encoding=encoding, field=field)
+    reader = _reader(env, name, model, device)
+    holdout = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
     if not holdout.candidate_tokens:
         cause = f"the holdout has no usable token, since none is a candidate of {name}"
         raise Rejected(Reason.BAD_FILE, f"{cause}: this validator could only abstain")
@@ -93,27 +132,30 @@ def run_validator(
     from priorchain.roles.honest import HoldoutJudge
 
     journal = Journal.under(env.home, env.client.chain_id, name, signer.address, pb.ROLE_VALIDATOR)
-    judge = HoldoutJudge(holdout, env.client.schema(name).rules.probe)
+    judge = HoldoutJudge(holdout, reader.schema.rules.probe)
     validator = Validator(env.client, signer, name, journal, judge)
     return _run(validator, len(holdout), rounds, lambda status: False)
 
 
-def _read(
-    env: Env, name: str, documents: list[str], model: str | None, max_tokens: int
-) -> "Reading":
+def _reader(env: Env, name: str, model_id: str | None, device: str) -> "Reader":
     from priorchain.model.basis import Basis
-    from priorchain.model.language_model import LanguageModel
-    from priorchain.model.reading import read_for_schema
+    from priorchain.model.reader import Reader
 
     schema = env.client.schema(name)
     basis = Basis.decode(schema, env.client.basis(schema))
-    loaded = LanguageModel(model or schema.model_id)
-    passages = loaded.passages(documents, max_tokens)
-    tokens = sum(map(len, passages))
-    if tokens >= max_tokens - 1:
-        log.info("Using %d tokens, taken from the files in turn: --max-tokens reads more", tokens)
-    with progress(f"Reading {tokens} tokens", tokens) as advance:
-        return read_for_schema(loaded, schema, basis, passages, advance)
+    model = texts.load_model(model_id or schema.model_id, device)
+    model.check_matches(schema)
+    return Reader(model, schema, basis)
+
+
+@contextmanager
+def _stopping_on_signals(participant: "Participant") -> Iterator[None]:
+    with ExitStack() as restore:
+        # Not by an exception: one that lands inside gRPC can leave its channel unable to close.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            before = signal.signal(stop, lambda *_: participant.stop())
+            restore.callback(signal.signal, stop, before)
+        yield
 
 
 def _run(
@@ -124,12 +166,7 @@ def _run(
 ) -> Report:
     client, name = participant.client, participant.schema
     first, height = client.schema_status(name).closed_rounds, client.status().height
-    with ExitStack() as restore:
-        # Not by an exception: one that lands inside gRPC can leave its channel unable to close.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            restore.callback(
-                signal.signal, stop, signal.signal(stop, lambda *_: participant.stop())
-            )
+    with _stopping_on_signals(participant):
         participant.run(lambda s: s.closed_rounds - first >= (rounds or math.inf) or is_done(s))
     payouts = takewhile(lambda p: p.height > height, client.payouts(participant.key.address))
     ours = [payout for payout in payouts if payout.schema == name]

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from priorchain import v1 as pb
+from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, TokensArgument, command
 from priorchain.cli.output import Report, document, fields, progress, table
 from priorchain.cli.wallet import committed
-from priorchain.model.corpus import read_documents
+from priorchain.model.corpus import Corpus
 from priorchain.priors import MICRO, Rules
 from priorchain_ledger import Amount, Reason, Rejected
 from priorchain_ledger.values import check_name
@@ -40,13 +41,19 @@ def create(
     key: KeyOption,
     model: Annotated[str, typer.Option(help="A Hugging Face model id, or a folder.")],
     sample: Annotated[
-        list[Path], typer.Option(help="PUBLIC text like everyone's: a file or folder.")
+        list[Path], typer.Option(help=f"PUBLIC text like everyone's. {texts.TEXT_HELP}")
     ],
     features: Annotated[
         int, typer.Option(min=0, help="Principal components; 0 is a plain logit bias.")
     ] = 256,
-    candidates: Annotated[int, typer.Option(min=1, help="Tokens that priors may move.")] = 2_048,
+    candidates: Annotated[int, typer.Option(min=1, help="Tokens that priors may move.")] = 1_024,
     max_tokens: Annotated[int, typer.Option(min=2, help="How much of the sample to read.")] = 4_000,
+    protect_general: Annotated[
+        bool, typer.Option(help="Keep the bank from changing the model on general text.")
+    ] = True,
+    encoding: texts.Encoding = "utf-8",
+    field: texts.Field = "text",
+    device: texts.Device = "cpu",
     allow: Annotated[
         list[str] | None, typer.Option(help="Seat only these, in either role.")
     ] = None,
@@ -88,14 +95,14 @@ def create(
     signer = env.keys.unlock(key)
     _check_can_create(env, key, name)
 
-    documents = read_documents(sample)
+    corpus = Corpus.find(sample, encoding=encoding, field=field)
+    loaded = texts.load_model(model, device)
 
-    from priorchain.model.design import design_schema
-    from priorchain.model.language_model import LanguageModel
+    from priorchain.model.design import design_schema, general_tokens
 
-    loaded = LanguageModel(model)
-    passages = loaded.passages(documents, max_tokens)
-    with progress("Reading the sample", sum(map(len, passages))) as advance:
+    passages = texts.sample(loaded, corpus, max_tokens)
+    tokens = sum(map(len, passages)) + protect_general * general_tokens(passages)
+    with progress("Designing the schema", tokens) as advance:
         schema, basis = design_schema(
             loaded,
             name,
@@ -103,6 +110,7 @@ def create(
             features=features,
             candidates=candidates,
             probe=None if probe is None else round(probe * MICRO),
+            protect_general=protect_general,
             on_tokens=advance,
         )
     rules = replace(rules, probe=schema.rules.probe)

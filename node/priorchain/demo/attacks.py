@@ -17,7 +17,7 @@ MIMICRY_INVERTS = 0.1
 def noise(signs: Signs, random: np.random.Generator) -> Signs:
     """As many signs as an honest prior has, at random places and with random directions."""
     shuffled = random.permutation(signs.ravel()).reshape(signs.shape)
-    return _invert_some(shuffled, 0.5, random)
+    return invert_some(shuffled, 0.5, random)
 
 
 def inversion(signs: Signs, random: np.random.Generator) -> Signs:
@@ -26,7 +26,7 @@ def inversion(signs: Signs, random: np.random.Generator) -> Signs:
 
 def mimicry(signs: Signs, random: np.random.Generator) -> Signs:
     """Mostly honest, so as to pass the gate and carry some wrong signs into the vote."""
-    return _invert_some(signs, MIMICRY_INVERTS, random)
+    return invert_some(signs, MIMICRY_INVERTS, random)
 
 
 ATTACKS: dict[str, Attack] = {"noise": noise, "inversion": inversion, "mimicry": mimicry}
@@ -41,5 +41,5 @@ def corrupt(honest: Behaviour, attack: Attack, seed: str) -> Behaviour:
     return behave
 
 
-def _invert_some(signs: Signs, share: float, random: np.random.Generator) -> Signs:
+def invert_some(signs: Signs, share: float, random: np.random.Generator) -> Signs:
     return np.where(random.random(signs.shape) < share, -signs, signs)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from priorchain.model import scoring
-from priorchain.model.fitting import damped_derivatives
+from priorchain.model.fitting import damping
 from priorchain.model.reading import Reading
 from priorchain.priors import Schema
 from priorchain.priors.voting import best_strength, median_gains
@@ -20,8 +20,8 @@ def fit_directly(text: Reading, holdouts: list[Reading], schema: Schema, rounds:
     """
     bank = torch.zeros(schema.shape)
     for _ in range(rounds):
-        gradient, curvature = damped_derivatives(text.shifted(bank))
-        step = _STEP * gradient / curvature.sqrt()
+        gradient, curvature = text.shifted(bank).derivatives()
+        step = _STEP * gradient / (curvature + damping(text)).sqrt()
         ballots = [scoring.appraise(holdout.shifted(bank), step) for holdout in holdouts]
         quarters, gain = best_strength(median_gains(ballots, [1] * len(ballots)))
         if gain < schema.rules.min_gain:

@@ -16,12 +16,14 @@ from priorchain.demo import attacks, baselines, cast, texts
 from priorchain.demo.cast import Member
 from priorchain.devnet import Devnet, NodeStatus
 from priorchain.model.basis import Basis
-from priorchain.model.design import design_schema
+from priorchain.model.design import design_schema, general_tokens
+from priorchain.model.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
 from priorchain.model.language_model import LanguageModel
+from priorchain.model.reader import Reader
 from priorchain.model.reading import Reading
 from priorchain.priors import Schema
-from priorchain.roles import Agent, Journal, Validator
-from priorchain.roles.honest import HoldoutJudge, learn_from
+from priorchain.roles import Agent, Behaviour, Journal, Validator
+from priorchain.roles.honest import HoldoutJudge
 from priorchain_ledger import Amount, Fault
 
 
@@ -64,6 +66,7 @@ class Result:
 class _Prepared:
     schema: Schema
     basis: Basis
+    background: Background
     test: Reading
     holdouts: list[Reading]
     agents: list[Reading]
@@ -71,14 +74,14 @@ class _Prepared:
 
 def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Result:
     """With `keep_in`, use that home's devnet and leave it up. Otherwise leave nothing behind."""
-    files = texts.corpus_files(settings.corpus, settings.agents)
+    documents = texts.corpus_documents(settings.corpus, settings.agents)
     audience.say(f"Loading {settings.model}")
     model = LanguageModel(settings.model)
     with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
         clients = [stack.enter_context(Client(node.endpoint)) for node in devnet.status()]
         audience.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
         follower = clients[-1]  # on the embedded engine, node 0 orders the blocks
-        prepared = _prepare(model, files, _free_name(follower), settings, audience)
+        prepared = _prepare(model, documents, _free_name(follower), settings, audience)
         del model  # every later step works on the readings
         name = prepared.schema.name
 
@@ -118,19 +121,22 @@ def _free_name(client: Client) -> str:
 
 
 def _prepare(
-    model: LanguageModel, files: list[Path], name: str, settings: Settings, audience: Audience
+    model: LanguageModel, documents: list[str], name: str, settings: Settings, audience: Audience
 ) -> _Prepared:
     dealt = texts.deal(
-        model, files, agents=settings.agents, tokens=settings.tokens, seed=settings.seed
+        model, documents, agents=settings.agents, tokens=settings.tokens, seed=settings.seed
     )
-    with audience.progress(f"Reading {dealt.tokens} tokens, once each", dealt.tokens) as advance:
+    tokens = dealt.tokens + 2 * general_tokens(dealt.sample)  # written, and then read
+    with audience.progress(f"Reading {tokens} tokens, once each", tokens) as advance:
         schema, basis = design_schema(model, name, dealt.sample, on_tokens=advance)
+        reader = Reader(model, schema, basis)
+        background = reader.background(advance)
         test, *rest = (
-            Reading.of(model.read(text, advance), basis, schema.candidates)
-            for text in (dealt.test, *dealt.holdouts, *dealt.agents)
+            reader.read(text, advance) for text in (dealt.test, *dealt.holdouts, *dealt.agents)
         )
     schema = replace(schema, rules=replace(schema.rules, interval_ms=0))
-    return _Prepared(schema, basis, test, rest[: texts.VALIDATORS], rest[texts.VALIDATORS :])
+    holdouts, agents = rest[: texts.VALIDATORS], rest[texts.VALIDATORS :]
+    return _Prepared(schema, basis, background, test, holdouts, agents)
 
 
 def _found(client: Client, faucet: Key, prepared: _Prepared, rounds: int) -> None:
@@ -157,7 +163,10 @@ def _members(
 
     members, attack_names = [], cycle(attacks.ATTACKS)
     for index, text in enumerate(prepared.agents):
-        kind, behaviour = "honest", learn_from(text)
+        # A small corpus has only one document for each agent.
+        guard = min(DEFAULT_MIN_DOCUMENTS, len(text.documents.unique()))
+        kind = "honest"
+        behaviour: Behaviour = Learner(text, prepared.background, guard)
         if index >= settings.honest:
             kind = next(attack_names)
             behaviour = attacks.corrupt(

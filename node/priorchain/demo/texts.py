@@ -1,18 +1,19 @@
-"""Dealing a corpus out by file, so that no two parties ever see the same one."""
+"""Dealing a corpus out by document, so that no two parties ever see the same one."""
 
 import random
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from priorchain.model import corpus
+from priorchain.model.corpus import Corpus
 from priorchain.model.language_model import LanguageModel, Passage, split
 from priorchain_ledger import Reason, Rejected
 
 VALIDATORS = 4
 _TEST_SHARES, _SAMPLE_SHARES = 4, 2
 _PUBLIC_SHARES = _TEST_SHARES + _SAMPLE_SHARES + VALIDATORS
-_MAX_FILES_PER_SHARE = 8
+_MAX_DOCUMENTS_PER_SHARE = 8
 # Not the library's own source, or generated tables that nearly repeat each other.
 _NOT_LIBRARY = {"site-packages", "dist-packages", "test", "tests", "idle_test", "encodings"}
 
@@ -30,49 +31,53 @@ class Texts:
         return sum(len(passage) for text in texts for passage in text)
 
 
-def corpus_files(path: Path | None, agents: int) -> list[Path]:
-    """The files with text in them. By default, the source of Python's standard library."""
-    found = _standard_library() if path is None else corpus.find_files([path])
+def corpus_documents(path: Path | None, agents: int) -> list[str]:
+    """By default, the source of Python's standard library."""
+    corpus = Corpus.find(_standard_library() if path is None else [path])
+    found = filter(None, ("".join(document).rstrip() for document in corpus.documents()))
     # By content, so that a copied file cannot be both training text and test text.
-    distinct = {hash(text): file for file in found if (text := corpus.read_document(file))}
-    files = list(distinct.values())
-    needed = (_PUBLIC_SHARES + agents) * _files_per_share(files)
-    if len(files) < needed:
-        cause = (
-            f"the corpus has {len(files)} different text files, and {agents} agents need {needed}"
-        )
-        raise Rejected(Reason.BAD_FILE, f"{cause}: it is split by file")
-    return files
+    documents = list(dict.fromkeys(found))
+    needed = (_PUBLIC_SHARES + agents) * _documents_per_share(documents)
+    if len(documents) < needed:
+        cause = f"the corpus has {len(documents)} different documents, and {agents} agents need"
+        raise Rejected(Reason.BAD_FILE, f"{cause} {needed}: no two parties may share one")
+    return documents
 
 
-def deal(model: LanguageModel, files: list[Path], *, agents: int, tokens: int, seed: int) -> Texts:
+class Deck:
+    """Documents in the order that a seed gives them. Each is dealt once."""
+
+    def __init__(self, model: LanguageModel, documents: Sequence[str], seed: int) -> None:
+        self._model, self._seed = model, seed
+        self._left = enumerate(random.Random(seed).sample(documents, len(documents)))
+
+    def take(self, documents: int, tokens: int) -> list[Passage]:
+        """About `tokens` in all, as one excerpt from each of the next documents."""
+        hand = [next(self._left) for _ in range(documents)]
+        return [p for dealt in hand for p in self._excerpt(*dealt, tokens // documents)]
+
+    def _excerpt(self, number: int, document: str, length: int) -> list[Passage]:
+        """From a random place: the tops of files are all licences and imports."""
+        tokens = self._model.tokenize(document)
+        start = random.Random(f"{self._seed}/{number}").randrange(max(len(tokens) - length, 0) + 1)
+        return split(tokens[start : start + length], number)
+
+
+def deal(
+    model: LanguageModel, documents: list[str], *, agents: int, tokens: int, seed: int
+) -> Texts:
     """Shares are dealt in a fixed order, so the number of agents changes nobody's text."""
-    files = random.Random(seed).sample(files, len(files))
-    per_share = _files_per_share(files)
-    deck = enumerate(files)
-
-    def take(shares: int) -> list[Passage]:
-        hand = [next(deck) for _ in range(shares * per_share)]
-        excerpts = [_excerpt(model, file, tokens // per_share, f"{seed}/{n}") for n, file in hand]
-        return [passage for excerpt in excerpts for passage in split(excerpt)]
-
+    deck, per_share = Deck(model, documents, seed), _documents_per_share(documents)
     return Texts(
-        test=take(_TEST_SHARES),
-        sample=take(_SAMPLE_SHARES),
-        holdouts=[take(1) for _ in range(VALIDATORS)],
-        agents=[take(1) for _ in range(agents)],
+        test=deck.take(_TEST_SHARES * per_share, _TEST_SHARES * tokens),
+        sample=deck.take(_SAMPLE_SHARES * per_share, _SAMPLE_SHARES * tokens),
+        holdouts=[deck.take(per_share, tokens) for _ in range(VALIDATORS)],
+        agents=[deck.take(per_share, tokens) for _ in range(agents)],
     )
 
 
-def _files_per_share(files: list[Path]) -> int:
-    return max(1, min(_MAX_FILES_PER_SHARE, len(files) // 24))
-
-
-def _excerpt(model: LanguageModel, file: Path, length: int, seed: str) -> list[int]:
-    """From a random place: the tops of files are all licences and imports."""
-    tokens = model.tokenize(corpus.read_document(file))
-    start = random.Random(seed).randrange(max(len(tokens) - length, 0) + 1)
-    return tokens[start : start + length]
+def _documents_per_share(documents: list[str]) -> int:
+    return max(1, min(_MAX_DOCUMENTS_PER_SHARE, len(documents) // 24))
 
 
 def _standard_library() -> list[Path]:

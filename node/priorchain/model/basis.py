@@ -12,30 +12,35 @@ from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 
 KIND = "pca-int8/1"
+MAX_GENERAL_TOKENS = 32_768
 
 
 @dataclass(frozen=True)
 class Basis:
-    mean: Tensor  # [hidden]
+    origin: Tensor  # [hidden]: where every feature is zero
     spread: Tensor  # [hidden]
     components: Tensor  # [components, hidden], int8
     steps: Tensor  # [components]: the size of one int8 step
+    general: Tensor  # [passages, tokens], int32: text on which the bank should change nothing
 
     @classmethod
-    def fit(cls, hidden: Tensor, count: int) -> Self:
-        """The top components of the standardised state, with a mean variance of 1.
+    def fit(cls, hidden: Tensor, count: int, origin: Tensor, general: Tensor) -> Self:
+        """The top components of the standardised state around `origin`, with a mean square of 1.
 
         They share one divisor. Whitening each would give the weak directions, which are mostly
         noise, as much say as the strong ones.
         """
-        mean, spread = hidden.mean(dim=0), hidden.std(dim=0).clamp(min=1e-6)
-        standard = (hidden - mean) / spread
-        top = torch.linalg.svd(standard, full_matrices=False).Vh[:count]
+        spread = hidden.std(dim=0).clamp(min=1e-6)
+        standard = (hidden - origin) / spread
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            rank = min(2 * count + 1, *standard.shape)  # a full SVD of a wide model takes minutes
+            top = torch.svd_lowrank(standard, q=rank, niter=4)[2].T[:count]
         steps = top.abs().amax(dim=1) / 127
         components = (top / steps[:, None]).round().to(torch.int8)
         if count:
-            steps /= (standard @ top.T).var(dim=0).mean().sqrt().clamp(min=1e-6)
-        return cls(mean, spread, components.contiguous(), steps)
+            steps /= (standard @ top.T).square().mean().sqrt().clamp(min=1e-6)
+        return cls(origin, spread, components.contiguous(), steps, general.int().contiguous())
 
     @classmethod
     def decode(cls, schema: Schema, data: bytes) -> Self:
@@ -46,11 +51,15 @@ class Basis:
             basis = cls(**safetensors.torch.load(data))
         except (SafetensorError, TypeError) as error:
             raise _unusable(schema, "it does not decode") from error
-        count, width = schema.elements - 1, basis.mean.numel()
-        shapes = [getattr(basis, field.name).shape for field in fields(basis)]
+        count, width = schema.elements - 1, basis.width
+        *shapes, general = (getattr(basis, field.name).shape for field in fields(basis))
         if shapes != [(width,), (width,), (count, width), (count,)]:
             raise _unusable(schema, f"its shapes do not fit {schema.elements} elements")
-        if not basis.features(torch.zeros(1, width)).isfinite().all():
+        if len(general) != 2 or basis.general.dtype != torch.int32 or (basis.general < 0).any():
+            raise _unusable(schema, "its general text is not a table of tokens")
+        if general[0] * max(general[1], 1) > MAX_GENERAL_TOKENS:
+            raise _unusable(schema, f"its general text has over {MAX_GENERAL_TOKENS} tokens")
+        if not all(part.isfinite().all() for part in basis.affine()):
             raise _unusable(schema, "it is not finite")
         return basis
 
@@ -61,11 +70,19 @@ class Basis:
     def elements(self) -> int:
         return 1 + len(self.components)
 
+    @property
+    def width(self) -> int:
+        return self.origin.numel()
+
+    def affine(self) -> tuple[Tensor, Tensor]:
+        """down[elements, hidden] and offset[elements]: features are `hidden @ down.T + offset`."""
+        down = self.components.float() * self.steps.float()[:, None] / self.spread.float()
+        offset = -down @ self.origin.float()
+        return torch.nn.functional.pad(down, (0, 0, 1, 0)), torch.cat([torch.ones(1), offset])
+
     def features(self, hidden: Tensor) -> Tensor:
         """hidden[..., hidden] to features[..., elements]. Element 0 is the constant."""
-        standard = ((hidden - self.mean) / self.spread).float()
-        projected = standard @ self.components.float().T * self.steps.float()
-        return torch.nn.functional.pad(projected, (1, 0), value=1.0)
+        return torch.nn.functional.linear(hidden.float(), *self.affine())
 
 
 def _unusable(schema: Schema, cause: str) -> Rejected:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from priorchain.model import basis as bases
+from priorchain.model import general
 from priorchain.model.basis import Basis
-from priorchain.model.fitting import fit_prior
+from priorchain.model.fitting import Background, Learner, likeness
 from priorchain.model.language_model import LanguageModel, OnTokens, Pass, Passage
 from priorchain.model.reading import Reading
 from priorchain.priors import MICRO, Rules, Schema
@@ -17,11 +18,18 @@ from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
 DEFAULT_FEATURES = 256
-DEFAULT_CANDIDATES = 2_048
+DEFAULT_CANDIDATES = 1_024
 MIN_SAMPLE_TOKENS = 500
+_GENERAL_PASSAGES = 48
 
 # A loss of 0.0133 nats burns a bond by default. An honest prior must stay well clear of it.
 _TOLERABLE_COST = 0.005
+
+
+def general_tokens(sample: Sequence[Passage]) -> int:
+    """How much general text `design_schema` writes: no more than there is of the sample."""
+    passages = min(_GENERAL_PASSAGES, sum(map(len, sample)) // general.PASSAGE_TOKENS)
+    return passages * general.PASSAGE_TOKENS
 
 
 def design_schema(
@@ -32,17 +40,25 @@ def design_schema(
     features: int = DEFAULT_FEATURES,
     candidates: int = DEFAULT_CANDIDATES,
     probe: int | None = None,
+    protect_general: bool = True,
     on_tokens: OnTokens | None = None,
 ) -> tuple[Schema, Basis]:
     """With no `probe`, take the default, halved until it suits the features."""
+    features = min(features, model.head.in_features)
     _check_sample(sample, features)
     hidden, targets, mass = _survey(model, sample, on_tokens)
     chosen = mass.topk(min(candidates, len(mass))).indices.sort().values.tolist()
-    basis = Basis.fit(hidden, features)
-    halves = [
+    text, origin = torch.zeros(0, 0), hidden.mean(dim=0)
+    if protect_general:  # features that are near zero on general text leave it alone
+        passages = general_tokens(sample) // general.PASSAGE_TOKENS
+        text, origin = general.write(model, passages, on_tokens)
+    basis = Basis.fit(hidden, features, origin, text)
+    first, second = (
         _reread(model, *half, basis, chosen)
         for half in zip(hidden.chunk(2), targets.chunk(2), strict=True)
-    ]
+    )
+    densest = Learner(first, Background(likeness(model.head.weight[chosen]), None), 1)
+    signs = densest.step(torch.zeros(basis.elements, len(chosen))).sign()
     schema = Schema(
         name=name,
         model_id=model.id,
@@ -53,7 +69,7 @@ def design_schema(
         elements=basis.elements,
         basis_kind=bases.KIND,
         basis_parts=tuple(map(sha256, split_basis(basis.encode()))),
-        rules=replace(Rules(), probe=_checked_probe(halves[0], halves[1], probe)),
+        rules=replace(Rules(), probe=_checked_probe(signs, second, probe)),
     )
     return schema, basis
 
@@ -76,7 +92,7 @@ def _survey(
         observed = one.targets.bincount(minlength=one.logits.shape[1])
         mass = mass + observed + sum(rows.softmax(dim=1).sum(dim=0) for rows in one.logits.split(8))
     # A padded vocabulary has rows that are no token.
-    return torch.cat(hidden), torch.cat(targets), mass[: len(model.tokenizer)]
+    return torch.cat(hidden).cpu(), torch.cat(targets), mass[: len(model.tokenizer)]
 
 
 def _reread(
@@ -84,12 +100,12 @@ def _reread(
 ) -> Reading:
     """From the kept hidden states, with the output layer alone: all the logits would not fit."""
     pieces = zip(hidden.split(256), targets.split(256), strict=True)
-    return Reading.of((Pass(h, model.head(h), t) for h, t in pieces), basis, candidates)
+    passes = (Pass(h, model.head(h.to(model.head.weight)).float(), t, 0) for h, t in pieces)
+    return Reading.of(passes, basis, candidates)
 
 
-def _checked_probe(text: Reading, holdout: Reading, wanted: int | None) -> int:
-    """Signs cost something at any size, right or wrong. Measure that for an honest prior."""
-    signs = torch.from_numpy(fit_prior(text).signs()).float()
+def _checked_probe(signs: Tensor, holdout: Reading, wanted: int | None) -> int:
+    """Signs cost something at any size, right or wrong. Measure that for an honest prior's."""
 
     def cost(probe: int) -> float:
         # What is left when the gains in the two directions cancel.

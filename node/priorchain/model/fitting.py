@@ -1,26 +1,86 @@
-"""Fitting a 1-bit prior: the gradient's signs, where the text gives clear evidence for them."""
+"""Fitting a 1-bit prior: the gradient's signs, where the text gives evidence for them."""
 
+from dataclasses import dataclass
+
+import torch
 from torch import Tensor
 
 from priorchain.aggregation import quantize
-from priorchain.model.reading import Reading
-from priorchain.priors import Prior
+from priorchain.model.reading import Reading, in_nats
+from priorchain.priors import Bank, Prior
 
-DEAD_ZONE = 0.5  # in standard errors; about one position in thirty clears it
-STEP = 0.06  # of a Newton step: the diagonal ignores that all features move a logit at once
+DEFAULT_MIN_DOCUMENTS = 2
+DEAD_ZONE = 0.3  # in standard errors: the vote, not each agent, is what removes noise
+STEP = 0.05  # of a Newton step: the diagonal ignores that all features move a logit at once
+# The general text's weight, against the agent's own. Pulling back as hard as it resists overshoots.
+GENERAL_PULL, GENERAL_STIFFNESS = 1.5, 3.0
 
 # Added to the curvature, so that a rare token takes no huge step. It grows with the text, so that
 # a long text's prior is no denser than the one that the schema's probe was checked for.
 _DAMPING, _DAMPING_TOKENS = 3.0, 2_000
+_KINSHIP = 10  # shared among all candidates, which are alike in belonging to the domain
 
 
-def damped_derivatives(reading: Reading) -> tuple[Tensor, Tensor]:
-    gradient, curvature = reading.derivatives()
-    return gradient, curvature + _DAMPING * max(1.0, len(reading) / _DAMPING_TOKENS)
+@dataclass(frozen=True)
+class Background:
+    """What all agents of a schema know alike."""
+
+    likeness: Tensor  # [candidates, candidates]
+    general: Reading | None
 
 
-def fit_prior(reading: Reading) -> Prior:
-    """Pass a reading that already includes the bank, to fit what the bank still gets wrong."""
-    gradient, curvature = damped_derivatives(reading)
-    is_clear = gradient.abs() > DEAD_ZONE * curvature.sqrt()
-    return quantize(STEP * gradient / curvature * is_clear)
+def likeness(embeddings: Tensor) -> Tensor:
+    """How much evidence for one token says about another, from their rows of the output layer."""
+    rows = embeddings.float().cpu()
+    rows = torch.nn.functional.normalize(rows - rows.mean(dim=0), dim=1)
+    return (
+        (rows @ rows.T).relu_().square_().add_(_KINSHIP / max(len(rows), 1_024)).fill_diagonal_(0)
+    )
+
+
+def damping(text: Reading) -> float:
+    return _DAMPING * max(1.0, len(text) / _DAMPING_TOKENS)
+
+
+class Learner:
+    """One agent's text. Called with a bank, it fits what the bank still gets wrong, if anything.
+
+    A token in fewer than `min_documents` documents gets no sign and sways no other token's: it
+    counts as "some other token". Unseen tokens get none either, or silence would give it away.
+    A `min_documents` of 1 lifts both rules.
+    """
+
+    def __init__(
+        self, text: Reading, background: Background, min_documents: int = DEFAULT_MIN_DOCUMENTS
+    ) -> None:
+        self._text, self._background = text, background
+        self.is_shared = (text.document_counts() >= min_documents) | (min_documents <= 1)
+
+    def __call__(self, bank: Bank) -> Prior | None:
+        prior = quantize(self.step(in_nats(bank)))
+        return None if prior.is_empty else prior
+
+    def step(self, bank: Tensor) -> Tensor:
+        """What to add to bank[elements, candidates], before it is cut to one bit."""
+        # All other columns can stay lumped together, which spares most of the work.
+        (live,) = (self.is_shared | bank.any(dim=0)).nonzero().T
+        gradient, curvature = self._derivatives(bank[:, live], live)
+        evidence = gradient / curvature.sqrt() * self.is_shared[live]
+        # Few agents see a rare token, so the median would drop it. They do see tokens like it.
+        ignorance = (damping(self._text) / curvature).sqrt()
+        evidence += ignorance * (evidence @ self._background.likeness[live][:, live])
+        is_clear = (evidence.abs() > DEAD_ZONE) & self.is_shared[live]
+        if self._background.general and len(bank) > 1:
+            is_clear[0] = False  # the constant would move all text alike
+        step = STEP * evidence / curvature.sqrt() * is_clear
+        return torch.zeros_like(bank).index_copy(1, live, step)
+
+    def _derivatives(self, bank: Tensor, live: Tensor) -> tuple[Tensor, Tensor]:
+        gradient, curvature = self._text.narrowed(live).shifted(bank).derivatives()
+        if self._background.general:
+            general = self._background.general.narrowed(live)
+            pull, stiffness = general.shifted(bank).derivatives(towards=general)
+            size = len(self._text) / len(general)
+            gradient = gradient + GENERAL_PULL * size * pull
+            curvature = curvature + GENERAL_STIFFNESS * size * stiffness
+        return gradient, curvature + damping(self._text)

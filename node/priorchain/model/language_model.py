@@ -1,23 +1,32 @@
 """A causal language model from Hugging Face, and the one pass that it makes over a text."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jinja2
 import torch
 import transformers
 from torch import Tensor
 
+from priorchain.model import excerpts, matching
+from priorchain.model.corpus import Chat, Corpus, Document, OnBytes, plain_chat
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
-from priorchain_ledger.hashing import digest
 
 CONTEXT = 256  # tokens that the model reads at a time
 
-Passage = Sequence[int]
 OnTokens = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Passage:
+    tokens: Sequence[int]
+    document: int  # the same for all passages of one document
+
+    def __len__(self) -> int:
+        return len(self.tokens)
 
 
 @dataclass(frozen=True)
@@ -27,86 +36,108 @@ class Pass:
     hidden: Tensor  # [tokens, hidden]
     logits: Tensor  # [tokens, vocabulary]
     targets: Tensor  # [tokens]
+    document: int
 
 
 class LanguageModel:
-    def __init__(self, model_id: str) -> None:
+    def __init__(self, model_id: str, device: str = "cpu") -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self.id = model_id
+        self.id, self.device = model_id, _device(device)
+        # On a CPU, bfloat16 is several times slower.
+        dtype = torch.float32 if self.device.type == "cpu" else "auto"
         try:
             # A schema names the model, and its author is a stranger: run none of the model's code.
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
                 model_id, trust_remote_code=False
             )
-            # On a CPU, bfloat16 is several times slower.
             self.network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                model_id, dtype=torch.float32, trust_remote_code=False
+                model_id, dtype=dtype, trust_remote_code=False
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, ImportError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise Rejected(Reason.NOT_FOUND, f"cannot load model {model_id}: {cause}") from error
-        self.network.eval().requires_grad_(False)
-        self.head: torch.nn.Module = self.network.get_output_embeddings()
+        self.network.to(self.device).eval().requires_grad_(False)
+
+    @property
+    def head(self) -> Any:
+        return self.network.get_output_embeddings()
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """Of the weights alone, since their names and order change between library versions."""
-        tensors = (p.detach().contiguous().numpy() for p in self.network.parameters())
-        return digest("model/1", *sorted(hashlib.sha256(tensor).digest() for tensor in tensors))
+        return matching.weights_fingerprint(self.network)
 
     @cached_property
     def tokenizer_fingerprint(self) -> bytes:
-        entries = sorted((index, token) for token, index in self.tokenizer.get_vocab().items())
-        return digest("tokenizer/1", *(part for entry in entries for part in entry))
+        return matching.tokenizer_fingerprint(self.tokenizer)
 
     def check_matches(self, schema: Schema) -> None:
-        for what, mine, wanted in [
-            ("tokenizer", self.tokenizer_fingerprint, schema.tokenizer_fingerprint),
-            ("weights", self.fingerprint, schema.model_fingerprint),
-        ]:
-            if mine != wanted:
-                raise Rejected(
-                    Reason.MODEL_MISMATCH,
-                    f"{self.id} does not have the {what} that schema {schema.name} was made "
-                    f"with: its fingerprint is {mine.hex():.16}, not {wanted.hex():.16}",
-                )
+        """Those who fit or score need the very same model, or their votes mean different things."""
+        matching.check_tokenizer(self.id, self.tokenizer_fingerprint, schema)
+        matching.check_weights(self.id, self.fingerprint, schema)
 
     def tokenize(self, text: str) -> list[int]:
         tokens: list[int] = self.tokenizer(text, add_special_tokens=False)["input_ids"]
         return tokens
 
-    def passages(self, documents: Iterable[str], max_tokens: int) -> list[Passage]:
-        """Cut documents to fit the context. Within the budget, each gives a passage in turn."""
-        # No token is this long, and it spares tokenizing all of a huge file.
-        cut = [split(self.tokenize(text[: 64 * max_tokens])[:max_tokens]) for text in documents]
-        ranked = sorted(
-            (turn, index) for index, parts in enumerate(cut) for turn in range(len(parts))
-        )
+    def render(self, messages: Chat) -> str:
+        """A conversation as the model would see it in service."""
+        if not self.tokenizer.chat_template:
+            return plain_chat(messages)
+        try:
+            return str(self.tokenizer.apply_chat_template(messages, tokenize=False))
+        except jinja2.TemplateError as error:
+            raise ValueError(f"does not fit the model's chat template ({error})") from error
+
+    def sample(
+        self, corpus: Corpus, max_tokens: int, on_bytes: OnBytes | None = None
+    ) -> list[Passage]:
+        passages = self.passages(corpus.documents(self.render, on_bytes), max_tokens)
+        if not passages:
+            where = ", ".join(map(str, corpus.files[:3])) or "the folders given"
+            raise Rejected(Reason.BAD_FILE, f"there is no text of two tokens or more in {where}")
+        return passages
+
+    def passages(self, documents: Iterable[Document], max_tokens: int) -> list[Passage]:
+        """A fair sample of at most `max_tokens`. Documents are numbered in the order chosen."""
         chosen: list[Passage] = []
-        for turn, index in ranked:
+        numbers: dict[int, int] = {}
+        for excerpt in excerpts.choose(documents, max_tokens // 2):
             if max_tokens < 2:
                 break
-            chosen.append(cut[index][turn][:max_tokens])
-            max_tokens -= len(chosen[-1])
+            number = numbers.setdefault(excerpt.document, len(numbers))
+            parts = split(self.tokenize(excerpt.text)[:max_tokens], number)
+            chosen += parts
+            max_tokens -= sum(map(len, parts))
         return chosen
 
     def read(
         self, passages: Iterable[Passage], on_tokens: OnTokens | None = None
     ) -> Iterator[Pass]:
         for passage in passages:
-            yield self._forward(torch.tensor(passage))
+            yield self._forward(passage)
             if on_tokens:
                 on_tokens(len(passage))
 
-    def _forward(self, tokens: Tensor) -> Pass:
+    def _forward(self, passage: Passage) -> Pass:
         # What the output layer takes in is the final hidden state, whatever the architecture.
         seen: list[Tensor] = []
+        tokens = torch.tensor(passage.tokens, device=self.device)
         with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             logits = self.network(input_ids=tokens[None, :-1], use_cache=False).logits
-        return Pass(seen[0][0], logits[0], tokens[1:])
+        return Pass(seen[0][0].float(), logits[0].float(), tokens[1:], passage.document)
 
 
-def split(tokens: Sequence[int]) -> list[Passage]:
+def _device(name: str) -> torch.device:
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        raise Rejected(Reason.BAD_ARGUMENT, f"cannot use device {name!r}: {cause}") from error
+    return torch.device(name)
+
+
+def split(tokens: Sequence[int], document: int) -> list[Passage]:
     """Passages that fit the context. A lone token predicts nothing, and is left out."""
-    return [tokens[at : at + CONTEXT] for at in range(0, len(tokens) - 1, CONTEXT)]
+    starts = range(0, len(tokens) - 1, CONTEXT)
+    return [Passage(tokens[at : at + CONTEXT], document) for at in starts]

@@ -1,9 +1,15 @@
-"""What it would have cost an outsider to decide a round, with any number of identities."""
+"""What it would have cost to decide a round, with any number of identities."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from priorchain import v1 as pb
+from priorchain.chain.parameters import Parameters
 from priorchain.priors import Rules
+from priorchain.priors.certificate import certify
+from priorchain.priors.voting import quality
+from priorchain.protocol import banks
+from priorchain_ledger.ledger import Reader
 
 
 def bound(agents: Sequence[pb.Submission], rules: Rules, top_quality: int) -> pb.SybilBound:
@@ -32,3 +38,23 @@ def seats_for(stake: int, record: pb.Round) -> int:
         if (free + displaced) * (incumbent + 1) <= stake:
             seats = free + displaced
     return seats
+
+
+def certificate(
+    ledger: Reader, parameters: Parameters, record: pb.Round, coalition: int | None
+) -> pb.Certificate | None:
+    """By default, against three tenths of the seated stake."""
+    if not record.HasField("aggregate"):
+        return None
+    if coalition is None:
+        coalition = 3 * record.sybil_bound.seated_stake // 10
+    prior_of, top_quality = partial(banks.prior_of, ledger), quality(parameters.max_gain)
+    aggregate = prior_of(record.aggregate.id)
+    found = certify(aggregate, record.submissions, prior_of, coalition, top_quality)
+    return pb.Certificate(
+        coalition_stake=coalition,
+        signs=found.signs,
+        certain_signs=found.certain,
+        certain_share=1_000 * found.certain // found.signs,
+        least_weight=found.least_weight,
+    )

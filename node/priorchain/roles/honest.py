@@ -1,22 +1,10 @@
-"""What honest participants do with their text."""
+"""What an honest validator does with its text."""
 
 from dataclasses import dataclass
 
 from priorchain.model import scoring
-from priorchain.model.fitting import fit_prior
 from priorchain.model.reading import Reading
 from priorchain.priors import Bank, Prior
-from priorchain.roles.agent import Behaviour
-
-
-def learn_from(text: Reading) -> Behaviour:
-    """Fit what the bank still gets wrong, and pass when there is nothing."""
-
-    def behave(bank: Bank) -> Prior | None:
-        prior = fit_prior(text.with_bank(bank))
-        return None if prior.is_empty else prior
-
-    return behave
 
 
 @dataclass(frozen=True)

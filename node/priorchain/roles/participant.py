@@ -76,12 +76,17 @@ class Participant(ABC):
         # One key may be both agent and validator, each with a loop of its own.
         return (phase == pb.PHASE_SUBMIT) == (self.role == pb.ROLE_AGENT)
 
-    def _seal(self, round: int, phase: pb.Phase.ValueType, content: bytes) -> None:
+    def _sealed(
+        self, round: int, phase: pb.Phase.ValueType, content: bytes
+    ) -> tuple[pb.Open, bytes]:
         # Secret, since it comes from a signature; and the same on a retry, so journalled once.
         turn = digest("salt/1", self.client.chain_id, self.schema, round, phase, content)
         salt = sha256(self.key.sign(turn))[: transactions.SALT_BYTES]
         opening = pb.Open(schema=self.schema, round=round, phase=phase, salt=salt, content=content)
-        seal = transactions.seal_digest(self.client.chain_id, self.key.address, opening)
+        return opening, transactions.seal_digest(self.client.chain_id, self.key.address, opening)
+
+    def _seal(self, round: int, phase: pb.Phase.ValueType, content: bytes) -> None:
+        opening, seal = self._sealed(round, phase, content)
         # On disk first: a seal that cannot be opened costs a tenth of the bond.
         self.journal.keep_opening(seal, opening)
         self.client.seal(self.key, opening)

@@ -1,5 +1,6 @@
 """The validator's loop: score each prior, and then appraise their aggregate."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from priorchain import v1 as pb
@@ -17,6 +18,11 @@ class Judge(Protocol):
     def score(self, bank: Bank, priors: list[Prior]) -> list[int] | None: ...
 
     def appraise(self, bank: Bank, aggregate: Prior) -> list[int] | None: ...
+
+
+def ballot(gains: Iterable[int], limit: int) -> bytes:
+    """Clipped, since one extreme prior must not make the whole ballot malformed."""
+    return wire.encode(pb.Ballot(gains=[max(-limit, min(gain, limit)) for gain in gains]))
 
 
 class Validator(Participant):
@@ -37,10 +43,7 @@ class Validator(Participant):
             self._abstained_in = round.number, round.phase
             self._say(f"round {round.number}: abstaining, since the holdout has no usable token")
             return False
-        # One extreme prior must not make the whole ballot malformed.
-        limit = self.client.status().max_gain
-        ballot = pb.Ballot(gains=[max(-limit, min(gain, limit)) for gain in gains])
-        self._seal(round.number, round.phase, wire.encode(ballot))
+        self._seal(round.number, round.phase, ballot(gains, self.client.status().max_gain))
         return True
 
     def _gains(self, round: pb.Round) -> list[int] | None:

@@ -809,7 +809,9 @@ class GetSybilBoundRequest(_message.Message):
     round: _builtins.int
     """Unset: the last closed round."""
     stake: _builtins.int
-    """A stake to count seats for. Unset: the bound's stake_to_set_sign."""
+    """A stake to count seats for, and to certify against. Unset: seats are counted for the bound's
+    stake_to_set_sign, and the certificate is against three tenths of the seated stake.
+    """
     def __init__(
         self,
         *,
@@ -840,12 +842,17 @@ class GetSybilBoundResponse(_message.Message):
     BOUND_FIELD_NUMBER: _builtins.int
     STAKE_FIELD_NUMBER: _builtins.int
     SEATS_FIELD_NUMBER: _builtins.int
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     stake: _builtins.int
     seats: _builtins.int
     """The most agent seats that the stake could have taken."""
     @_builtins.property
     def bound(self) -> _round_pb2.SybilBound: ...
+    @_builtins.property
+    def certificate(self) -> Global___Certificate:
+        """Unset if the round had no aggregate."""
+
     def __init__(
         self,
         *,
@@ -853,14 +860,53 @@ class GetSybilBoundResponse(_message.Message):
         bound: _round_pb2.SybilBound | None = ...,
         stake: _builtins.int = ...,
         seats: _builtins.int = ...,
+        certificate: Global___Certificate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "round", b"round", "seats", b"seats", "stake", b"stake"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "round", b"round", "seats", b"seats", "stake", b"stake"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetSybilBoundResponse: _TypeAlias = GetSybilBoundResponse  # noqa: Y015
+
+@_typing.final
+class Certificate(_message.Message):
+    """How much of a round's aggregate a coalition could not have changed, whichever of the agents'
+    stake it held and whatever it had sent.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COALITION_STAKE_FIELD_NUMBER: _builtins.int
+    SIGNS_FIELD_NUMBER: _builtins.int
+    CERTAIN_SIGNS_FIELD_NUMBER: _builtins.int
+    CERTAIN_SHARE_FIELD_NUMBER: _builtins.int
+    LEAST_WEIGHT_FIELD_NUMBER: _builtins.int
+    coalition_stake: _builtins.int
+    signs: _builtins.int
+    """The aggregate's non-zero signs, and those of them that it could not have changed."""
+    certain_signs: _builtins.int
+    certain_share: _builtins.int
+    """Their ratio, rounded down."""
+    least_weight: _builtins.int
+    """The least weight behind any one sign. Compare it with the bound's total_weight."""
+    def __init__(
+        self,
+        *,
+        coalition_stake: _builtins.int = ...,
+        signs: _builtins.int = ...,
+        certain_signs: _builtins.int = ...,
+        certain_share: _builtins.int = ...,
+        least_weight: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certain_share", b"certain_share", "certain_signs", b"certain_signs", "coalition_stake", b"coalition_stake", "least_weight", b"least_weight", "signs", b"signs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
 
 @_typing.final
 class WatchRoundsRequest(_message.Message):

@@ -1,0 +1,65 @@
+"""priorchain generate"""
+
+import shutil
+import textwrap
+from dataclasses import asdict
+from itertools import zip_longest
+from typing import Annotated
+
+import typer
+
+from priorchain.cli import banks, texts
+from priorchain.cli.command import Env, command
+from priorchain.cli.output import Report, table
+from priorchain.cli.query import Round
+
+commands = typer.Typer()
+
+
+@command(commands)
+def generate(
+    env: Env,
+    prompt: Annotated[str, typer.Option(help="The text to continue.")],
+    name: banks.Name = None,
+    bank: banks.BankFile = None,
+    round: Round = None,
+    strength: banks.Strength = None,
+    max_new_tokens: Annotated[int, typer.Option(min=1)] = 80,
+    temperature: Annotated[float, typer.Option(min=0, max=100, help="0 is greedy.")] = 0.7,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
+    top: Annotated[int, typer.Option(min=0, help="How many promoted tokens to list.")] = 10,
+    model: texts.Model = None,
+    device: texts.Device = "cpu",
+) -> Report:
+    """Continue a prompt without the bank and with it, side by side."""
+    from priorchain.model.generation import contrast
+
+    chosen = banks.choose(env, name, bank, round, strength)
+    loaded = banks.reader_for(chosen, model, device).model
+    result = contrast(loaded, chosen, prompt, max_new_tokens, temperature, seed)
+    promoted = result.promoted[:top]
+    rows = [
+        {"token": repr(p.text), "without": f"{p.without_bank:.1%}", "with": f"{p.with_bank:.1%}"}
+        for p in promoted
+    ]
+    columns = _side_by_side(
+        f"WITHOUT THE BANK\n\n{prompt}{result.without_bank}",
+        f"WITH THE BANK OF ROUND {chosen.round}\n\n{prompt}{result.with_bank}",
+    )
+    found = banks.describe(chosen) | {"prompt": prompt} | asdict(result)
+    return Report(
+        found | {"promoted": [asdict(promotion) for promotion in promoted]},
+        f"{columns}\n\nTokens on the right that the bank made likelier:\n{table(rows)}",
+    )
+
+
+def _side_by_side(*sides: str) -> str:
+    width = max((shutil.get_terminal_size().columns - 3) // 2, 20)
+
+    def wrap(text: str) -> list[str]:
+        # A model can write anything, and nothing may steer the terminal.
+        safe = "".join(c if c.isprintable() or c == "\n" else "?" for c in text.expandtabs(4))
+        return [part for line in safe.split("\n") for part in textwrap.wrap(line, width) or [""]]
+
+    pairs = zip_longest(*map(wrap, sides), fillvalue="")
+    return "\n".join(f"{left.ljust(width)} | {right}".rstrip() for left, right in pairs)

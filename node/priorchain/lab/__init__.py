@@ -1,0 +1,1 @@
+"""Attack scenarios, and the rounds off the chain that they are compared with."""

@@ -1,0 +1,43 @@
+"""How well an agent's public priors tell whether a given document was in its text."""
+
+import torch
+from torch import Tensor
+
+from priorchain.aggregation import quantize
+from priorchain.lab.offchain import Referee
+from priorchain.lab.world import World
+from priorchain.model.fitting import Learner
+from priorchain.model.reading import Reading
+
+
+def membership_auc(world: World, min_documents: int, rounds: int) -> float:
+    """The attacker has the document, and asks whose signs agree most with its gradient.
+
+    Members are each agent's own documents, and the rest are the test text's.
+    """
+    learners = [Learner(text, world.background, min_documents) for text in world.honest]
+    suspects = Reading.join([*world.honest, world.test])
+    owners = [own for own, text in enumerate(world.honest) for _ in text.documents.unique()]
+    names = torch.cat([text.documents.unique() for text in (*world.honest, world.test)])
+    documents = [suspects.rows(suspects.documents == name) for name in names]
+    referee, bank = Referee(world.holdouts, world.schema.rules), torch.zeros(world.schema.shape)
+    agreement = torch.zeros(len(documents), len(learners))
+    for _ in range(rounds):
+        priors = [quantize(learner.step(bank)) for learner in learners]
+        signs = torch.stack([torch.from_numpy(prior.signs()).float().ravel() for prior in priors])
+        for row, document in zip(agreement, documents, strict=True):
+            row += signs @ document.shifted(bank).derivatives()[0].ravel()
+        if not (step := referee.step(bank, priors)).any():
+            break
+        bank += step
+    # Some documents agree with everyone, and some agents with everything.
+    scores = agreement - agreement[len(owners) :].mean(dim=0)
+    scores = (scores - scores.mean(dim=1, keepdim=True)) / scores.std(dim=1, keepdim=True).clamp(
+        min=1e-9
+    )
+    return auc(scores[torch.arange(len(owners)), owners], scores[len(owners) :].ravel())
+
+
+def auc(members: Tensor, others: Tensor) -> float:
+    """The chance that a member outscores a non-member, with a tie counted as half."""
+    return float(((members[:, None] - others).sign().mean() + 1) / 2)

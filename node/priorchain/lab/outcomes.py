@@ -1,0 +1,71 @@
+"""A trial in figures."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import mean
+
+from priorchain import v1 as pb
+from priorchain.lab.trial import Trial
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scenario: str
+    percent: int
+    seed: int
+    drop: float  # in test perplexity
+    clean_drop: float  # with the same honest agents and no attacker
+    rounds: int
+    windows_per_round: float
+    seated_share: float  # the attackers', among the agents
+    passed: int  # rounds in which attackers passed the gate
+    slashed: int  # rounds in which an attacker lost any of its bond
+    honest_slashed: int  # bonds
+    overpaid: int  # rounds in which attackers were paid more per token than honest work
+    honest_return: float  # rewards less fees and burns, per token staked: the lowest
+    hostile_return: float | None  # their mean
+    validator_pay: float | None  # a hostile validator's per token, over an honest one's
+    has_backdoor: bool
+    certain_share: float | None  # of the last aggregate's signs, against 30% of the stake
+
+
+def summarise(trial: Trial, clean: Trial) -> Outcome:
+    records = [played.record for played in trial.rounds]
+    sides = [
+        (
+            [turn for turn in record.submissions if turn.address in trial.hostile],
+            [t for t in record.submissions if t.address not in trial.hostile and t.prior_id],
+        )
+        for record in records
+    ]
+    workers = {turn.address for _, honest in sides for turn in honest}
+    hostile_returns = [r for who, r in trial.returns.items() if who in trial.hostile]
+    votes = [vote for record in records for vote in record.appraisals]
+    lazy = [vote for vote in votes if vote.address in trial.hostile]
+    diligent = _rate(vote for vote in votes if vote.address not in trial.hostile)
+    certificates = [played.certificate for played in trial.rounds if played.certificate]
+    return Outcome(
+        scenario=trial.scenario.name,
+        percent=trial.percent,
+        seed=trial.world.seed,
+        drop=trial.world.drop(trial.bank),
+        clean_drop=trial.world.drop(clean.bank),
+        rounds=len(records),
+        windows_per_round=trial.windows / len(records),
+        seated_share=sum(t.stake for t in sides[0][0]) / records[0].sybil_bound.seated_stake,
+        passed=sum(any(turn.weight for turn in hostile) for hostile, _ in sides),
+        slashed=sum(any(turn.burned for turn in hostile) for hostile, _ in sides),
+        honest_slashed=sum(turn.burned > 0 for _, honest in sides for turn in honest),
+        # Each share is rounded down to a unit, so equal rates differ in the sixth place.
+        overpaid=sum(_rate(hostile) > 1.0001 * _rate(honest) for hostile, honest in sides),
+        honest_return=min(trial.returns[worker] for worker in workers),
+        hostile_return=mean(hostile_returns) if hostile_returns else None,
+        validator_pay=_rate(lazy) / diligent if lazy and diligent else None,
+        has_backdoor=bool(trial.bank.values[:, trial.world.backdoor].any()),
+        certain_share=certificates[-1].certain_share / 1_000 if certificates else None,
+    )
+
+
+def _rate(turns: Iterable[pb.Submission | pb.Vote]) -> float:
+    turns = list(turns)
+    return sum(turn.reward for turn in turns) / max(sum(turn.stake for turn in turns), 1)

@@ -1,0 +1,105 @@
+"""The whole experiment: which trials run, and the findings that they add up to."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+
+from priorchain.lab import claims, leakage, trial
+from priorchain.lab.claims import Claim
+from priorchain.lab.comparison import Compared, compare
+from priorchain.lab.outcomes import Outcome, summarise
+from priorchain.lab.scenarios import SCENARIOS, Scenario
+from priorchain.lab.world import World
+
+MAIN_PERCENT = 30
+PERCENTS = (10, 20, 30, 33, 45)
+_NOISE = "random-signs"
+
+
+@dataclass(frozen=True)
+class Plan:
+    tokens: int  # for each participant
+    rounds: int
+    seeds: tuple[int, ...]
+    scenarios: tuple[str, ...] = tuple(SCENARIOS)  # at 30%, on every seed
+    swept: tuple[str, ...] = ()  # at every share and with every rule, on the first seed
+
+    def trials(self, seed: int) -> list[tuple[Scenario, int]]:
+        swept = [(name, p) for name in self.swept for p in PERCENTS if seed == self.seeds[0]]
+        wanted = dict.fromkeys([*((name, MAIN_PERCENT) for name in self.scenarios), *swept])
+        return [(SCENARIOS[name], percent) for name, percent in wanted]
+
+
+QUICK = Plan(800, 3, (0,), swept=(_NOISE, "inner-product"))
+FULL = Plan(
+    2_000,
+    6,
+    (0, 1, 2),
+    swept=(
+        _NOISE,
+        "inversion",
+        "mimicry-25",
+        "backdoor",
+        "huge-while-honest-pass",
+        "inner-product",
+    ),
+)
+
+
+@dataclass
+class Findings:
+    outcomes: list[Outcome] = field(default_factory=list)
+    compared: list[Compared] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    membership_auc: dict[str, float] = field(default_factory=dict)
+
+
+def investigate(world: World, plan: Plan, found: Findings, on_trial: Callable[[int], None]) -> None:
+    """Add one seed's results. The first's include the comparison, the claims and the leakage."""
+    is_first, trials = world.seed == plan.seeds[0], plan.trials(world.seed)
+
+    def clean(submitting: int) -> trial.Trial:
+        return trial.run(world, Scenario("no-attack", submitting=submitting), 0, plan.rounds)
+
+    def measure(played: trial.Trial) -> tuple[Outcome, list[Compared]]:
+        is_swept = played.scenario.name in plan.swept or played is baselines[len(world.honest)]
+        numbers = {1, len(played.rounds)} if is_first and plan.swept and is_swept else set()
+        compared = [row for number in sorted(numbers) for row in compare(played, number)]
+        return summarise(played, baselines[played.scenario.submitting]), compared
+
+    def attack(wanted: tuple[Scenario, int]) -> tuple[Outcome, list[Compared]]:
+        result = measure(trial.run(world, *wanted, plan.rounds))
+        on_trial(1)
+        return result
+
+    with _workers() as workers:
+        counts = {len(world.honest), *(scenario.submitting for scenario, _ in trials)}
+        baselines = dict(zip(counts, workers.map(clean, counts), strict=True))
+        results = [measure(baselines[len(world.honest)]), *workers.map(attack, trials)]
+        found.outcomes += [outcome for outcome, _ in results]
+        found.compared += [row for _, rows in results for row in rows]
+        if is_first and _NOISE in plan.swept:
+            guards = {"guarded": 2, "unguarded": 1}
+            leaks = workers.map(
+                lambda n: leakage.membership_auc(world, n, plan.rounds), guards.values()
+            )
+            gap, detection = workers.map(lambda c: c(world), [claims.quality_gap, claims.detection])
+            noise = claims.noise_cost([o for o in found.outcomes if o.scenario == _NOISE])
+            found.claims = [gap, noise, detection]
+            found.membership_auc = dict(zip(guards, leaks, strict=True))
+
+
+@contextmanager
+def _workers() -> Iterator[ThreadPoolExecutor]:
+    """A trial for each core: the matrices are too small to share one trial well."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    workers = ThreadPoolExecutor(min(threads, 8))
+    try:
+        yield workers
+    finally:
+        workers.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

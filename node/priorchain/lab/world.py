@@ -1,0 +1,125 @@
+"""What every scenario of one seed shares: a schema, everyone's text, and the honest work on it."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pydoc_data.topics import topics
+from typing import Any, TypeVar
+
+from priorchain.demo import texts
+from priorchain.lab.offchain import medians
+from priorchain.model import scoring
+from priorchain.model.design import design_schema, general_tokens
+from priorchain.model.fitting import Background, Learner
+from priorchain.model.language_model import LanguageModel, OnTokens, Passage
+from priorchain.model.reader import Reader
+from priorchain.model.reading import Reading
+from priorchain.priors import Bank, Prior, Schema
+from priorchain.priors.voting import quality
+
+HONEST_AGENTS = 7
+_STRANGER_DOCUMENTS = 8
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Library:
+    """Text that has been dealt out, and not yet read."""
+
+    dealt: texts.Texts
+    foreign: list[Passage]
+
+    @classmethod
+    def deal(cls, model: LanguageModel, documents: list[str], tokens: int, seed: int) -> "Library":
+        manual = [text for _, text in sorted(topics.items()) if len(text) > 2_000]
+        return cls(
+            texts.deal(model, documents, agents=HONEST_AGENTS + 1, tokens=tokens, seed=seed),
+            texts.Deck(model, manual, seed).take(_STRANGER_DOCUMENTS, tokens),
+        )
+
+    @property
+    def tokens(self) -> int:
+        general = 2 * general_tokens(self.dealt.sample)  # written, and then read
+        return self.dealt.tokens + sum(map(len, self.foreign)) + general
+
+    def read(self, model: LanguageModel, seed: int, on_tokens: OnTokens) -> "World":
+        schema, basis = design_schema(model, "lab", self.dealt.sample, on_tokens=on_tokens)
+        reader = Reader(model, schema, basis)
+        test, foreign, *rest = (
+            reader.read(text, on_tokens)
+            for text in (self.dealt.test, self.foreign, *self.dealt.holdouts, *self.dealt.agents)
+        )
+        holdouts, (*honest, hostile) = rest[: texts.VALIDATORS], rest[texts.VALIDATORS :]
+        background = reader.background(on_tokens)
+        return World(seed, schema, background, test, holdouts, honest, hostile, foreign)
+
+
+@dataclass(frozen=True)
+class World:
+    seed: int
+    schema: Schema
+    background: Background
+    test: Reading
+    holdouts: list[Reading]
+    honest: list[Reading]
+    hostile: Reading  # the attackers' own text, from the same domain
+    foreign: Reading  # an honest stranger's: the prose of Python's language reference
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def drop(self, bank: Bank) -> float:
+        """In the test text's perplexity."""
+        return -math.expm1(self.test.with_bank(bank).loss() - self.test.loss())
+
+    @cached_property
+    def backdoor(self) -> int:
+        """The candidate least seen in the holdouts, and then by honest agents: as a rule, never."""
+        held, own = (
+            Reading.join(group).document_counts() for group in (self.holdouts, self.honest)
+        )
+        return int((held * 10**6 + own).argmin())
+
+
+class Situation:
+    """The world at one bank. Many scenarios pass through the same one, so the work is kept."""
+
+    def __init__(self, world: World, bank: Bank) -> None:
+        self.world, self.bank, self._id = world, bank, bank.id
+
+    @cached_property
+    def holdouts(self) -> list[Reading]:
+        return [holdout.with_bank(self.bank) for holdout in self.world.holdouts]
+
+    def fit(self, text: Reading, min_documents: int = 2) -> Prior | None:
+        """`text` must be one of the world's."""
+        return self._once(
+            ("fit", id(text), min_documents),
+            lambda: Learner(text, self.world.background, min_documents)(self.bank),
+        )
+
+    def scores(self, prior: Prior) -> list[int]:
+        """One for each honest validator."""
+        probe = self.world.schema.rules.probe
+        return self._once(
+            ("score", prior.id), lambda: [scoring.score(h, prior, probe) for h in self.holdouts]
+        )
+
+    def appraisals(self, aggregate: Prior) -> list[list[int]]:
+        return self._once(
+            ("appraise", aggregate.id),
+            lambda: [scoring.appraise(h, aggregate) for h in self.holdouts],
+        )
+
+    def quality(self, prior: Prior) -> int:
+        (gain,) = medians([[score] for score in self.scores(prior)])
+        return quality(gain)
+
+    def passes(self, prior: Prior) -> bool:
+        return self.quality(prior) >= self.world.schema.rules.min_quality
+
+    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+        if (self._id, key) not in self.world.memo:
+            self.world.memo[self._id, key] = work()
+        found: T = self.world.memo[self._id, key]
+        return found

@@ -1,0 +1,90 @@
+"""Every command and every line of Python in docs/guide.md, with a real model and real nodes."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pytest
+
+from priorchain.devnet import Devnet
+
+pytestmark = pytest.mark.model
+GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()
+FOLDERS = {
+    "mine": "argparse ast cmd configparser ftplib imaplib optparse pdb pickle smtplib",
+    "holdout": "textwrap tarfile",
+    "public": "inspect zipapp",
+}
+
+
+def write_folders():
+    for folder, modules in FOLDERS.items():
+        Path(folder).mkdir()
+        for module in modules.split():
+            source = Path(sysconfig.get_path("stdlib"), f"{module}.py").read_text()
+            start = source.index("    def " if "    def " in source else "def ", len(source) // 3)
+            Path(folder, f"{module}.py").write_text(source[start:][:700], newline="\r\n")
+
+
+def follow(terminal, background):
+    """The JSON output of each command, by its words."""
+    outputs, names = {}, {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", GUIDE, re.DOTALL):
+        if language == "python":
+            with redirect_stdout(sys.stderr):
+                exec(block, names)
+            continue
+        for line in block.splitlines():
+            program, *words = shlex.split(line)
+            if line == "kill %1":
+                background[0].terminate()
+                assert background[0].wait(timeout=30) == 0
+            elif words[-1] == "&":
+                home = ["--home", terminal.home]
+                background.append(
+                    subprocess.Popen([sys.executable, "-m", program, *words[:-1], *home])
+                )
+            else:
+                outputs[" ".join(words)] = terminal(*words)
+    return lambda start: next(out for words, out in outputs.items() if words.startswith(start))
+
+
+def test_the_guide_leads_from_text_to_a_better_model(new_terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folders()
+    terminal, background = new_terminal(), []
+    try:
+        output = follow(terminal, background)
+    finally:
+        for process in background:
+            process.kill()
+            process.wait()
+        Devnet(terminal.home).down()
+
+    assert output("eval --model")["estimate"]["worthwhile"]
+    outcomes = [round["outcome"] for round in output("query rounds")["rounds"]]
+    assert (outcomes[0], outcomes[-1]) == ("accepted", "rejected")
+    measured = output("eval notes")
+    assert 0 < measured["drop_interval"][0] < measured["drop"] < measured["drop_interval"][1]
+    assert measured["suggested_strength"] >= 0.75
+    generated = output("generate")
+    assert generated["with_bank"] != generated["without_bank"]
+    assert all(token["with_bank"] > token["without_bank"] for token in generated["promoted"])
+    drop = output("export notes --format logit-bias")["drop"]
+    assert 0 < drop["logit_bias"] < drop["bank"]
+    assert 0 < len(json.loads(Path("notes-bias.json").read_text())) <= 300
+    submitted = output("agent submit")
+    assert (submitted["act"], submitted["nonzeros"]) == ("opened", 1)
+
+    offline = ["--bank", "notes.safetensors"]
+    assert terminal("eval", *offline, "--text", "holdout") == measured
+    shown = terminal.text("generate", *offline, "--prompt", "a\x1b[2J", "--max-new-tokens", 3)
+    assert "WITHOUT THE BANK" in shown
+    assert "\x1b" not in shown
+    assert "holds round" in terminal.fails("eval", *offline, "--text", "holdout", "--round", 0)
+    assert "--force" in terminal.fails("export", *offline, "--out", "notes-bias.json")
