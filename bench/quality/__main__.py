@@ -71,6 +71,7 @@ PARTS = {
     "known": lambda: show_setting(KNOWN_CODE),
     "scaling": lambda: show_study(studies.scaling),
     "code-bases": lambda: show_study(studies.code_bases),
+    "logit-bias": lambda: show_study(studies.logit_bias),
     "speed": show_speed,
 }
 

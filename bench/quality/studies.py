@@ -7,13 +7,16 @@ from pathlib import Path
 import torch
 
 from bench.quality import banks, corpora, lora
-from bench.quality.corpora import DOCUMENTS, NEW_CODE, TOKENS, load
+from bench.quality.corpora import DOCUMENTS, NEW_CODE, NEW_DOMAIN, TOKENS, load
 from bench.quality.kept import kept
 from priorchain.demo.texts import Deck
+from priorchain.model import exports
 from priorchain.model.design import design_schema
 from priorchain.model.evaluation import suggest_strength
+from priorchain.model.portable import PortableBank
 from priorchain.model.reader import Reader
 from priorchain.model.reading import Reading
+from priorchain.priors import MICRO, Bank
 
 GUARDS = {"guarded": 2, "unguarded": 1}
 POOLED_RATE = 0.0005  # on the tuning seed it beat 0.001, for both models
@@ -137,6 +140,22 @@ def code_bases():
         | {name: drop(test, bank) for name, bank in shared.items()}
         for base, text, mine, test in zip(decks, own, holdouts, tests, strict=True)
     }
+
+
+def logit_bias():
+    """What is left of the default bank as fixed biases, fitted on one holdout."""
+    found = {}
+    for setting in (NEW_CODE, NEW_DOMAIN):
+        reader, background, holdouts, agents, test = stage(setting, 0)
+        nats, _ = banks.network(reader.schema, background, agents, holdouts, GUARDS["guarded"])
+        values = Bank((nats * MICRO).round().long().numpy())
+        bank = PortableBank(reader.schema, reader.basis.encode(), values, banks.ROUNDS)
+        biases = exports.as_bank(exports.logit_bias(bank, holdouts[0], 300), reader.schema)
+        found[setting.name] = {
+            "bank": drop(test.reading, nats),
+            "biases": drop(test.reading, biases),
+        }
+    return found
 
 
 def _place_in_document(text):

@@ -29,6 +29,7 @@ FILES = {
     "a.txt": TEXTS[0] + "\n\n",
     "a.jsonl": "\n\n".join(json.dumps({"text": t}, ensure_ascii=False) for t in [*TEXTS, None]),
     "a.CSV": as_table(","),
+    "b.csv": as_table(";"),
     "a.tsv": as_table("\t"),
 }
 
@@ -90,7 +91,7 @@ def test_folders_and_globs_give_their_text_files_and_name_what_they_skip(tmp_pat
         ("a.jsonl", b'{"text": 5}', "neither text nor"),
         ("a.jsonl", b'{"messages": [{"role": "user"}]}', "a message without"),
         ("a.jsonl", b'{"text": "\\ud800"}', "surrogate"),
-        ("a.csv", b"id;text\n1;a", r"line 1 needs one column 'text', and has \['id;text'\]"),
+        ("a.csv", b"id,body\n1,a", r"line 1 needs one column 'text', and has \['id', 'body'\]"),
         ("a.csv", b"id,text\n1,a\n2,b,c", "line 3 has 3 cells"),
         ("a.csv", b'text\n"open', "line 2 is not CSV"),
     ],
@@ -125,11 +126,11 @@ def test_documents_take_turns_and_a_copy_counts_once():
     assert [one.document for one in chosen[2:]] == [0, 0]
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv"])
 def test_memory_does_not_grow_with_the_corpus(tmp_path, name):
     def peak(records):
         lines = (json.dumps({"text": f"{n} " * 200}) + "\n" for n in range(records))
-        (tmp_path / name).write_text("".join(lines))
+        (tmp_path / name).write_text("text\n" * (name == "a.csv") + "".join(lines))
         tracemalloc.start()
         read(tmp_path / name)
         peak = tracemalloc.get_traced_memory()[1]

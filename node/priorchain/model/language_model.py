@@ -11,7 +11,8 @@ import transformers
 from torch import Tensor
 
 from priorchain.model import excerpts, matching
-from priorchain.model.corpus import Chat, Corpus, Document, OnBytes, plain_chat
+from priorchain.model.corpus import Chat, Corpus, Document, plain_chat
+from priorchain.model.text_files import OnBytes
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 
