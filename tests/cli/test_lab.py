@@ -2,11 +2,17 @@ import json
 
 import pytest
 
+from priorchain.demo.texts import corpus_documents
+
 pytestmark = pytest.mark.model
 
 
 def test_a_short_lab_on_a_real_model_writes_what_it_prints(new_terminal, tmp_path):
-    terminal, lab = new_terminal(), ["lab", "--out", tmp_path / "out", "--tokens", 300]
+    (tmp_path / "corpus").mkdir()
+    for number, text in enumerate(corpus_documents(None, 0)[:48]):  # few, so passages are long
+        (tmp_path / f"corpus/{number}.py").write_text(text)
+    terminal = new_terminal()
+    lab = ["lab", "--out", tmp_path / "out", "--corpus", tmp_path / "corpus", "--tokens", 300]
     assert "choose from random-signs" in terminal.fails(*lab, "--only", "nothing")
     found = terminal(*lab, "--only", "backdoor", "--rounds", 1)
     clean, attacked = found["outcomes"]

@@ -13,6 +13,7 @@ from priorchain.lab.comparison import Compared, compare
 from priorchain.lab.outcomes import Outcome, summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
 from priorchain.lab.world import World
+from priorchain_ledger import Reason, Rejected
 
 MAIN_PERCENT = 30
 PERCENTS = (10, 20, 30, 33, 45)
@@ -78,6 +79,9 @@ def investigate(world: World, plan: Plan, found: Findings, on_trial: Callable[[i
     with _workers() as workers:
         counts = {len(world.honest), *(scenario.submitting for scenario, _ in trials)}
         baselines = dict(zip(counts, workers.map(clean, counts), strict=True))
+        if not all(baseline.rounds for baseline in baselines.values()):
+            cause = "no honest agent has a token in two documents: the corpus needs at least 48"
+            raise Rejected(Reason.BAD_FILE, cause)
         results = [measure(baselines[len(world.honest)]), *workers.map(attack, trials)]
         found.outcomes += [outcome for outcome, _ in results]
         found.compared += [row for _, rows in results for row in rows]

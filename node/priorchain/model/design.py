@@ -20,7 +20,6 @@ from priorchain_ledger.hashing import sha256
 DEFAULT_FEATURES = 256
 DEFAULT_CANDIDATES = 1_024
 MIN_SAMPLE_TOKENS = 500
-_GENERAL_PASSAGES = 48
 
 # A loss of 0.0133 nats burns a bond by default. An honest prior must stay well clear of it.
 _TOLERABLE_COST = 0.005
@@ -28,8 +27,7 @@ _TOLERABLE_COST = 0.005
 
 def general_tokens(sample: Sequence[Passage]) -> int:
     """How much general text `design_schema` writes: no more than there is of the sample."""
-    passages = min(_GENERAL_PASSAGES, sum(map(len, sample)) // general.PASSAGE_TOKENS)
-    return passages * general.PASSAGE_TOKENS
+    return general.PASSAGES * min(general.MAX_LENGTH, sum(map(len, sample)) // general.PASSAGES)
 
 
 def design_schema(
@@ -50,8 +48,7 @@ def design_schema(
     chosen = mass.topk(min(candidates, len(mass))).indices.sort().values.tolist()
     text, origin = torch.zeros(0, 0), hidden.mean(dim=0)
     if protect_general:  # features that are near zero on general text leave it alone
-        passages = general_tokens(sample) // general.PASSAGE_TOKENS
-        text, origin = general.write(model, passages, on_tokens)
+        text, origin = general.write(model, general_tokens(sample) // general.PASSAGES, on_tokens)
     basis = Basis.fit(hidden, features, origin, text)
     first, second = (
         _reread(model, *half, basis, chosen)
