@@ -135,10 +135,15 @@ def code_bases():
         name: banks.network(reader.schema, background, own, holdouts, min_documents)[0]
         for name, min_documents in GUARDS.items()
     }
+
+    def alone(text, holdout):
+        both = (banks.network(reader.schema, background, [text], [holdout], n) for n in (1, 2))
+        return max((bank for bank, _ in both), key=lambda bank: drop(holdout, bank))
+
     return {
-        base: {"alone": drop(test, banks.network(reader.schema, background, [text], [mine], 1)[0])}
+        base: {"alone": drop(test, alone(text, holdout))}
         | {name: drop(test, bank) for name, bank in shared.items()}
-        for base, text, mine, test in zip(decks, own, holdouts, tests, strict=True)
+        for base, text, holdout, test in zip(decks, own, holdouts, tests, strict=True)
     }
 
 

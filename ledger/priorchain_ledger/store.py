@@ -1,6 +1,7 @@
 """The SQLite file: consistent snapshots to read, and one durable transaction per block."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -18,6 +19,8 @@ from priorchain_ledger.ledger import R, Writes
 from priorchain_ledger.records import Head, Key, Record
 from priorchain_ledger.tables import TABLES
 from priorchain_ledger.values import Amount
+
+_MIGRATING = threading.Lock()  # Alembic keeps its connection in a global
 
 
 class Store:
@@ -50,7 +53,7 @@ class Store:
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "priorchain_ledger:migrations")
-        with self._transaction() as connection:
+        with _MIGRATING, self._transaction() as connection:
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")

@@ -1,7 +1,9 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import given
@@ -98,3 +100,11 @@ def test_rewording_a_receipt_changes_no_hash():
         Receipt(b"1", 1, 0, "X", "new")
     )
     assert record_digest(Receipt(b"1", 1, 0, "X")) != record_digest(Receipt(b"1", 1, 0, "Y"))
+
+
+def test_several_ledgers_can_be_created_at_once(tmp_path):
+    with ThreadPoolExecutor(4) as threads:
+        stores = list(threads.map(Store, [tmp_path / f"{number}.db" for number in range(4)]))
+    for store in stores:
+        assert "holding" in sa.inspect(store.engine).get_table_names()
+        store.close()

@@ -26,7 +26,8 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     status = run(sys.argv[1:])
-    gc.freeze()  # for the same reason: the interpreter collects as it exits
+    if "torch" not in sys.modules:  # its extensions would report leaks
+        gc.freeze()  # for the same reason: the interpreter collects as it exits
     sys.exit(status)
 
 

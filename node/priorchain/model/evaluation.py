@@ -58,16 +58,18 @@ def suggest_strength(text: Reading, bank: Tensor) -> float:
 
 
 def prospect(text: Reading, background: Background) -> Comparison:
-    """What one agent gains alone: it fits on half the text, and a quarter each appraises and tests.
-
-    Nothing is sent anywhere, so no token is held back.
-    """
+    """What one agent gains alone. Half the text fits, a quarter appraises and a quarter tests."""
     if len(text) < MIN_TOKENS_TO_FIT:
         cause = f"fitting needs {MIN_TOKENS_TO_FIT} tokens, and has only {len(text)}"
         raise Rejected(Reason.BAD_FILE, cause)
     own, holdout, test = deal(text, (2, 1, 1))
-    learner = Learner(own, background, min_documents=1)
-    bank = Bank.empty(text.features.shape[1], len(learner.is_shared))
+    # Alone, the privacy guard also keeps out noise. With few documents it leaves too little.
+    banks = [_fit_alone(Learner(own, background, guard), holdout) for guard in (1, 2)]
+    return compare(test, test.with_bank(min(banks, key=lambda b: holdout.with_bank(b).loss())))
+
+
+def _fit_alone(learner: Learner, holdout: Reading) -> Bank:
+    bank = Bank.empty(holdout.features.shape[1], len(learner.is_shared))
     for _ in range(_LOCAL_ROUNDS):
         if (prior := learner(bank)) is None:
             break
@@ -75,7 +77,7 @@ def prospect(text: Reading, background: Background) -> Comparison:
         if gain < Rules().min_gain:
             break
         bank = bank.plus(prior, quarters)
-    return compare(test, test.with_bank(bank))
+    return bank
 
 
 def deal(text: Reading, shares: tuple[int, ...]) -> list[Reading]:
