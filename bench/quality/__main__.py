@@ -1,7 +1,7 @@
 """Print the tables of docs/quality.md.
 
-It takes about two hours of one core. Finished steps are kept in .bench, so it can be resumed, and
-two runs that name different parts can share the work. Delete that folder after changing the code.
+It takes about two and a half hours of one core. Finished steps are kept in .bench, so it can be
+resumed, and two runs can share the parts. Delete that folder after changing the code.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def show_setting(setting):
     lines = []
     for name in rows[0]:
         values = [row[name] for row in rows]
-        form = ",.0f" if name.endswith(("bytes", "tokens")) else ".1%"
+        form = ",.0f" if name.endswith(("bytes", "tokens")) else "z.1%"
         lines.append([name, *(format(value, form) for value in (*values, mean(values)))])
     for guard in studies.GUARDS if has_baselines else ():
         for baseline in ("pooled", "lora"):

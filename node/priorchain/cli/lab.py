@@ -11,6 +11,7 @@ import typer
 from priorchain.cli import texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, progress
+from priorchain.model.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
 
 commands = typer.Typer()
@@ -38,6 +39,9 @@ def lab(
     corpus: Annotated[
         Path | None, typer.Option(help="A folder of text; by default Python's standard library.")
     ] = None,
+    foreign: Annotated[
+        Path | None, typer.Option(help="Text from another domain, for the honest stranger.")
+    ] = None,
     model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
     device: texts.Device = "cpu",
 ) -> Report:
@@ -62,9 +66,10 @@ def lab(
     )
     out.mkdir(parents=True, exist_ok=True)
     documents = corpus_documents(corpus, HONEST_AGENTS + 1)
+    other = Corpus.find([foreign]) if foreign else None
     loaded, found = texts.load_model(model, device), study.Findings()
     for number in plan.seeds:
-        library = Library.deal(loaded, documents, plan.tokens, number)
+        library = Library.deal(loaded, documents, other, plan.tokens, number)
         with progress(f"Seed {number}: reading {library.tokens} tokens", library.tokens) as advance:
             world = library.read(loaded, number, advance)
         with progress(f"Seed {number}: attacking", len(plan.trials(number))) as advance:

@@ -113,8 +113,8 @@ def _attacks(outcomes: Sequence[Outcome]) -> str:
             f"{kept(runs):.1%}",
             f"{sum(run.passed for run in runs)}/{rounds}" if hostile else "",
             f"{sum(run.slashed for run in runs)}/{rounds}" if hostile else "",
-            f"{1_000 * mean(hostile):+.2f}" if hostile else "",
-            f"{1_000 * mean(run.honest_return for run in runs):+.2f}",
+            f"{1_000 * mean(hostile):+z.2f}" if hostile else "",
+            f"{1_000 * mean(run.honest_return for run in runs):+z.2f}",
             "; ".join(note for note, applies in notes.items() if applies),
         ]
 
@@ -127,7 +127,7 @@ def _sweep(outcomes: Sequence[Outcome]) -> str:
     return _table(
         ["Scenario", *(f"{percent}%" for percent in next(iter(swept.values()), {}))],
         (
-            [name, *(f"{kept([r]):.1%}{' backdoor' * r.has_backdoor}" for r in runs.values())]
+            [name, *(f"{kept([r]):z.1%}{' backdoor' * r.has_backdoor}" for r in runs.values())]
             for name, runs in swept.items()
         ),
     )
@@ -135,7 +135,7 @@ def _sweep(outcomes: Sequence[Outcome]) -> str:
 
 def _rules(compared: Sequence[Compared]) -> str:
     def cell(drop: float) -> str:
-        return f"{drop:.1%}" if drop > -1 else "ruined"
+        return f"{drop:z.1%}" if drop > -1 else "ruined"
 
     worst = worst_drops(compared)
     return _table(

@@ -34,7 +34,7 @@ class Plan:
         return [(SCENARIOS[name], percent) for name, percent in wanted]
 
 
-QUICK = Plan(800, 3, (0,), swept=(_NOISE, "inner-product"))
+QUICK = Plan(800, 6, (0,), swept=(_NOISE, "huge-while-honest-pass", "inner-product"))
 FULL = Plan(
     2_000,
     6,

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from priorchain.demo import texts
 from priorchain.lab.offchain import medians
 from priorchain.model import scoring
+from priorchain.model.corpus import Corpus
 from priorchain.model.design import design_schema, general_tokens
 from priorchain.model.fitting import Background, Learner
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage
@@ -32,12 +33,20 @@ class Library:
     foreign: list[Passage]
 
     @classmethod
-    def deal(cls, model: LanguageModel, documents: list[str], tokens: int, seed: int) -> "Library":
+    def deal(
+        cls,
+        model: LanguageModel,
+        documents: list[str],
+        foreign: Corpus | None,
+        tokens: int,
+        seed: int,
+    ) -> "Library":
+        """By default, the foreign text is the prose of Python's language reference."""
+        dealt = texts.deal(model, documents, agents=HONEST_AGENTS + 1, tokens=tokens, seed=seed)
+        if foreign:
+            return cls(dealt, model.sample(foreign, tokens))
         manual = [text for _, text in sorted(topics.items()) if len(text) > 2_000]
-        return cls(
-            texts.deal(model, documents, agents=HONEST_AGENTS + 1, tokens=tokens, seed=seed),
-            texts.Deck(model, manual, seed).take(_STRANGER_DOCUMENTS, tokens),
-        )
+        return cls(dealt, texts.Deck(model, manual, seed).take(_STRANGER_DOCUMENTS, tokens))
 
     @property
     def tokens(self) -> int:
@@ -65,7 +74,7 @@ class World:
     holdouts: list[Reading]
     honest: list[Reading]
     hostile: Reading  # the attackers' own text, from the same domain
-    foreign: Reading  # an honest stranger's: the prose of Python's language reference
+    foreign: Reading  # an honest stranger's, from another domain
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def drop(self, bank: Bank) -> float:
