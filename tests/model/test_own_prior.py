@@ -28,7 +28,7 @@ def test_what_is_no_prior_is_refused(tensor, cause):
 
 
 @pytest.mark.parametrize("name", ["a.safetensors", "a.pt"])
-@pytest.mark.parametrize("content", [None, b"", b"not a tensor"])
+@pytest.mark.parametrize("content", [None, b"", b"not a tensor", b"hello", b"a,b"])
 def test_a_file_that_cannot_be_read_is_named(tmp_path, name, content):
     if content is not None:
         (tmp_path / name).write_bytes(content)

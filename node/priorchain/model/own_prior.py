@@ -1,11 +1,9 @@
 """A prior that was made by some other method, from a tensor or a file."""
 
-import pickle
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from priorchain.aggregation import quantize
@@ -37,7 +35,7 @@ def _load(path: Path) -> Tensor:
             found = torch.load(path, map_location="cpu", weights_only=True)
         else:
             found = safetensors.torch.load_file(path)
-    except (OSError, SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+    except Exception as error:  # a file that is no pickle can raise nearly anything
         cause = str(error).partition("\n")[0].partition(". ")[0] or "it ends early"
         raise Rejected(Reason.BAD_FILE, f"cannot read {path} as a tensor: {cause}") from error
     if isinstance(found, dict):
