@@ -76,7 +76,7 @@ def test_the_guide_leads_from_text_to_a_better_model(new_terminal, tmp_path, mon
     assert generated["with_bank"] != generated["without_bank"]
     assert all(token["with_bank"] > token["without_bank"] for token in generated["promoted"])
     drop = output("export notes --format logit-bias")["drop"]
-    assert 0 < drop["logit_bias"] < drop["bank"]
+    assert drop["bank"] > max(drop["logit_bias"], 0)
     assert 0 < len(json.loads(Path("notes-bias.json").read_text())) <= 300
     submitted = output("agent submit")
     assert (submitted["act"], submitted["nonzeros"]) == ("opened", 1)

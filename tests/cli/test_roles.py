@@ -45,7 +45,8 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
         terminal("schema", "join", key, "--key", key, "--as", role)
     assert "no file or folder" in terminal.fails(*run("agent", "missing"))
 
-    assert "--min-documents 1" in terminal.fails(*run("agent", "mine"))
+    status, _, complaint = terminal.run(*run("agent", "mine"))
+    assert (status, "--min-documents 1" in complaint) == (1, True)
     agent = [*run("agent", "mine"), "--until-converged", "--min-documents", 1]
 
     command = [sys.executable, "-m", "priorchain", *run("validator", "holdout")]

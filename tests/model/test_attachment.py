@@ -8,8 +8,10 @@ import torch
 
 from priorchain import attach, detach
 from priorchain.model.attachment import ModelMismatchWarning
-from priorchain.model.exports import save_adapter
+from priorchain.model.exports import logit_bias, save_adapter
+from priorchain.model.language_model import Pass
 from priorchain.model.portable import PortableBank
+from priorchain.model.reading import Reading
 from priorchain.priors import Prior
 from priorchain_ledger import Reason
 from tests.live import Stage, eventually
@@ -137,6 +139,17 @@ def test_the_adapter_gives_the_same_logits_in_peft(tiny, tmp_path, tied):
     save_adapter(replace(bank, strength=0.5), network, tmp_path)
     adapted = peft.PeftModel.from_pretrained(network, tmp_path)
     assert torch.allclose(adapted(TOKENS).logits, wanted, atol=1e-5)
+
+
+def test_logit_biases_recover_a_bank_that_ignores_the_context(tiny):
+    network, bank = tiny()
+    bank.bank.values[1:], bank.bank.values[0, 10:] = 0, 0
+    output = network(TOKENS, output_hidden_states=True)
+    read = Pass(output.hidden_states[-1][0], output.logits[0], TOKENS[0], 0)
+    text = Reading.of([read], bank.basis, bank.schema.candidates)
+    wanted = dict(zip(bank.schema.candidates[:10], bank.nats[0].tolist(), strict=False))
+    assert logit_bias(bank, text, limit=300) == pytest.approx(wanted, abs=2e-3)
+    assert len(logit_bias(bank, text, limit=4)) == 4
 
 
 def test_no_adapter_is_written_where_it_would_be_wrong(tiny, tmp_path):

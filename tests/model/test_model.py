@@ -165,8 +165,8 @@ def test_a_device_that_is_not_there_is_named():
 
 def test_a_budget_is_shared_among_the_documents(model):
     documents = [[" ".join(map(str, range(n, 2_000, 3)))] for n in range(2)] + [["short one"]]
-    passages = model.passages(documents, 600)
-    assert sum(map(len, passages)) in (599, 600)
+    passages = model.passages(documents, 1_000)
+    assert sum(map(len, passages)) in (999, 1_000)
     assert {passage.document for passage in passages} == {0, 1, 2}
 
 
