@@ -154,7 +154,7 @@ def _next_steps(env: Env, result: "Result", keep: bool) -> str:
         f"query round {name} --round 1",
         f"query aggregate {name}",
         f"query bank {name}",
-        f"generate {name} --prompt class",
+        f"generate {name} --prompt self._",
         f"query sybil-bound {name}",
         f"status {name}-agent-0",
         "devnet down",

@@ -59,7 +59,8 @@ def _side_by_side(*sides: str) -> str:
     def wrap(text: str) -> list[str]:
         # A model can write anything, and nothing may steer the terminal.
         safe = "".join(c if c.isprintable() or c == "\n" else "?" for c in text.expandtabs(4))
-        return [part for line in safe.split("\n") for part in textwrap.wrap(line, width) or [""]]
+        lines = safe.rstrip().split("\n")  # small models trail off into blank lines
+        return [part for line in lines for part in textwrap.wrap(line, width) or [""]]
 
     pairs = zip_longest(*map(wrap, sides), fillvalue="")
     return "\n".join(f"{left.ljust(width)} | {right}".rstrip() for left, right in pairs)
