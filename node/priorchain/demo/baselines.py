@@ -7,7 +7,6 @@ from priorchain.model import scoring
 from priorchain.model.fitting import damping
 from priorchain.model.reading import Reading
 from priorchain.priors import Schema
-from priorchain.priors.voting import best_strength, median_gains
 
 _STEP = 0.006
 
@@ -22,9 +21,8 @@ def fit_directly(text: Reading, holdouts: list[Reading], schema: Schema, rounds:
     for _ in range(rounds):
         gradient, curvature = text.shifted(bank).derivatives()
         step = _STEP * gradient / (curvature + damping(text)).sqrt()
-        ballots = [scoring.appraise(holdout.shifted(bank), step) for holdout in holdouts]
-        quarters, gain = best_strength(median_gains(ballots, [1] * len(ballots)))
-        if gain < schema.rules.min_gain:
+        shifted = [holdout.shifted(bank) for holdout in holdouts]
+        if not (quarters := scoring.accepted_quarters(shifted, step, schema.rules.min_gain)):
             break
         bank += step * quarters / 4
     return bank

@@ -10,7 +10,7 @@ from priorchain.aggregation import dequantize
 from priorchain.model import scoring
 from priorchain.model.reading import Reading
 from priorchain.priors import Prior, Rules, aggregate_priors
-from priorchain.priors.voting import best_strength, median_gains, quality
+from priorchain.priors.voting import median_gains, quality
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,7 @@ class Referee:
 
 def appraised_strength(holdouts: Sequence[Reading], merged: Tensor, rules: Rules) -> float:
     """Zero if the validators would reject it."""
-    quarters, gain = best_strength(medians([scoring.appraise(h, merged) for h in holdouts]))
-    return quarters / 4 if gain >= rules.min_gain else 0.0
+    return scoring.accepted_quarters(holdouts, merged, rules.min_gain) / 4
 
 
 def medians(ballots: Sequence[Sequence[int]]) -> list[int]:

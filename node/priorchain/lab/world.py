@@ -100,11 +100,10 @@ class Situation:
     def holdouts(self) -> list[Reading]:
         return [holdout.with_bank(self.bank) for holdout in self.world.holdouts]
 
-    def fit(self, text: Reading, min_documents: int = 2) -> Prior | None:
+    def fit(self, text: Reading) -> Prior | None:
         """`text` must be one of the world's."""
         return self._once(
-            ("fit", id(text), min_documents),
-            lambda: Learner(text, self.world.background, min_documents)(self.bank),
+            ("fit", id(text)), lambda: Learner(text, self.world.background)(self.bank)
         )
 
     def scores(self, prior: Prior) -> list[int]:

@@ -10,7 +10,6 @@ from priorchain.model import scoring
 from priorchain.model.fitting import Background, Learner
 from priorchain.model.reading import Reading
 from priorchain.priors import Bank, Rules
-from priorchain.priors.voting import best_strength
 from priorchain_ledger import Reason, Rejected
 
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
@@ -73,8 +72,8 @@ def _fit_alone(learner: Learner, holdout: Reading) -> Bank:
     for _ in range(_LOCAL_ROUNDS):
         if (prior := learner(bank)) is None:
             break
-        quarters, gain = best_strength(scoring.appraise(holdout.with_bank(bank), prior))
-        if gain < Rules().min_gain:
+        quarters = scoring.accepted_quarters([holdout.with_bank(bank)], prior, Rules().min_gain)
+        if not quarters:
             break
         bank = bank.plus(prior, quarters)
     return bank
