@@ -17,16 +17,16 @@ def sha256(data: bytes) -> bytes:
 
 def digest(tag: str, *values: Hashable) -> bytes:
     """SHA-256 over values framed by type and length, so that no two lists hash alike."""
-    return sha256(b"".join([_label(f"priorchain/{tag}"), *map(_frame, values)]))
+    return sha256(b"".join([_tag(tag), *map(_frame, values)]))
 
 
 def record_digest(record: "Record") -> bytes:
     """Fields go by name and empty ones are left out, so adding a field keeps the old hashes."""
-    values, parts = vars(record), [_label("priorchain/record/1"), _label(record.kind)]
-    for name in record.hashed_names():
-        if value := values[name]:
-            parts += _label(name), _frame(value)
-    return sha256(b"".join(parts))
+    data, labels = _layout(record.kind, record.hashed_names())
+    for name, label in labels:
+        if value := getattr(record, name):
+            data += label + _frame(value)
+    return hashlib.sha256(data).digest()
 
 
 def writes_digest(writes: "Writes") -> bytes:
@@ -43,13 +43,21 @@ def state_hash(previous: bytes, time: int, running_time: int, writes: bytes, roo
 
 
 def _frame(value: Hashable) -> bytes:
-    if isinstance(value, bytes):
-        marker, data = b"b", value
-    elif isinstance(value, str):
+    if isinstance(value, str):
         marker, data = b"s", value.encode()
-    else:
+    elif isinstance(value, int):
         marker, data = b"i", b"%d" % value
+    else:
+        marker, data = b"b", value
     return marker + len(data).to_bytes(4) + data
 
 
-_label = cache(_frame)  # only for the fixed names of tags, kinds and fields
+@cache
+def _tag(tag: str) -> bytes:
+    return _frame(f"priorchain/{tag}")
+
+
+@cache
+def _layout(kind: str, names: tuple[str, ...]) -> tuple[bytes, list[tuple[str, bytes]]]:
+    """How a kind's digests begin, and each hashed field's name with its frame."""
+    return _tag("record/1") + _frame(kind), [(name, _frame(name)) for name in names]

@@ -1,13 +1,13 @@
 """A draft of the next state: writes held in memory, over a committed snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from priorchain_ledger.records import Key, Record
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
 # What a block leaves under each key that it touched. None is a deletion.
 Writes = dict[type[Record], dict[Key, Any]]
@@ -25,7 +25,7 @@ class Ledger:
 
     def __init__(self, committed: Reader) -> None:
         self._committed = committed
-        self._undo: list[tuple[type[Record], Key, object]] = []
+        self._undo: list[tuple[dict[Key, Any], Key, object]] = []
         self.writes: Writes = defaultdict(dict)
 
     def get(self, kind: type[R], *key: object) -> R | None:
@@ -40,29 +40,27 @@ class Ledger:
         return [merged[key] for key in sorted(merged) if merged[key] is not None][:limit]
 
     def put(self, record: Record) -> None:
-        self._write(type(record), record.key(), record)
+        self._write(self.writes[type(record)], record.key(), record)
 
     def delete(self, kind: type[Record], *key: object) -> None:
-        self._write(kind, key, None)
+        self._write(self.writes[kind], key, None)
 
-    @contextmanager
-    def atomic(self) -> Iterator[None]:
-        """Undo the writes made inside, if an exception leaves."""
-        mark = len(self._undo)
+    def atomically(self, step: Callable[..., T], *arguments: object) -> T:
+        """Run a step, and undo its writes if it raises. Steps do not nest."""
+        self._undo.clear()
         try:
-            yield
+            return step(*arguments)
         except BaseException:
-            while len(self._undo) > mark:
-                kind, key, earlier = self._undo.pop()
+            for written, key, earlier in reversed(self._undo):
                 if earlier is _UNTOUCHED:
-                    del self.writes[kind][key]
+                    del written[key]
                 else:
-                    self.writes[kind][key] = earlier
+                    written[key] = earlier
             raise
 
-    def _write(self, kind: type[Record], key: Key, record: Record | None) -> None:
-        self._undo.append((kind, key, self.writes[kind].get(key, _UNTOUCHED)))
-        self.writes[kind][key] = record
+    def _write(self, written: dict[Key, Any], key: Key, record: Record | None) -> None:
+        self._undo.append((written, key, written.get(key, _UNTOUCHED)))
+        written[key] = record
 
 
 _UNTOUCHED = object()

@@ -1,4 +1,4 @@
-"""Balances, stake and unbonding. Tokens only ever `move`, so the supply cannot change."""
+"""Balances, stake and unbonding. Tokens only ever move, so the supply cannot change."""
 
 from dataclasses import replace
 from enum import StrEnum
@@ -33,17 +33,21 @@ def move(ledger: Ledger, amount: Amount, *, source: Place, target: Place) -> Non
     available = held(ledger, *source)
     if not 0 <= amount <= available:
         raise Fault(f"cannot move {amount} out of {source}, which holds {available}")
-    if amount:
-        ledger.put(Holding(*source, available - amount))
-        ledger.put(Holding(*target, held(ledger, *target) + amount))
+    _shift(ledger, amount, source, available, target)
 
 
 def spend(ledger: Ledger, owner: Address, amount: Amount, *, target: Place, verb: str) -> None:
     """Move tokens out of a free balance, or refuse. `verb` words the refusal."""
     balance = held(ledger, owner, Pool.FREE)
-    if amount > balance:
+    if not 0 <= amount <= balance:
         raise Rejected(Reason.BALANCE_TOO_LOW, f"cannot {verb} {amount}: the balance is {balance}")
-    move(ledger, amount, source=(owner, Pool.FREE), target=target)
+    _shift(ledger, amount, (owner, Pool.FREE), balance, target)
+
+
+def _shift(ledger: Ledger, amount: Amount, source: Place, available: Amount, target: Place) -> None:
+    if amount:
+        ledger.put(Holding(*source, available - amount))
+        ledger.put(Holding(*target, held(ledger, *target) + amount))
 
 
 def transfer(ledger: Ledger, owner: Address, recipient: Address, amount: Amount) -> None:

@@ -8,7 +8,7 @@ Roles, phases and statuses are the protocol's numbers, and the ledger does not i
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cache
-from operator import call
+from operator import attrgetter, call
 from typing import Any, ClassVar, Self
 
 from priorchain_ledger.values import ZERO, Address, Amount
@@ -21,9 +21,16 @@ KINDS: list[type["Record"]] = []
 class Record:
     kind: ClassVar[str]
     key_length: ClassVar[int]
+    # Its rows can be large, so SQLite keeps them apart from their keys.
+    is_bulky: ClassVar[bool]
+    # Made once for each kind, since a block calls them several times for each transaction.
+    _types: ClassVar[tuple[type, ...]]
+    _values: ClassVar["attrgetter[tuple[Any, ...]]"]
 
-    def __init_subclass__(cls, *, kind: str, key: int) -> None:
-        cls.kind, cls.key_length = kind, key
+    def __init_subclass__(cls, *, kind: str, key: int, bulky: bool = False) -> None:
+        cls.kind, cls.key_length, cls.is_bulky = kind, key, bulky
+        cls._types = tuple(cls.__annotations__.values())
+        cls._values = attrgetter(*cls.__annotations__)
         KINDS.append(cls)
 
     @classmethod
@@ -33,16 +40,19 @@ class Record:
 
     @classmethod
     @cache
-    def hashed_names(cls) -> list[str]:
-        return sorted(column.name for column in fields(cls) if column.metadata.get("hashed", True))
+    def hashed_names(cls) -> tuple[str, ...]:
+        return tuple(sorted(f.name for f in fields(cls) if f.metadata.get("hashed", True)))
 
     @classmethod
     def from_row(cls, row: Iterable[Any]) -> Self:
         """SQLite gives plain strings and integers, so each value is given its field's type."""
-        return cls(*map(call, cls.__annotations__.values(), row))
+        return cls(*map(call, cls._types, row))
+
+    def row(self) -> tuple[Any, ...]:
+        return self._values(self)
 
     def key(self) -> Key:
-        return tuple(vars(self).values())[: self.key_length]
+        return self._values(self)[: self.key_length]
 
 
 # Money and identity
@@ -97,6 +107,14 @@ class Name(Record, kind="name", key=1):
     address: Address
 
 
+@dataclass(frozen=True)
+class Operator(Record, kind="operator", key=2):
+    """A key that may take an account's turns in rounds, and do nothing else."""
+
+    account: Address
+    operator: Address
+
+
 # Nodes
 
 
@@ -147,14 +165,14 @@ class Receipt(Record, kind="receipt", key=1):
 
 
 @dataclass(frozen=True)
-class Definition(Record, kind="definition", key=1):
+class Definition(Record, kind="definition", key=1, bulky=True):
     schema: str
     creator: Address
     data: bytes
 
 
 @dataclass(frozen=True)
-class BasisPart(Record, kind="basis_part", key=1):
+class BasisPart(Record, kind="basis_part", key=1, bulky=True):
     id: bytes
     data: bytes
 
@@ -173,7 +191,7 @@ class Progress(Record, kind="progress", key=1):
 
 
 @dataclass(frozen=True)
-class CurrentBank(Record, kind="current_bank", key=1):
+class CurrentBank(Record, kind="current_bank", key=1, bulky=True):
     schema: str
     data: bytes
 
@@ -210,7 +228,7 @@ class OpenRound(Record, kind="open_round", key=1):
 
 
 @dataclass(frozen=True)
-class Turn(Record, kind="turn", key=3):
+class Turn(Record, kind="turn", key=3, bulky=True):
     """One seat's part in one phase of the open round."""
 
     schema: str
@@ -243,13 +261,13 @@ class Freeze(Record, kind="freeze", key=2):
 
 
 @dataclass(frozen=True)
-class StoredPrior(Record, kind="prior", key=1):
+class StoredPrior(Record, kind="prior", key=1, bulky=True):
     id: bytes
     data: bytes
 
 
 @dataclass(frozen=True)
-class ClosedRound(Record, kind="closed_round", key=2):
+class ClosedRound(Record, kind="closed_round", key=2, bulky=True):
     schema: str
     number: int
     data: bytes
@@ -263,6 +281,15 @@ class BankStep(Record, kind="bank_step", key=2):
     round: int
     aggregate_id: bytes
     quarters: int
+
+
+@dataclass(frozen=True)
+class PastBank(Record, kind="past_bank", key=2, bulky=True):
+    """Kept now and then, so that reading an old bank takes few steps."""
+
+    schema: str
+    round: int
+    data: bytes
 
 
 # The Merkle tree
@@ -304,8 +331,9 @@ class Head(Record, kind="head", key=1):
 
 
 @dataclass(frozen=True)
-class StoredBlock(Record, kind="block", key=1):
+class StoredBlock(Record, kind="block", key=1, bulky=True):
     """What was executed at one height. At height 0 it is the genesis file."""
 
     height: int
     data: bytes
+    has_transactions: bool = False

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -16,11 +16,17 @@ from sqlalchemy.dialects import sqlite
 
 from priorchain_ledger.errors import Fault
 from priorchain_ledger.ledger import R, Writes
+from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Head, Key, Record
 from priorchain_ledger.tables import TABLES
-from priorchain_ledger.values import Amount
+from priorchain_ledger.values import Address, Amount
 
 _MIGRATING = threading.Lock()  # Alembic keeps its connection in a global
+
+# Or the driver looks for an adapter each time that it meets one of these.
+sqlite3.register_adapter(Address, str.__str__)
+sqlite3.register_adapter(Pool, str.__str__)
+sqlite3.register_adapter(Amount, int)
 
 
 class Store:
@@ -28,24 +34,35 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), max_overflow=-1)
+        url = sa.URL.create("sqlite", database=str(path))
+        # Last in, first out: a connection's cache survives only its own commits.
+        self.engine = sa.create_engine(url, max_overflow=-1, pool_use_lifo=True)
         sa.event.listen(self.engine, "connect", _configure)
         # Left to itself the driver begins no transaction for reads or for DDL.
         sa.event.listen(self.engine, "begin", lambda conn: conn.exec_driver_sql("BEGIN"))
         self._migrate()
 
     def snapshot(self) -> "Snapshot":
-        return Snapshot(self.engine.connect())
+        with self._faults():
+            return Snapshot(self.engine.connect())
 
     def commit(self, writes: Writes) -> None:
         with self._transaction() as connection:
             for kind, written in writes.items():
                 statements = _STATEMENTS[kind]
                 gone = [key for key, record in written.items() if record is None]
-                rows = [tuple(vars(r).values()) for r in written.values() if r is not None]
+                rows = [r.row() for r in written.values() if r is not None]
                 for statement, batch in [(statements.delete, gone), (statements.put, rows)]:
                     if batch:
                         connection.exec_driver_sql(statement, batch)
+
+    def copy_to(self, path: Path) -> None:
+        """Write a new file with the ledger as of one block. Commits go on meanwhile."""
+        with self._faults(), closing(self.engine.raw_connection()) as connection:
+            try:
+                connection.cursor().execute("VACUUM INTO ?", (str(path),))
+            except sqlite3.DatabaseError as error:
+                raise Fault(f"cannot copy the ledger {self.path}: {error}") from error
 
     def close(self) -> None:
         self.engine.dispose()
@@ -62,9 +79,13 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
+        with self._faults(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
         try:
-            with self.engine.begin() as connection:
-                yield connection
+            yield
         except sa.exc.DatabaseError as error:
             raise Fault(f"cannot use the ledger {self.path}: {error.orig}") from error
 
@@ -75,7 +96,7 @@ class Snapshot:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         connection.begin()
-        self._cursor = connection.connection.cursor()
+        self._cursor: Any = connection.connection.cursor()
 
     def __enter__(self) -> Self:
         return self
@@ -118,10 +139,10 @@ class Snapshot:
 
     def _rows(self, statement: str, values: tuple[object, ...]) -> Sequence[Any]:
         try:
-            self._cursor.execute(statement, values)
-            return self._cursor.fetchall()
+            rows: list[Any] = self._cursor.execute(statement, values).fetchall()
         except sqlite3.DatabaseError as error:
             raise Fault(f"cannot read the ledger: {error}") from error
+        return rows
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

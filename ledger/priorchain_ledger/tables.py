@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from priorchain_ledger.records import KINDS, Record, Seat
+from priorchain_ledger.records import KINDS, Record, Seat, StoredBlock
 from priorchain_ledger.values import Address, Amount
 
 _COLUMN_TYPES: dict[object, Any] = {
@@ -22,8 +22,10 @@ METADATA = sa.MetaData()
 
 def _table(kind: type[Record]) -> sa.Table:
     columns = [sa.Column(f.name, _COLUMN_TYPES[f.type], nullable=False) for f in fields(kind)]
-    return sa.Table(kind.kind, METADATA, *columns, sa.PrimaryKeyConstraint(*kind.key_names()))
+    key = sa.PrimaryKeyConstraint(*kind.key_names())
+    return sa.Table(kind.kind, METADATA, *columns, key, sqlite_with_rowid=kind.is_bulky)
 
 
 TABLES = {kind: _table(kind) for kind in KINDS}
 sa.Index("seat_by_address", TABLES[Seat].c.address)
+sa.Index("block_by_use", TABLES[StoredBlock].c.has_transactions, TABLES[StoredBlock].c.height)

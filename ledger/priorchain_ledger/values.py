@@ -1,9 +1,7 @@
 """Addresses, amounts and names, and how people write them."""
 
-import base64
 import hashlib
 import re
-from functools import lru_cache
 from typing import Self
 
 from priorchain_ledger.errors import Reason, Rejected
@@ -11,6 +9,13 @@ from priorchain_ledger.errors import Reason, Rejected
 DECIMALS = 6
 UNITS_PER_TOKEN = 1_000_000
 MAX_SUPPLY = 10**9 * UNITS_PER_TOKEN
+
+# Base 32 through integers: the standard library's takes a sixth of a transfer's time.
+_ALPHABET = "abcdefghijklmnopqrstuvwxyz234567"
+_AS_DIGITS = bytes.maketrans(_ALPHABET.encode(), b"0123456789abcdefghijklmnopqrstuv")
+_PAIRS = [first + second for first in _ALPHABET for second in _ALPHABET]
+_PAIR_SHIFTS = range(190, -1, -10)
+_ADDRESS = re.compile("pc1[a-z2-7]{40}")
 
 
 class Address(str):
@@ -20,32 +25,27 @@ class Address(str):
 
     @classmethod
     def of(cls, public_key: bytes) -> Self:
-        return cls(_encode_address(hashlib.sha256(public_key).digest()[:20]))
+        key_hash = hashlib.sha256(public_key).digest()[:20]
+        number = int.from_bytes(key_hash + _checksum(key_hash))
+        return cls("pc1" + "".join([_PAIRS[number >> shift & 1023] for shift in _PAIR_SHIFTS]))
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if not re.fullmatch(r"pc1[a-z2-7]{40}", text):
+        if not _ADDRESS.fullmatch(text):
             raise Rejected(
                 Reason.BAD_ADDRESS,
                 f"{text!r:.80} is not an address: expected pc1 and 40 characters from a-z and 2-7",
             )
-        if _encode_address(_key_hash(text)) != text:
+        data = int(text[3:].encode().translate(_AS_DIGITS), 32).to_bytes(25)
+        if data[20:] != _checksum(data[:20]):
             raise Rejected(
                 Reason.BAD_ADDRESS, f"address {text} fails its checksum: is it mistyped?"
             )
         return cls(text)
 
 
-# Base 32 is slow in Python, and a node meets each address several times in a row.
-@lru_cache(maxsize=16_384)
-def _encode_address(key_hash: bytes) -> str:
-    checksum = hashlib.sha256(b"priorchain/address/1" + key_hash).digest()[:5]
-    return "pc1" + base64.b32encode(key_hash + checksum).decode().lower()
-
-
-@lru_cache(maxsize=16_384)
-def _key_hash(address: str) -> bytes:
-    return base64.b32decode(address[3:].upper())[:20]
+def _checksum(key_hash: bytes) -> bytes:
+    return hashlib.sha256(b"priorchain/address/1" + key_hash).digest()[:5]
 
 
 class Amount(int):

@@ -35,6 +35,14 @@ def test_the_migrations_give_the_tables_that_the_records_describe(store):
         for name, table in METADATA.tables.items():
             found = connection.dialect.get_pk_constraint(connection, name)
             assert found["constrained_columns"] == table.primary_key.columns.keys()
+            options = sa.inspect(connection).get_table_options(name)
+            assert options.get("sqlite_with_rowid", True) == table.kwargs["sqlite_with_rowid"]
+
+
+def change(draft, event, is_put, is_undone):
+    draft.put(event) if is_put else draft.delete(Event, *event.key())
+    if is_undone:
+        raise KeyError
 
 
 @given(
@@ -46,10 +54,8 @@ def test_a_draft_reads_like_a_dictionary(store, changes, limit):
         draft, naive = Ledger(committed), {e.key(): e for e in committed.scan(Event)}
         for schema, sequence, is_put, is_undone in changes:
             event = Event(schema, sequence, b"new")
-            with suppress(KeyError), draft.atomic():
-                draft.put(event) if is_put else draft.delete(Event, schema, sequence)
-                if is_undone:
-                    raise KeyError
+            with suppress(KeyError):
+                draft.atomically(change, draft, event, is_put, is_undone)
                 naive[event.key()] = event if is_put else None
             assert draft.get(Event, schema, sequence) == naive.get(event.key())
         expected = [naive[key] for key in sorted(naive) if key[0] == "a" and naive[key]]

@@ -1,3 +1,6 @@
+import base64
+import hashlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,3 +59,11 @@ def test_every_single_mistyped_character_of_an_address_is_caught():
 def test_a_name_cannot_mislead(name):
     with rejected(Reason.BAD_NAME):
         check_name(name)
+
+
+@given(st.binary(min_size=32, max_size=32))
+def test_an_address_is_standard_base_32(public_key):
+    key_hash = hashlib.sha256(public_key).digest()[:20]
+    checksum = hashlib.sha256(b"priorchain/address/1" + key_hash).digest()[:5]
+    naive = "pc1" + base64.b32encode(key_hash + checksum).decode().lower()
+    assert Address.of(public_key) == Address.parse(naive) == naive

@@ -11,8 +11,8 @@ from tests.protocol.simulation import BLOCKS, Simulation, new_chain
 
 # If these change, old ledgers no longer replay: that takes a new protocol version.
 FINAL_HASHES = {
-    1: "055521e77d0e89b07a429fe9548b81bdcde28db6985dc8407800e8434c3da6fd",
-    2: "1c0384006248ce4f63268dbad68530052e59a425079029aaa4b98f4f00fccff9",
+    1: "8ed0d25dd9ded54978e080d27c4f3d229b5072818abe837784bc9fc6c1f34897",
+    2: "a2165b8d84c11d33886c78ad0d85106258d8ef4fabd9e7051c1822d744a10770",
 }
 
 

@@ -1,7 +1,10 @@
 """Building, signing and verifying transactions and seals."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from google.protobuf.message import DecodeError
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
@@ -10,11 +13,11 @@ from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import digest, sha256
 
 MAX_TRANSACTION_BYTES = 516 * 1024  # the largest prior, and its envelope
+MAX_BATCH = 256  # transactions in one call
 SALT_BYTES = 16
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(NamedTuple):
     """A transaction that decodes, is for this chain, and carries its signer's signature."""
 
     raw: bytes
@@ -26,12 +29,19 @@ class Verified:
     action: pb.Action
 
 
+def is_turn(action: pb.Action) -> bool:
+    """Whether it is a seat's act in a round. Only these have deadlines."""
+    return action.WhichOneof("kind") in ("seal", "open", "pass_round")
+
+
 def new_salt() -> bytes:
     return secrets.token_bytes(SALT_BYTES)
 
 
-def build_body(key: Key, action: pb.Action, salt: bytes) -> bytes:
-    return wire.encode(pb.Body(account=key.address, signer=key.public, salt=salt, action=action))
+def build_body(key: Key, action: pb.Action, salt: bytes, account: str | None = None) -> bytes:
+    """Name the `account` if the key is an operating key."""
+    body = pb.Body(account=account or key.address, signer=key.public, salt=salt, action=action)
+    return wire.encode(body)
 
 
 def transaction_id(body: bytes) -> bytes:
@@ -51,19 +61,32 @@ def verify(raw: bytes, chain_id: str) -> Verified:
     if envelope.chain_id != chain_id:
         cause = f"the transaction is for chain {envelope.chain_id!r:.80}, and this is {chain_id!r}"
         raise Rejected(Reason.WRONG_CHAIN, cause)
-    body = wire.decode(pb.Body, envelope.body)
-    message = _signed_digest(chain_id, envelope.nonce, envelope.body)
-    if not verifies(body.signer, envelope.signature, message):
+    signed, nonce = envelope.body, envelope.nonce
+    body = wire.decode(pb.Body, signed)
+    key, named = body.signer, body.account
+    if not verifies(key, envelope.signature, _signed_digest(chain_id, nonce, signed)):
         raise Rejected(Reason.BAD_SIGNATURE, "the signature does not match the signer's key")
-    return Verified(
-        raw=raw,
-        id=transaction_id(envelope.body),
-        nonce=envelope.nonce,
-        account=Address.parse(body.account),
-        signer=Address.of(body.signer),
-        public_key=body.signer,
-        action=body.action,
-    )
+    signer = Address.of(key)
+    account = signer if named == signer else Address.parse(named)
+    return Verified(raw, transaction_id(signed), nonce, account, signer, key, body.action)
+
+
+def verify_each(raws: Iterable[bytes], chain_id: str) -> dict[bytes, Verified | Rejected]:
+    results: dict[bytes, Verified | Rejected] = {}
+    for raw in raws:
+        try:
+            results[raw] = verify(raw, chain_id)
+        except Rejected as refusal:
+            results[raw] = refusal
+    return results
+
+
+def claims_turn(raw: bytes) -> bool:
+    """Whether it says that it is a turn. Nothing is checked."""
+    try:
+        return is_turn(pb.Body.FromString(pb.Transaction.FromString(raw).body).action)
+    except DecodeError:
+        return False
 
 
 def seal_digest(chain_id: str, author: Address, opening: pb.Open) -> bytes:

@@ -12,20 +12,21 @@ M = TypeVar("M", bound=Message)
 
 # The largest bank takes 16 MiB and the largest block 8 MiB; gRPC's default is 4 MiB.
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
+MAX_REQUEST_BYTES = 1024 * 1024
 REASON_METADATA = "priorchain-reason"
 
 
 def decode(kind: type[M], data: bytes, reason: Reason = Reason.UNDECODABLE) -> M:
     """Refuse unknown fields: a node must not run a request of which it understood only part."""
-    name = kind.DESCRIPTOR.name
     try:
         message = kind.FromString(data)
     except DecodeError as error:
-        raise Rejected(reason, f"the bytes are not a {name} message") from error
+        raise Rejected(reason, f"the bytes are not a {kind.__name__} message") from error
     size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
-        raise Rejected(reason, f"the {name} has fields that this protocol version does not know")
+        cause = f"the {kind.__name__} has fields that this protocol version does not know"
+        raise Rejected(reason, cause)
     return message
 
 

@@ -38,11 +38,18 @@ class LocalChain:
             return function(ledger, *arguments)
 
     def sign(
-        self, signer: Key, *, nonce: int | None = None, chain_id: str = "", **action: Any
+        self,
+        signer: Key,
+        *,
+        nonce: int | None = None,
+        chain_id: str = "",
+        account: str | None = None,
+        **action: Any,
     ) -> bytes:
         if nonce is None:
             nonce = self.read(next_nonce, signer.address)
-        body = transactions.build_body(signer, pb.Action(**action), b"%d" % next(self._salts))
+        salt = b"%d" % next(self._salts)
+        body = transactions.build_body(signer, pb.Action(**action), salt, account)
         return transactions.sign(signer, chain_id or self.genesis.chain_id, nonce, body)
 
     def next_block(

@@ -7,7 +7,10 @@ from priorchain.protocol.schemas import progress_of, schema_of
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.ledger import Ledger, Reader
-from priorchain_ledger.records import BankStep, CurrentBank, OpenRound, StoredPrior
+from priorchain_ledger.records import BankStep, CurrentBank, OpenRound, PastBank, StoredPrior
+from priorchain_ledger.store import Snapshot
+
+_STRETCH = 16  # rounds; the first accepted one of each stretch keeps its whole bank
 
 
 def prior_of(ledger: Reader, prior_id: bytes) -> Prior:
@@ -23,14 +26,18 @@ def add(ledger: Ledger, round: OpenRound, quarters: int) -> None:
     progress = progress_of(ledger, round.schema)
     ledger.put(CurrentBank(round.schema, data))
     ledger.put(BankStep(round.schema, round.number, round.aggregate_id, quarters))
+    if round.number // _STRETCH > progress.last_accepted // _STRETCH:
+        ledger.put(PastBank(round.schema, round.number, data))
     ledger.put(replace(progress, bank_id=sha256(data), last_accepted=round.number))
 
 
-def encoded_as_of(ledger: Reader, schema: str, number: int) -> bytes:
+def encoded_as_of(ledger: Snapshot, schema: str, number: int) -> bytes:
     if number >= progress_of(ledger, schema).last_accepted:
         return _current(ledger, schema)
-    bank = Bank.empty(*schema_of(ledger, schema).shape)
-    for step in ledger.scan(BankStep, schema):
+    kept = ledger.scan(PastBank, schema, after=(number + 1,), descending=True, limit=1)
+    bank = Bank.decode(kept[0].data) if kept else Bank.empty(*schema_of(ledger, schema).shape)
+    since = kept[0].round if kept else 0
+    for step in ledger.scan(BankStep, schema, after=(since,), limit=_STRETCH):
         if step.round <= number:
             bank = bank.plus(prior_of(ledger, step.aggregate_id), step.quarters)
     return bank.encode()

@@ -49,12 +49,15 @@ def apply_block(
 
     for evidence in block.evidence:
         nodes.punish(state, evidence)
-    outcomes = [_outcome(state, raw, verified.get(raw)) for raw in block.transactions]
+    raws = list(block.transactions)
+    # In a pass of its own, which is kinder to the processor's caches.
+    fresh = transactions.verify_each((r for r in raws if r not in verified), genesis.chain_id)
+    outcomes = [_outcome(state, verified.get(raw) or fresh[raw]) for raw in raws]
     phases.close_due_window(state)
     unbonding.release_due(state)
     power_changes = nodes.update_power(ledger)
 
-    stored = StoredBlock(block.height, wire.encode(block))
+    stored = StoredBlock(block.height, wire.encode(block), bool(raws))
     new_head = _finish(ledger, head.state_hash, stored, block.time_ms, now)
     return BlockResult(new_head, outcomes, power_changes)
 
@@ -80,9 +83,10 @@ def next_due(ledger: Reader, parameters: Parameters) -> int | None:
     return min(times if release is None else [*times, release], default=None)
 
 
-def _outcome(state: State, raw: bytes, verified: Verified | None) -> Receipt | Rejected:
+def _outcome(state: State, transaction: Verified | Rejected) -> Receipt | Rejected:
+    if isinstance(transaction, Rejected):
+        return transaction
     try:
-        transaction = verified or transactions.verify(raw, state.chain_id)
         return state.ledger.get(Receipt, transaction.id) or execution.execute(state, transaction)
     except Rejected as rejected:
         return rejected

@@ -1,11 +1,11 @@
 """One transaction: its nonce and fee, its action, and its receipt."""
 
-from priorchain.chain.transactions import Verified
+from priorchain.chain.transactions import Verified, is_turn
 from priorchain.protocol import nodes, schemas, seats, turns
 from priorchain.protocol.state import State
-from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money
+from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money, operators
 from priorchain_ledger.ledger import Reader
-from priorchain_ledger.records import Nonce, Receipt
+from priorchain_ledger.records import Nonce, Operator, Receipt
 
 
 def next_nonce(ledger: Reader, signer: Address) -> int:
@@ -15,26 +15,31 @@ def next_nonce(ledger: Reader, signer: Address) -> int:
 
 def execute(state: State, transaction: Verified) -> Receipt:
     """Run it in a block. If it cannot pay, raise; if its action is refused, the fee is kept."""
+    if transaction.signer != transaction.account:
+        # An operating key pays for no refusal, or it could burn its owner's balance on them.
+        return rehearse(state, transaction)
     fee = _charge(state, transaction)
     try:
-        with state.ledger.atomic():
-            refusal = _act(state, transaction)
+        refusal = state.ledger.atomically(_act, state, transaction)
     except Rejected as rejected:
         refusal = rejected
     return _issue_receipt(state, transaction, fee, refusal)
 
 
-def rehearse(state: State, transaction: Verified) -> None:
-    """Run it ahead of a block. Any refusal is raised, so a mistake costs its sender nothing."""
-    with state.ledger.atomic():
-        fee = _charge(state, transaction)
-        _issue_receipt(state, transaction, fee, _act(state, transaction))
+def rehearse(state: State, transaction: Verified) -> Receipt:
+    """Run it whole or not at all. Any refusal is raised, so a mistake costs its sender nothing."""
+    return state.ledger.atomically(_run, state, transaction)
+
+
+def _run(state: State, transaction: Verified) -> Receipt:
+    fee = _charge(state, transaction)
+    return _issue_receipt(state, transaction, fee, _act(state, transaction))
 
 
 def _charge(state: State, transaction: Verified) -> Amount:
     account, signer, nonce = transaction.account, transaction.signer, transaction.nonce
     if signer != account:
-        raise Rejected(Reason.NOT_AUTHORISED, f"{signer} may not sign for {account}")
+        _check_operator(state.ledger, transaction)
     expected = next_nonce(state.ledger, signer)
     if nonce != expected:
         reason = Reason.NONCE_USED if nonce < expected else Reason.NONCE_AHEAD
@@ -43,6 +48,15 @@ def _charge(state: State, transaction: Verified) -> Amount:
     money.spend(state.ledger, account, fee, target=money.BURNED, verb="pay a fee of")
     state.ledger.put(Nonce(signer, nonce + 1))
     return fee
+
+
+def _check_operator(ledger: Reader, transaction: Verified) -> None:
+    account, signer = transaction.account, transaction.signer
+    if ledger.get(Operator, account, signer) is None:
+        raise Rejected(Reason.NOT_AUTHORISED, f"{signer} may not sign for {account}")
+    if not is_turn(transaction.action):
+        cause = f"{signer} is an operating key of {account}: it may only seal, open and pass"
+        raise Rejected(Reason.NOT_AUTHORISED, cause)
 
 
 def _act(state: State, transaction: Verified) -> Rejected | None:
@@ -75,6 +89,10 @@ def _act(state: State, transaction: Verified) -> Rejected | None:
             return turns.open_seal(state, account, action.open)
         case "register_node":
             nodes.register(state, account, action.register_node)
+        case "authorise":
+            operators.authorise(ledger, account, Address.parse(action.authorise.operator))
+        case "revoke":
+            operators.revoke(ledger, account, Address.parse(action.revoke.operator))
         case _:
             raise Rejected(Reason.UNDECODABLE, "the transaction has no action")
     return None

@@ -6,8 +6,9 @@ from priorchain.chain.transactions import Verified
 from priorchain.protocol import blocks, execution
 from priorchain.protocol.blocks import BlockResult
 from priorchain.protocol.state import State
-from priorchain_ledger import Address, Fault
+from priorchain_ledger import Address, Amount, Fault
 from priorchain_ledger.ledger import Ledger
+from priorchain_ledger.money import Pool, held
 from priorchain_ledger.records import Receipt, StoredBlock
 from priorchain_ledger.store import Store
 
@@ -17,7 +18,7 @@ class Machine:
 
     def __init__(self, store: Store, genesis: Genesis) -> None:
         self.store, self.genesis = store, genesis
-        self._finalized: Ledger | None = None
+        self._finalized: tuple[Ledger, BlockResult] | None = None
         self._verified: dict[bytes, Verified] = {}
         _initialise(store, genesis)
         self._read_committed()
@@ -39,21 +40,26 @@ class Machine:
     def next_nonce(self, signer: Address) -> int:
         return execution.next_nonce(self._checked.ledger, signer)
 
+    def stake(self, account: Address) -> Amount:
+        return held(self._checked.ledger, account, Pool.STAKED)
+
     def finalize(self, block: pb.Block) -> BlockResult:
         """Execute a block. Nothing is durable, so it can be repeated or replaced."""
         self._finalized, draft = None, Ledger(self._committed)
         result = blocks.apply_block(draft, self.genesis, self.head, block, self._verified)
-        self._finalized = draft
+        self._finalized = draft, result
         return result
 
-    def commit(self) -> None:
+    def commit(self) -> BlockResult:
         """Make the finalized block durable, and forget what was checked."""
         if self._finalized is None:
             raise Fault("there is no finalized block to commit")
+        draft, result = self._finalized
         self._committed.close()
-        self.store.commit(self._finalized.writes)
+        self.store.commit(draft.writes)
         self._finalized, self._verified = None, {}
         self._read_committed()
+        return result
 
     def due_in_ms(self) -> int | None:
         """Running time until a block has work even without transactions; None if nothing waits."""

@@ -13,14 +13,14 @@ from priorchain.protocol.settlement import burn_bond
 from priorchain.protocol.state import State
 from priorchain_ledger import Address, Reason, Rejected, money
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Freeze, OpenRound, StoredPrior, Turn
+from priorchain_ledger.records import Freeze, OpenRound, Seat, StoredPrior, Turn
 
 
 def seal(state: State, author: Address, sealed: pb.Seal) -> None:
     if len(sealed.digest) != 32:
         raise Rejected(Reason.BAD_ARGUMENT, f"a seal takes 32 bytes, not {len(sealed.digest)}")
     if sealed.phase == pb.PHASE_SUBMIT and state.ledger.get(OpenRound, sealed.schema) is None:
-        _open_round(state, sealed.schema, sealed.round)
+        _open_round(state, author, sealed.schema, sealed.round)
     round = _round_at(state, sealed.schema, sealed.round, sealed.phase, pb.WINDOW_SEAL)
     turn = _awaited_turn(state, round, author)
     if round.phase == pb.PHASE_SUBMIT:
@@ -56,7 +56,7 @@ def open_seal(state: State, author: Address, opening: pb.Open) -> Rejected | Non
     return None
 
 
-def _open_round(state: State, name: str, number: int) -> None:
+def _open_round(state: State, author: Address, name: str, number: int) -> None:
     """Freeze the seats and their stake, for every phase to come."""
     ledger = state.ledger
     schema, progress = schema_of(ledger, name), progress_of(ledger, name)
@@ -68,6 +68,8 @@ def _open_round(state: State, name: str, number: int) -> None:
         raise _out_of_phase(
             f"round {number} of {name} may open in {progress.ready_at - state.now} ms"
         )
+    if ledger.get(Seat, name, pb.ROLE_AGENT, author) is None:  # before reading every seat
+        raise Rejected(Reason.NOT_SEATED, f"{author} has no agent seat in {name}")
     agents = seats.eligible(ledger, schema, pb.ROLE_AGENT)
     validators = seats.eligible(ledger, schema, pb.ROLE_VALIDATOR)
     if not validators:

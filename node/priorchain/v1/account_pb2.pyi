@@ -56,6 +56,7 @@ class Account(_message.Message):
     UNBONDING_FIELD_NUMBER: _builtins.int
     BONDED_FIELD_NUMBER: _builtins.int
     RELEASES_FIELD_NUMBER: _builtins.int
+    OPERATORS_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     name: _builtins.str
     """Empty until the account registers."""
@@ -65,6 +66,10 @@ class Account(_message.Message):
     bonded: _builtins.int
     @_builtins.property
     def releases(self) -> _containers.RepeatedCompositeFieldContainer[Global___Release]: ...
+    @_builtins.property
+    def operators(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The addresses of its operating keys."""
+
     def __init__(
         self,
         *,
@@ -75,10 +80,11 @@ class Account(_message.Message):
         unbonding: _builtins.int = ...,
         bonded: _builtins.int = ...,
         releases: _abc.Iterable[Global___Release] | None = ...,
+        operators: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "balance", b"balance", "bonded", b"bonded", "name", b"name", "releases", b"releases", "staked", b"staked", "unbonding", b"unbonding"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "balance", b"balance", "bonded", b"bonded", "name", b"name", "operators", b"operators", "releases", b"releases", "staked", b"staked", "unbonding", b"unbonding"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ class Page(_message.Message):
     SIZE_FIELD_NUMBER: _builtins.int
     TOKEN_FIELD_NUMBER: _builtins.int
     size: _builtins.int
-    """0 asks for the most, which is 100."""
+    """0 asks for the most, which is 100, or 16 rounds."""
     token: _builtins.str
     """The next_page_token of the previous response, which is empty on the last page."""
     def __init__(

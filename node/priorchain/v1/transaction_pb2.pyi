@@ -62,7 +62,7 @@ class Body(_message.Message):
     account: _builtins.str
     """Who acts and pays."""
     signer: _builtins.bytes
-    """The public key that signs."""
+    """The public key that signs: the account's own, or one that it has authorised."""
     salt: _builtins.bytes
     """Random, to tell two equal actions apart: a body runs at most once, under whatever nonce."""
     @_builtins.property
@@ -100,6 +100,8 @@ class Action(_message.Message):
     OPEN_FIELD_NUMBER: _builtins.int
     PASS_ROUND_FIELD_NUMBER: _builtins.int
     REGISTER_NODE_FIELD_NUMBER: _builtins.int
+    AUTHORISE_FIELD_NUMBER: _builtins.int
+    REVOKE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def transfer(self) -> Global___Transfer: ...
     @_builtins.property
@@ -126,6 +128,10 @@ class Action(_message.Message):
     def pass_round(self) -> Global___PassRound: ...
     @_builtins.property
     def register_node(self) -> Global___RegisterNode: ...
+    @_builtins.property
+    def authorise(self) -> Global___Authorise: ...
+    @_builtins.property
+    def revoke(self) -> Global___Revoke: ...
     def __init__(
         self,
         *,
@@ -142,12 +148,14 @@ class Action(_message.Message):
         open: Global___Open | None = ...,
         pass_round: Global___PassRound | None = ...,
         register_node: Global___RegisterNode | None = ...,
+        authorise: Global___Authorise | None = ...,
+        revoke: Global___Revoke | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["authorise", b"authorise", "create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "revoke", b"revoke", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["authorise", b"authorise", "create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "revoke", b"revoke", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["transfer", "register", "stake", "unstake", "store_basis_part", "create_schema", "fund", "join", "leave", "seal", "open", "pass_round", "register_node"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["transfer", "register", "stake", "unstake", "store_basis_part", "create_schema", "fund", "join", "leave", "seal", "open", "pass_round", "register_node", "authorise", "revoke"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -447,6 +455,47 @@ class RegisterNode(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RegisterNode: _TypeAlias = RegisterNode  # noqa: Y015
+
+@_typing.final
+class Authorise(_message.Message):
+    """Let another key send the account's Seal, Open and PassRound, and nothing else."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATOR_FIELD_NUMBER: _builtins.int
+    operator: _builtins.str
+    """The key's address."""
+    def __init__(
+        self,
+        *,
+        operator: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["operator", b"operator"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Authorise: _TypeAlias = Authorise  # noqa: Y015
+
+@_typing.final
+class Revoke(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATOR_FIELD_NUMBER: _builtins.int
+    operator: _builtins.str
+    def __init__(
+        self,
+        *,
+        operator: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["operator", b"operator"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Revoke: _TypeAlias = Revoke  # noqa: Y015
 
 @_typing.final
 class Receipt(_message.Message):

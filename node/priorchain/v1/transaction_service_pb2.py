@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from priorchain.v1 import transaction_pb2 as priorchain_dot_v1_dot_transaction__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'priorchain/v1/transaction_service.proto\x12\rpriorchain.v1\x1a\x1fpriorchain/v1/transaction.proto\"!\n\x0fGetNonceRequest\x12\x0e\n\x06signer\x18\x01 \x01(\t\"!\n\x10GetNonceResponse\x12\r\n\x05nonce\x18\x01 \x01(\x04\"-\n\x16SendTransactionRequest\x12\x13\n\x0btransaction\x18\x01 \x01(\x0c\"D\n\x17SendTransactionResponse\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\x12\x11\n\tduplicate\x18\x02 \x01(\x08\"-\n\x13\x41waitReceiptRequest\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\"?\n\x14\x41waitReceiptResponse\x12\'\n\x07receipt\x18\x01 \x01(\x0b\x32\x16.priorchain.v1.Receipt2\x9c\x02\n\x12TransactionService\x12K\n\x08GetNonce\x12\x1e.priorchain.v1.GetNonceRequest\x1a\x1f.priorchain.v1.GetNonceResponse\x12`\n\x0fSendTransaction\x12%.priorchain.v1.SendTransactionRequest\x1a&.priorchain.v1.SendTransactionResponse\x12W\n\x0c\x41waitReceipt\x12\".priorchain.v1.AwaitReceiptRequest\x1a#.priorchain.v1.AwaitReceiptResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'priorchain/v1/transaction_service.proto\x12\rpriorchain.v1\x1a\x1fpriorchain/v1/transaction.proto\"!\n\x0fGetNonceRequest\x12\x0e\n\x06signer\x18\x01 \x01(\t\"!\n\x10GetNonceResponse\x12\r\n\x05nonce\x18\x01 \x01(\x04\"-\n\x16SendTransactionRequest\x12\x13\n\x0btransaction\x18\x01 \x01(\x0c\"D\n\x17SendTransactionResponse\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\x12\x11\n\tduplicate\x18\x02 \x01(\x08\"/\n\x17SendTransactionsRequest\x12\x14\n\x0ctransactions\x18\x01 \x03(\x0c\"@\n\x18SendTransactionsResponse\x12$\n\x07results\x18\x01 \x03(\x0b\x32\x13.priorchain.v1.Sent\"R\n\x04Sent\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\x12\x11\n\tduplicate\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"-\n\x13\x41waitReceiptRequest\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\"?\n\x14\x41waitReceiptResponse\x12\'\n\x07receipt\x18\x01 \x01(\x0b\x32\x16.priorchain.v1.Receipt2\x81\x03\n\x12TransactionService\x12K\n\x08GetNonce\x12\x1e.priorchain.v1.GetNonceRequest\x1a\x1f.priorchain.v1.GetNonceResponse\x12`\n\x0fSendTransaction\x12%.priorchain.v1.SendTransactionRequest\x1a&.priorchain.v1.SendTransactionResponse\x12\x63\n\x10SendTransactions\x12&.priorchain.v1.SendTransactionsRequest\x1a\'.priorchain.v1.SendTransactionsResponse\x12W\n\x0c\x41waitReceipt\x12\".priorchain.v1.AwaitReceiptRequest\x1a#.priorchain.v1.AwaitReceiptResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,10 +40,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SENDTRANSACTIONREQUEST']._serialized_end=206
   _globals['_SENDTRANSACTIONRESPONSE']._serialized_start=208
   _globals['_SENDTRANSACTIONRESPONSE']._serialized_end=276
-  _globals['_AWAITRECEIPTREQUEST']._serialized_start=278
-  _globals['_AWAITRECEIPTREQUEST']._serialized_end=323
-  _globals['_AWAITRECEIPTRESPONSE']._serialized_start=325
-  _globals['_AWAITRECEIPTRESPONSE']._serialized_end=388
-  _globals['_TRANSACTIONSERVICE']._serialized_start=391
-  _globals['_TRANSACTIONSERVICE']._serialized_end=675
+  _globals['_SENDTRANSACTIONSREQUEST']._serialized_start=278
+  _globals['_SENDTRANSACTIONSREQUEST']._serialized_end=325
+  _globals['_SENDTRANSACTIONSRESPONSE']._serialized_start=327
+  _globals['_SENDTRANSACTIONSRESPONSE']._serialized_end=391
+  _globals['_SENT']._serialized_start=393
+  _globals['_SENT']._serialized_end=475
+  _globals['_AWAITRECEIPTREQUEST']._serialized_start=477
+  _globals['_AWAITRECEIPTREQUEST']._serialized_end=522
+  _globals['_AWAITRECEIPTRESPONSE']._serialized_start=524
+  _globals['_AWAITRECEIPTRESPONSE']._serialized_end=587
+  _globals['_TRANSACTIONSERVICE']._serialized_start=590
+  _globals['_TRANSACTIONSERVICE']._serialized_end=975
 # @@protoc_insertion_point(module_scope)

@@ -45,6 +45,11 @@ class TransactionServiceStub:
                 request_serializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionRequest.SerializeToString,
                 response_deserializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionResponse.FromString,
                 _registered_method=True)
+        self.SendTransactions = channel.unary_unary(
+                '/priorchain.v1.TransactionService/SendTransactions',
+                request_serializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionsRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionsResponse.FromString,
+                _registered_method=True)
         self.AwaitReceipt = channel.unary_unary(
                 '/priorchain.v1.TransactionService/AwaitReceipt',
                 request_serializer=priorchain_dot_v1_dot_transaction__service__pb2.AwaitReceiptRequest.SerializeToString,
@@ -70,6 +75,13 @@ class TransactionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SendTransactions(self, request, context):
+        """The same for up to 256 transactions, in order. Each is queued or refused by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def AwaitReceipt(self, request, context):
         """Wait until this node has committed a transaction. NOT_FOUND as soon as no node holds it.
         """
@@ -89,6 +101,11 @@ def add_TransactionServiceServicer_to_server(servicer, server):
                     servicer.SendTransaction,
                     request_deserializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionRequest.FromString,
                     response_serializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionResponse.SerializeToString,
+            ),
+            'SendTransactions': grpc.unary_unary_rpc_method_handler(
+                    servicer.SendTransactions,
+                    request_deserializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionsRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionsResponse.SerializeToString,
             ),
             'AwaitReceipt': grpc.unary_unary_rpc_method_handler(
                     servicer.AwaitReceipt,
@@ -151,6 +168,33 @@ class TransactionService:
             '/priorchain.v1.TransactionService/SendTransaction',
             priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionRequest.SerializeToString,
             priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SendTransactions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.TransactionService/SendTransactions',
+            priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionsRequest.SerializeToString,
+            priorchain_dot_v1_dot_transaction__service__pb2.SendTransactionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

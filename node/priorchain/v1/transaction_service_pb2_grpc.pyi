@@ -20,6 +20,8 @@ class TransactionServiceStub:
     """The nonce for a key's next transaction, counting those that wait for a block."""
     SendTransaction: _grpc.UnaryUnaryMultiCallable[_transaction_service_pb2.SendTransactionRequest, _transaction_service_pb2.SendTransactionResponse]
     """Try a transaction and queue it. One that is refused here costs nothing. Safe to retry."""
+    SendTransactions: _grpc.UnaryUnaryMultiCallable[_transaction_service_pb2.SendTransactionsRequest, _transaction_service_pb2.SendTransactionsResponse]
+    """The same for up to 256 transactions, in order. Each is queued or refused by itself."""
     AwaitReceipt: _grpc.UnaryUnaryMultiCallable[_transaction_service_pb2.AwaitReceiptRequest, _transaction_service_pb2.AwaitReceiptResponse]
     """Wait until this node has committed a transaction. NOT_FOUND as soon as no node holds it."""
 
@@ -41,6 +43,14 @@ class TransactionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _transaction_service_pb2.SendTransactionResponse:
         """Try a transaction and queue it. One that is refused here costs nothing. Safe to retry."""
+
+    @_abc_1.abstractmethod
+    def SendTransactions(
+        self,
+        request: _transaction_service_pb2.SendTransactionsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _transaction_service_pb2.SendTransactionsResponse:
+        """The same for up to 256 transactions, in order. Each is queued or refused by itself."""
 
     @_abc_1.abstractmethod
     def AwaitReceipt(

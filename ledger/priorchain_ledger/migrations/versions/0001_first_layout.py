@@ -9,6 +9,16 @@ revision = "0001"
 down_revision = None
 
 INT, TEXT, BLOB, BOOL = sa.BigInteger(), sa.Text(), sa.LargeBinary(), sa.Boolean()
+BULKY = [
+    "definition",
+    "basis_part",
+    "current_bank",
+    "turn",
+    "prior",
+    "closed_round",
+    "past_bank",
+    "block",
+]
 
 
 def upgrade() -> None:
@@ -18,6 +28,7 @@ def upgrade() -> None:
     _create("payout", 4, address=TEXT, height=INT, schema=TEXT, cause=INT, round=INT, amount=INT)
     _create("identity", 1, address=TEXT, name=TEXT, public_key=BLOB)
     _create("name", 1, name=TEXT, address=TEXT)
+    _create("operator", 2, account=TEXT, operator=TEXT)
     _create("node", 1, id=TEXT, public_key=BLOB, owner=TEXT, slashed=BOOL)
     _create("node_seat", 1, owner=TEXT, public_key=BLOB)
     _create("power", 1, public_key=BLOB, power=INT)
@@ -74,6 +85,7 @@ def upgrade() -> None:
     _create("prior", 1, id=BLOB, data=BLOB)
     _create("closed_round", 2, schema=TEXT, number=INT, data=BLOB)
     _create("bank_step", 2, schema=TEXT, round=INT, aggregate_id=BLOB, quarters=INT)
+    _create("past_bank", 2, schema=TEXT, round=INT, data=BLOB)
     _create("tree", 1, name=TEXT, leaves=INT, root=BLOB)
     _create("leaf", 1, label=TEXT, position=INT)
     _create("branch", 2, level=INT, position=INT, digest=BLOB)
@@ -87,10 +99,12 @@ def upgrade() -> None:
         root=BLOB,
         state_hash=BLOB,
     )
-    _create("block", 1, height=INT, data=BLOB)
+    _create("block", 1, height=INT, data=BLOB, has_transactions=BOOL)
+    op.create_index("block_by_use", "block", ["has_transactions", "height"])
     op.create_index("seat_by_address", "seat", ["address"])
 
 
 def _create(table: str, key_length: int, /, **types: Any) -> None:
     columns = [sa.Column(name, kind, nullable=False) for name, kind in types.items()]
-    op.create_table(table, *columns, sa.PrimaryKeyConstraint(*list(types)[:key_length]))
+    key = sa.PrimaryKeyConstraint(*list(types)[:key_length])
+    op.create_table(table, *columns, key, sqlite_with_rowid=table in BULKY)
