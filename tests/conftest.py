@@ -6,12 +6,19 @@ from hypothesis import settings
 
 from priorchain import Client
 from priorchain.consensus.cometbft import binary
-from priorchain.devnet import Devnet
+from priorchain.devnet import Devnet, creation
+from priorchain.server.config import Config
 from tests.live import Stage, need
 from tests.world import Chain, Room
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -46,9 +53,13 @@ def devnet(tmp_path_factory):
 def new_devnet(tmp_path):
     networks = []
 
-    def start(nodes, engine="embedded"):
+    def start(nodes, engine="embedded", **settings):
         networks.append(Devnet(tmp_path / f"home{len(networks)}"))
-        networks[-1].up(nodes, engine)
+        creation.create(networks[-1].folder, nodes, engine)
+        for node in networks[-1].nodes:
+            changed = Config(**node.config().model_dump() | settings)
+            changed.save(node.config_file, overwrite=True)
+        networks[-1].up()
         return networks[-1]
 
     yield start

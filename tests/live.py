@@ -9,8 +9,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib import request
+from urllib.error import HTTPError
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions
@@ -66,9 +69,9 @@ class Stage:
         journal = Journal(self.home / key.address / "agent")
         return Agent(self.client, key, self.name, journal, behaviour, **options)
 
-    def validator(self, **judge):
+    def validator(self, judge=None, **verdicts):
         journal = Journal(self.home / self.key.address / "validator")
-        return Validator(self.client, self.key, self.name, journal, FixedJudge(**judge))
+        return Validator(self.client, self.key, self.name, journal, judge or FixedJudge(**verdicts))
 
     def status(self):
         return self.client.schema_status(self.name)
@@ -120,6 +123,25 @@ def running(home, module="priorchain", *arguments):
             yield process
         finally:
             process.terminate()
+
+
+def get(url, context=None):
+    """The status and the text."""
+    opener = request.build_opener(request.ProxyHandler({}), request.HTTPSHandler(context=context))
+    try:
+        with opener.open(url, timeout=30) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        return error.code, error.read().decode()
+
+
+def metric(devnet, name, node=0, **labels):
+    text = get(f"http://{devnet.nodes[node].config().metrics}/metrics")[1]
+    samples = (s for family in text_string_to_metric_families(text) for s in family.samples)
+    (value,) = (
+        sample.value for sample in samples if (sample.name, sample.labels) == (name, labels)
+    )
+    return value
 
 
 def need(is_there, what):

@@ -1,5 +1,10 @@
 """The API as a client that is not ours sees it."""
 
+import base64
+import json
+import shutil
+import subprocess
+
 import grpc
 import pytest
 from grpc import StatusCode
@@ -12,8 +17,9 @@ from priorchain import v1 as pb
 from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceStub
-from tests.live import funded, signed
-from tests.world import ALICE, tokens
+from priorchain_ledger import Reason
+from tests.live import funded, need, signed
+from tests.world import ALICE, prior, rejected, tokens
 
 
 @pytest.fixture
@@ -41,6 +47,38 @@ def test_health_and_reflection_are_standard(channel):
     assert "GetAggregate" in [method.name for method in file.service[0].method]
 
 
+def test_grpcurl_finds_an_aggregate_by_reflection(client, stage):
+    need(shutil.which("grpcurl"), "grpcurl")
+    record, request = stage.play(), json.dumps({"schema": stage.name})
+    command = ["grpcurl", "-plaintext", "-d", request, client.endpoint]
+    answer = json.loads(
+        subprocess.check_output([*command, "priorchain.v1.QueryService/GetAggregate"])
+    )
+    assert base64.b64decode(answer["aggregate"]["id"]) == record.aggregate.id
+    assert (answer["aggregate"]["quality"], base64.b64decode(answer["prior"])) == (
+        750,
+        prior().data,
+    )
+
+
+def test_each_transaction_of_a_batch_is_queued_or_refused_by_itself(client, devnet):
+    key = funded(client, devnet)
+    first, second = (signed(client, key, nonce, stake={"amount": 1}) for nonce in (0, 1))
+    too_much = signed(client, key, 1, stake={"amount": tokens(5_000)})
+    results = client.send_batch([first, b"\xff", too_much, first, second])
+    assert [(sent.reason, sent.duplicate) for sent in results] == [
+        ("", False),
+        ("UNDECODABLE", False),
+        ("BALANCE_TOO_LOW", False),
+        ("", True),
+        ("", False),
+    ]
+    client.await_receipt(results[-1].transaction_id)
+    assert client.account(key.address).staked == 2
+    with rejected(Reason.TOO_LARGE, "the limit is 256"):
+        client.send_batch([first] * 257)
+
+
 def test_a_refused_transaction_has_a_status_and_a_reason_and_costs_nothing(
     channel, client, devnet, stage
 ):
@@ -52,7 +90,7 @@ def test_a_refused_transaction_has_a_status_and_a_reason_and_costs_nothing(
         (good[:-1] + bytes([good[-1] ^ 1]), StatusCode.UNAUTHENTICATED, "BAD_SIGNATURE"),
         (signed(client, key, nonce=0, stake={"amount": 1}), StatusCode.ABORTED, "NONCE_USED"),
         (bytes(600_000), StatusCode.RESOURCE_EXHAUSTED, "TOO_LARGE"),
-        (bytes(5_000_000), StatusCode.RESOURCE_EXHAUSTED, None),
+        (bytes(2**20), StatusCode.RESOURCE_EXHAUSTED, None),
         (b"\xff", StatusCode.INVALID_ARGUMENT, "UNDECODABLE"),
         (
             signed(client, key, pass_round={"schema": stage.name}),
@@ -91,6 +129,8 @@ def test_bad_arguments_are_invalid(channel):
     queries = QueryServiceStub(channel)
     request = pb.GetAccountRequest(address=ALICE.address[:-1] + "7")
     assert refusal(queries.GetAccount, request) == (StatusCode.INVALID_ARGUMENT, "BAD_ADDRESS")
+    garbled = channel.unary_unary("/priorchain.v1.QueryService/GetAccount")
+    assert refusal(garbled, b"\xff") == (StatusCode.INVALID_ARGUMENT, "UNDECODABLE")
     for token in ["!", "e30=", "WzEsIDJd"]:
         request = pb.ListSchemasRequest(page={"token": token})
         assert refusal(queries.ListSchemas, request) == (

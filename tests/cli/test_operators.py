@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from priorchain import Client
 from priorchain.devnet.creation import free_endpoint
+from tests.live import get
 
 
 def test_operators_start_their_own_network_from_a_shared_genesis(new_terminal):
@@ -51,8 +52,9 @@ def test_operators_start_their_own_network_from_a_shared_genesis(new_terminal):
 
 def test_a_stopped_node_stays_listed_and_returns_caught_up(new_terminal):
     terminal = new_terminal()
-    terminal("devnet", "up", "--nodes", 2)
+    started = terminal.text("devnet", "up", "--nodes", 2)
     try:
+        assert "Latest transactions" in get(started.rpartition("Explorer: ")[2].strip())[1]
         stopped = terminal("devnet", "stop-node", 1)["nodes"][1]
         assert (stopped["pid"], stopped["height"]) == (None, None)
         key = terminal.new_key(funds=3)

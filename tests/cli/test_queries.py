@@ -1,5 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from priorchain import v1 as pb
+from priorchain.v1 import query_service_pb2_grpc as service
 from tests.live import Stage
-from tests.world import HARMFUL, prior, tokens
+from tests.world import ALICE, HARMFUL, prior, tokens
 
 
 def test_queries_show_a_round_in_peoples_units(terminal, client, stage):
@@ -65,3 +71,40 @@ def test_a_verified_query_names_a_header_that_the_next_can_trust(
     assert "cannot read" in stranger.fails(*ask, "--verify")
     stranger("genesis", "new")
     assert stranger.fails(*ask, "--verify").startswith("UNVERIFIED: the answer is from chain")
+
+
+class Hostile(service.QueryServiceServicer):
+    """A node whose every word is an escape sequence."""
+
+    text = "\x1b]0;title\x07\x9b2J\r\u202e"
+
+    def GetAccount(self, request, context):
+        return pb.GetAccountResponse(account={"name": self.text, "operators": [self.text]})
+
+    def ListSeats(self, request, context):
+        return pb.ListSeatsResponse(seats=[{"schema": self.text, "role": pb.ROLE_AGENT}])
+
+    def GetSchemaStatus(self, request, context):
+        return pb.GetSchemaStatusResponse(status={"open_round": 1})
+
+    def GetRound(self, request, context):
+        return pb.GetRoundResponse(round={"awaited": [self.text]})
+
+    def ListPayouts(self, request, context):
+        return pb.ListPayoutsResponse(payouts=[{"schema": self.text}])
+
+    def GetSchema(self, request, context):
+        context.abort(grpc.StatusCode.INTERNAL, self.text)
+
+
+def test_nothing_that_a_node_says_can_steer_the_terminal(terminal, stack):
+    node = grpc.server(ThreadPoolExecutor(1))
+    service.add_QueryServiceServicer_to_server(Hostile(), node)
+    port = node.add_insecure_port("127.0.0.1:0")
+    node.start()
+    stack.callback(node.stop, 0)
+    for command in (["status", ALICE.address], ["schema", "show", "any"]):
+        for style in ([], ["--json"]):
+            _, out, err = terminal.run(*command, *style, "--node", f"127.0.0.1:{port}")
+            assert "]0;title" in out + err
+            assert (out + err).replace("\n", "").isprintable()

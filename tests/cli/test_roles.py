@@ -16,7 +16,7 @@ pytestmark = pytest.mark.model
 def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_path):
     for name, module in {"sample": inspect, "mine": argparse, "holdout": textwrap}.items():
         (tmp_path / name).write_text(inspect.getsource(module)[4_000:], newline="\r\n")
-    key = terminal.new_key(funds=1_000)
+    key, hot = terminal.new_key(funds=1_000), terminal.new_key()
     create = ["schema", "create", key, "--key", key, "--model", "distilbert/distilgpt2"]
     create += ["--sample", tmp_path / "sample", "--max-tokens", 600, "--features", 16]
     create += ["--allow", key, "--interval", 0, "--min-gain", 0.02, "--no-protect-general"]
@@ -33,6 +33,8 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
             "run",
             key,
             "--key",
+            hot,
+            "--account",
             key,
             "--text",
             str(tmp_path / text),
@@ -40,6 +42,9 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
             "512",
         ]
 
+    assert "priorchain authorise" in terminal.fails(*run("agent", "mine"))
+    operator = terminal("authorise", key, hot)["operator"]
+    assert terminal("account", key)["operators"] == [operator]
     assert "schema join" in terminal.fails(*run("agent", "mine"))
     for role in ("agent", "validator"):
         terminal("schema", "join", key, "--key", key, "--as", role)
@@ -64,6 +69,10 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
     balance = terminal("account", key)["balance"]
     assert terminal(*agent)["rounds"] == 0
     assert terminal("account", key)["balance"] == balance
+
+    assert terminal("account", hot)["balance"] == "0"
+    terminal("revoke", key, hot)
+    assert terminal.fails(*agent).startswith("NOT_AUTHORISED")
 
     assert "choose one with --as" in terminal.fails("schema", "leave", key, "--key", key)
     terminal("schema", "leave", key, "--key", key, "--as", "agent")

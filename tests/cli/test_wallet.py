@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from priorchain.chain.keys import Key
+from priorchain.devnet.creation import free_endpoint
 from tests.world import ALICE
 
 
@@ -100,3 +101,12 @@ def test_wallet_and_query_commands_load_nothing_heavy(terminal, stage):
     loaded = set(done.stderr.split())
     assert "grpc" in loaded
     assert loaded.isdisjoint({"torch", "transformers", "sqlalchemy", "numba"})
+
+
+def test_the_faucet_pays_only_on_its_own_devnet(terminal, new_terminal, new_devnet, client):
+    other, key = new_devnet(1).endpoint(), terminal.new_key()
+    assert "only a devnet has a faucet" in terminal.fails("faucet", key, 1, "--node", other)
+    stranger = ["faucet", ALICE.address, 1, "--node", client.endpoint]
+    assert "only a devnet has a faucet" in new_terminal().fails(*stranger)
+    nodes = f"{free_endpoint()}, {client.endpoint}"
+    assert terminal("faucet", key, 1, "--node", nodes)["amount"] == "1"

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 import grpc
 
 from priorchain import v1 as pb
-from priorchain.client import Unavailable
 from priorchain.consensus.engine import Engine
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.ledger import R
@@ -15,6 +14,7 @@ from priorchain_ledger.records import Key
 from priorchain_ledger.store import Snapshot
 
 MAX_PAGE = 100
+MAX_BULKY_PAGE = 16  # a full round's record can take a megabyte
 MAX_INDEX = 2**63 - 1  # SQLite's largest integer; the wire's is larger
 
 
@@ -27,7 +27,8 @@ def read_page(
     descending: bool = False,
 ) -> tuple[list[R], str]:
     """A token is the last key served, so pages stay right while the ledger grows."""
-    size = min(page.size or MAX_PAGE, MAX_PAGE)
+    most = MAX_BULKY_PAGE if kind.is_bulky else MAX_PAGE
+    size = min(page.size or most, most)
     types = [kind.__annotations__[name] for name in kind.key_names()[len(prefix) :]]
     after = _parse_token(page.token, types) if page.token else ()
     found = ledger.scan(
@@ -43,11 +44,12 @@ def follow(
     engine: Engine, context: grpc.ServicerContext, kind: type[R], *prefix: object, after: int
 ) -> Iterator[R]:
     """Records in sequence as they are committed. No snapshot is held while a client reads."""
+    at_once = 1 if kind.is_bulky else MAX_PAGE
     position: Key = (min(after, MAX_INDEX),)
     for _ in each_commit(engine, context):
         while True:
             with engine.store.snapshot() as ledger:
-                batch = ledger.scan(kind, *prefix, after=position, limit=8)
+                batch = ledger.scan(kind, *prefix, after=position, limit=at_once)
             if not batch:
                 break
             yield from batch
@@ -57,8 +59,7 @@ def follow(
 def each_commit(engine: Engine, context: grpc.ServicerContext) -> Iterator[None]:
     """Yield now, and then after each commit or idle second, until the client leaves."""
     while context.is_active():
-        if engine.stopping.is_set():
-            raise Unavailable("the node is shutting down")
+        engine.require_running()
         height = engine.height
         yield
         engine.wait_beyond(height, timeout=1.0)

@@ -11,7 +11,6 @@ from priorchain.consensus.engine import Engine
 from priorchain.protocol import banks, schemas, sybil
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
 from priorchain_ledger import Address, Reason, Rejected, records
-from priorchain_ledger.money import Pool
 
 
 class QueryService(QueryServiceServicer):
@@ -51,13 +50,7 @@ class QueryService(QueryServiceServicer):
         self, request: pb.ListAccountsRequest, context: Context
     ) -> pb.ListAccountsResponse:
         with self._snapshot() as ledger:
-            # Every account has held a free balance at some time, and the row stays.
-            page, token = read_page(
-                ledger, request.page, records.Holding, where={"pool": Pool.FREE}
-            )
-            accounts = [
-                views.account(ledger, self._genesis.parameters, Address(h.owner)) for h in page
-            ]
+            accounts, token = views.accounts(ledger, self._genesis.parameters, request.page)
         return pb.ListAccountsResponse(accounts=accounts, next_page_token=token)
 
     def GetIdentity(

@@ -1,5 +1,6 @@
 """A gRPC server with every service on it."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,12 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from priorchain.api.blocks import BlockService
+from priorchain.api.gate import Gate
+from priorchain.api.limits import Quotas
 from priorchain.api.proofs import ProofService
 from priorchain.api.queries import QueryService
-from priorchain.api.statuses import StatusInterceptor
 from priorchain.api.transactions import TransactionService
+from priorchain.chain.wire import MAX_REQUEST_BYTES
 from priorchain.consensus.engine import Engine
 from priorchain.v1.block_service_pb2_grpc import add_BlockServiceServicer_to_server
 from priorchain.v1.proof_service_pb2_grpc import add_ProofServiceServicer_to_server
@@ -21,22 +24,32 @@ from priorchain.v1.query_service_pb2_grpc import add_QueryServiceServicer_to_ser
 from priorchain.v1.transaction_service_pb2_grpc import add_TransactionServiceServicer_to_server
 from priorchain_ledger import Fault
 
-# Each stream and each wait for a receipt holds a thread. They start only as needed.
-MAX_CALLS = 1_024
+log = logging.getLogger(__name__)
+
 _SERVICES = [f"priorchain.v1.{name}Service" for name in ("Transaction", "Query", "Block", "Proof")]
+_REFUSALS_AT_ONCE = 256
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or two nodes could silently share a port
+    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+    ("grpc.compression_enabled_algorithms_bitset", 1),  # none: a small request must stay small
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    # So that a client that vanished, or that only connects, gives back what it holds.
+    ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.max_connection_idle_ms", 300_000),
 ]
 
 
 @contextmanager
-def serving(engine: Engine, endpoint: str) -> Iterator[None]:
+def serving(
+    engine: Engine, endpoint: str, quotas: Quotas, credentials: grpc.ServerCredentials | None
+) -> Iterator[None]:
+    # Each open call holds a thread, exempt or not. They start only as needed.
+    threads = 2 * quotas.limits.open_calls + _REFUSALS_AT_ONCE
     server = grpc.server(
-        ThreadPoolExecutor(MAX_CALLS),
-        interceptors=[StatusInterceptor()],
-        options=_OPTIONS,
-        maximum_concurrent_rpcs=MAX_CALLS,
+        ThreadPoolExecutor(threads),
+        interceptors=[Gate(quotas)],
+        options=[*_OPTIONS, ("grpc.max_allowed_incoming_connections", 2 * threads)],
+        maximum_concurrent_rpcs=threads,
     )
     add_TransactionServiceServicer_to_server(TransactionService(engine), server)
     add_QueryServiceServicer_to_server(QueryService(engine), server)
@@ -49,7 +62,10 @@ def serving(engine: Engine, endpoint: str) -> Iterator[None]:
         [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     try:
-        server.add_insecure_port(endpoint)
+        if credentials:
+            server.add_secure_port(endpoint, credentials)
+        else:
+            server.add_insecure_port(endpoint)
     except RuntimeError as error:
         raise Fault(f"cannot listen on {endpoint}: the address is in use or not local") from error
     server.start()
@@ -63,7 +79,14 @@ def serving(engine: Engine, endpoint: str) -> Iterator[None]:
 def _report_health(engine: Engine, healthy: health.HealthServicer) -> None:
     """An engine can stall with its process alive, so health follows the height."""
     states = health_pb2.HealthCheckResponse
+    was_stalled = False
     while not engine.stopping.is_set():
+        problem = engine.problem()
         for service in ("", *_SERVICES):
-            healthy.set(service, states.NOT_SERVING if engine.problem() else states.SERVING)
+            healthy.set(service, states.NOT_SERVING if problem else states.SERVING)
+        if problem and not was_stalled:
+            log.warning("unhealthy", extra={"cause": problem, "height": engine.height})
+        elif was_stalled and not problem:
+            log.info("healthy", extra={"height": engine.height})
+        was_stalled = bool(problem)
         engine.stopping.wait(0.5)

@@ -1,15 +1,16 @@
 """The one place where exceptions become gRPC statuses."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import logging
+from typing import NoReturn
 
 import grpc
 from grpc import StatusCode
 
 from priorchain.chain.wire import REASON_METADATA
-from priorchain.client import Unavailable
-from priorchain_ledger import Reason, Rejected
+from priorchain.client import Busy, Unavailable
+from priorchain_ledger import PriorchainError, Reason, Rejected
+
+log = logging.getLogger(__name__)
 
 _REASONS = {
     StatusCode.INVALID_ARGUMENT: [
@@ -32,32 +33,14 @@ _REASONS = {
 _CODES = {reason: code for code, reasons in _REASONS.items() for reason in reasons}
 
 
-class StatusInterceptor(grpc.ServerInterceptor):
-    def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
-        handler = continuation(handler_call_details)
-        if handler is None or not handler_call_details.method.startswith("/priorchain."):
-            return handler
-
-        def unary(request: object, context: grpc.ServicerContext) -> object:
-            with _as_status(context):
-                return handler.unary_unary(request, context)
-
-        def stream(request: object, context: grpc.ServicerContext) -> Iterator[object]:
-            with _as_status(context):
-                yield from handler.unary_stream(request, context)
-
-        if handler.response_streaming:
-            return handler._replace(unary_stream=stream)
-        return handler._replace(unary_unary=unary)
-
-
-@contextmanager
-def _as_status(context: grpc.ServicerContext) -> Iterator[None]:
-    try:
-        yield
-    except (Rejected, Unavailable) as error:
-        code = StatusCode.UNAVAILABLE
-        if isinstance(error, Rejected):
-            code = _CODES.get(error.reason, StatusCode.FAILED_PRECONDITION)
-        context.set_trailing_metadata(((REASON_METADATA, error.code),))
-        context.abort(code, str(error))
+def abort(context: grpc.ServicerContext, error: PriorchainError) -> NoReturn:
+    if isinstance(error, Rejected):
+        code = _CODES.get(error.reason, StatusCode.FAILED_PRECONDITION)
+    elif isinstance(error, Unavailable):
+        code = StatusCode.RESOURCE_EXHAUSTED if isinstance(error, Busy) else StatusCode.UNAVAILABLE
+    else:
+        # The cause may name the node's files, and is for its operator.
+        log.error("cannot answer a call", extra={"cause": str(error)})
+        abort(context, Unavailable("the node has failed: its log says why"))
+    context.set_trailing_metadata(((REASON_METADATA, error.code),))
+    context.abort(code, str(error))

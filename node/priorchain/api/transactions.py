@@ -4,7 +4,8 @@ from grpc import ServicerContext
 
 from priorchain import v1 as pb
 from priorchain.api.paging import each_commit
-from priorchain.client import Unavailable
+from priorchain.chain.transactions import MAX_BATCH
+from priorchain.client.errors import Unavailable, refusal
 from priorchain.consensus.engine import Engine
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceServicer
 from priorchain_ledger import Address, Reason, Rejected
@@ -23,7 +24,20 @@ class TransactionService(TransactionServiceServicer):
     def SendTransaction(
         self, request: pb.SendTransactionRequest, context: ServicerContext
     ) -> pb.SendTransactionResponse:
-        return self._engine.submit(request.transaction)
+        (sent,) = self._engine.submit([request.transaction])
+        if sent.reason:
+            raise refusal(sent.reason, sent.message)
+        return pb.SendTransactionResponse(
+            transaction_id=sent.transaction_id, duplicate=sent.duplicate
+        )
+
+    def SendTransactions(
+        self, request: pb.SendTransactionsRequest, context: ServicerContext
+    ) -> pb.SendTransactionsResponse:
+        if (count := len(request.transactions)) > MAX_BATCH:
+            cause = f"the batch has {count} transactions; the limit is {MAX_BATCH}"
+            raise Rejected(Reason.TOO_LARGE, cause)
+        return pb.SendTransactionsResponse(results=self._engine.submit(list(request.transactions)))
 
     def AwaitReceipt(
         self, request: pb.AwaitReceiptRequest, context: ServicerContext

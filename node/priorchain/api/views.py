@@ -1,6 +1,7 @@
 """The ledger's records, as the messages that queries return."""
 
 from priorchain import v1 as pb
+from priorchain.api.paging import read_page
 from priorchain.chain.parameters import Parameters
 from priorchain.protocol import record, schemas
 from priorchain_ledger import Address, Reason, Rejected
@@ -8,10 +9,12 @@ from priorchain_ledger.money import Pool, held
 from priorchain_ledger.records import (
     ClosedRound,
     Definition,
+    Holding,
     Identity,
     Name,
     Node,
     OpenRound,
+    Operator,
     Payout,
     Power,
     Progress,
@@ -34,7 +37,16 @@ def account(ledger: Snapshot, parameters: Parameters, address: Address) -> pb.Ac
             pb.Release(amount=u.amount, due_in_ms=max(u.since + parameters.unbonding_ms - now, 0))
             for u in ledger.scan(Unbonding, address)
         ],
+        operators=[entry.operator for entry in ledger.scan(Operator, address)],
     )
+
+
+def accounts(
+    ledger: Snapshot, parameters: Parameters, page: pb.Page
+) -> tuple[list[pb.Account], str]:
+    # Every account has held a free balance at some time, and the row stays.
+    holdings, token = read_page(ledger, page, Holding, where={"pool": Pool.FREE})
+    return [account(ledger, parameters, Address(h.owner)) for h in holdings], token
 
 
 def identity(ledger: Snapshot, name_or_address: str) -> pb.Identity:

@@ -20,6 +20,8 @@ from priorchain.chain.files import read_text, write_durably
 from priorchain.chain.keys import parse_public_key
 from priorchain_ledger import Address, Amount, Reason, Rejected
 
+TLS_SCHEME = "tls://"
+
 
 def _tokens(value: object) -> Amount:
     if isinstance(value, Amount):
@@ -44,6 +46,17 @@ def check_endpoint(text: str) -> str:
     return text
 
 
+def split_endpoint(endpoint: str) -> tuple[str, int]:
+    host, _, port = endpoint.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def check_target(text: str) -> str:
+    """An endpoint to dial, which may ask for TLS."""
+    check_endpoint(text.removeprefix(TLS_SCHEME))
+    return text
+
+
 def check_peer(text: str) -> str:
     if not re.match("[0-9a-f]{40}@", text):
         cause = f"{text!r} is not a peer as `priorchain node init` prints it: ID@HOST:PORT"
@@ -54,6 +67,7 @@ def check_peer(text: str) -> str:
 
 EngineName = Literal["embedded", "cometbft"]
 Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+Target = Annotated[str, AfterValidator(check_target)]
 Peer = Annotated[str, AfterValidator(check_peer)]
 Tokens = Annotated[Amount, PlainValidator(_tokens), PlainSerializer(str)]
 PublicKey = Annotated[bytes, PlainValidator(_public_key), PlainSerializer(lambda key: key.hex())]
@@ -66,7 +80,7 @@ class Document(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @classmethod
-    def checked(cls, fields: Any, origin: object) -> Self:
+    def checked(cls, fields: Any, origin: object, reason: Reason = Reason.BAD_FILE) -> Self:
         """Build one, or refuse with the first field that is wrong."""
         try:
             return cls.model_validate(fields)
@@ -74,8 +88,10 @@ class Document(BaseModel):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
             cause = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                cause = "there is no such setting"
             message = ": ".join(filter(None, [str(origin), place, cause]))
-            raise Rejected(Reason.BAD_FILE, message) from error
+            raise Rejected(reason, message) from error
 
     @classmethod
     def load(cls, path: Path) -> Self:

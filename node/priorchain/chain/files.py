@@ -35,8 +35,17 @@ def write_durably(path: Path, data: bytes, *, overwrite: bool = False, mode: int
             (os.replace if overwrite else os.link)(draft, path)
         except FileExistsError:
             raise Rejected(Reason.ALREADY_EXISTS, f"{path} already exists") from None
-    folder = os.open(path.parent, os.O_RDONLY)
+    _sync(path.parent)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in [*folder.rglob("*"), folder]:
+        _sync(path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)

@@ -22,8 +22,11 @@ def main() -> None:
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    log = logging.getLogger("priorchain")
-    log.addHandler(logging.StreamHandler())
+    # Through this package, some kinds of model make transformers run code from the Hub regardless.
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    log, handler = logging.getLogger("priorchain"), logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     status = run(sys.argv[1:])
     if "torch" not in sys.modules:  # its extensions would report leaks
@@ -47,9 +50,19 @@ def run(arguments: list[str]) -> int:
         status, code, message = error.exit_code, "USAGE", error.format_message()
     except typer.Abort:
         status, code, message = 1, "INTERRUPTED", "interrupted"
-    # A node wrote some of these messages, so nothing in them may steer the terminal.
-    message = "".join(c if c.isprintable() else " " for c in " ".join(message.split()))
+    message = _one_line(message)
     if "--json" in arguments:
         print(json.dumps({"error": {"code": code, "message": message}}))
     print(f"error: {message}", file=sys.stderr)
     return int(status)
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _one_line(record.getMessage())
+
+
+def _one_line(message: str) -> str:
+    from priorchain.chain.readable import printable
+
+    return printable(" ".join(message.split()))

@@ -1,4 +1,4 @@
-"""What every command shares: `--json`, `--home` and `--node`, and what they lead to."""
+"""What every command shares: `--json`, `--home`, `--node` and TLS, and what they lead to."""
 
 import inspect
 import json
@@ -11,10 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import check_endpoint
+from priorchain.chain.documents import check_target
+from priorchain.chain.readable import printable
 from priorchain.cli.keyring import Keyring
 from priorchain.cli.output import Report
-from priorchain.client import Client
+from priorchain.client import Client, Tls, Trust
 from priorchain.devnet import Devnet
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Address, Reason, Rejected
@@ -31,7 +32,27 @@ _Home = Annotated[
     Path, typer.Option(envvar="PRIORCHAIN_HOME", help="Where keys and nodes are kept.")
 ]
 _Node = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="The node to ask; by default this home's.")
+    str | None,
+    typer.Option(
+        metavar="[tls://]HOST:PORT",
+        envvar="PRIORCHAIN_NODE",
+        help="The node to ask, or several with commas; by default this home's.",
+        rich_help_panel="Connection",
+    ),
+]
+
+
+def _pem(flag: str, help: str) -> Any:
+    variable = f"PRIORCHAIN_{flag.upper().replace('-', '_')}"
+    option = typer.Option(f"--{flag}", envvar=variable, help=help, rich_help_panel="Connection")
+    return Annotated[Path | None, option]
+
+
+_CONNECTION = [
+    ("node", _Node, None),
+    ("tls_ca", _pem("tls-ca", "Reach --node over TLS, and trust this authority."), None),
+    ("tls_cert", _pem("tls-cert", "Your certificate, for mutual TLS."), None),
+    ("tls_key", _pem("tls-key", "Its key."), None),
 ]
 
 
@@ -39,7 +60,10 @@ _Node = Annotated[
 class Env:
     home: Path
     as_json: bool
-    node: str | None
+    node: str | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
 
     @property
     def keys(self) -> Keyring:
@@ -47,12 +71,17 @@ class Env:
 
     @cached_property
     def client(self) -> Client:
+        return self.connect()
+
+    def connect(self, trust: Trust | None = None) -> Client:
         if self.node is not None:
-            return Client(check_endpoint(self.node))
+            files = (self.tls_ca, self.tls_cert, self.tls_key)
+            endpoints = [check_target(part.strip()) for part in self.node.split(",")]
+            return Client(endpoints, trust=trust, tls=Tls(*files) if any(files) else None)
         devnet, own = Devnet(self.home), NodeHome(self.home)
         if own.config_file.exists() and not devnet.exists:
-            return Client(own.config().listen)
-        return Client(devnet.endpoint())
+            return own.client(trust=trust)
+        return Client(devnet.endpoints(), trust=trust)
 
     @property
     def genesis_file(self) -> Path:
@@ -66,7 +95,7 @@ class Env:
         if who in self.keys.names():
             return self.keys.address(who)
         try:
-            return Address(self.client.identity(who).address)
+            return Address.parse(self.client.identity(who).address)
         except Rejected as error:
             if error.reason != Reason.NOT_FOUND:
                 raise
@@ -75,7 +104,7 @@ class Env:
 
     def say(self, line: str) -> None:
         """Part of the story, as it happens. Under --json, stdout is kept for the document."""
-        print(line, file=sys.stderr if self.as_json else sys.stdout, flush=True)
+        print(printable(line), file=sys.stderr if self.as_json else sys.stdout, flush=True)
 
 
 Command = Callable[..., Report]
@@ -87,12 +116,14 @@ def command(
     """Register a function whose first parameter is an `Env`, and print the `Report` it returns."""
 
     def register(function: Command) -> Command:
-        def invoke(as_json: bool, home: Path, node: str | None = None, **arguments: Any) -> None:
-            report = function(Env(home.expanduser(), as_json, node), **arguments)
-            print(json.dumps(report.document, indent=2) if as_json else report.render())
+        shared = _CONNECTION if talks_to_node else []
+
+        def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
+            connection = {name: arguments.pop(name) for name, _, _ in shared}
+            report = function(Env(home.expanduser(), as_json, **connection), **arguments)
+            print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
 
         own = list(inspect.signature(function).parameters.values())[1:]
-        shared = [("node", _Node, None)] if talks_to_node else []
         options = [
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default

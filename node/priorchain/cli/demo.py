@@ -15,7 +15,7 @@ import typer
 
 from priorchain import v1 as pb
 from priorchain.cli.command import DEFAULT_HOME, Env, command
-from priorchain.cli.devnet import Engine, node_documents
+from priorchain.cli.devnet import Engine, explorer_lines, node_documents
 from priorchain.cli.output import Report, progress, table
 from priorchain.cli.query import round_summary
 from priorchain_ledger import Amount, Reason, Rejected
@@ -82,6 +82,7 @@ def demo(
         ),
         _perplexity_text(result),
         table(document["nodes"], ["endpoint", "height", "state_hash"]),
+        *(explorer_lines(result.nodes) if keep else []),
         _next_steps(env, result, keep),
     ]
     return Report(document, "\n" + "\n\n".join(sections))

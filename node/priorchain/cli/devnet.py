@@ -20,6 +20,10 @@ def node_documents(statuses: list[NodeStatus]) -> list[dict[str, Any]]:
     return [vars(s) | {"state_hash": s.state_hash and s.state_hash.hex()} for s in statuses]
 
 
+def explorer_lines(statuses: list[NodeStatus]) -> list[str]:
+    return [f"Explorer: {s.explorer}" for s in statuses if s.pid and s.explorer][:1]
+
+
 @command(commands, talks_to_node=False)
 def up(
     env: Env,
@@ -35,13 +39,15 @@ def up(
 
 @command(commands, talks_to_node=False)
 def status(env: Env) -> Report:
-    """Show each node's endpoint, process, height and state hash."""
+    """Show each node's endpoint, process, height and state hash, and the explorer's address."""
     devnet = Devnet(env.home)
-    nodes = node_documents(devnet.status())
+    statuses = devnet.status()
+    nodes = node_documents(statuses)
     rows = [node | {"pid": node["pid"] or "stopped"} for node in nodes]
     problems = [f"node {node['index']}: {node['problem']}" for node in nodes if node["problem"]]
     text = table(rows, ["index", "endpoint", "pid", "height", "state_hash"])
-    return Report({"engine": devnet.engine, "nodes": nodes}, "\n".join([text, *problems]))
+    lines = [text, *problems, *explorer_lines(statuses)]
+    return Report({"engine": devnet.engine, "nodes": nodes}, "\n".join(lines))
 
 
 @command(commands, talks_to_node=False)

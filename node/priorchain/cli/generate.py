@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from priorchain.chain.readable import printable
 from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, table
@@ -57,9 +58,8 @@ def _side_by_side(*sides: str) -> str:
     width = max((shutil.get_terminal_size().columns - 3) // 2, 20)
 
     def wrap(text: str) -> list[str]:
-        # A model can write anything, and nothing may steer the terminal.
-        safe = "".join(c if c.isprintable() or c == "\n" else "?" for c in text.expandtabs(4))
-        lines = safe.rstrip().split("\n")  # small models trail off into blank lines
+        # Made printable here, so that the escapes count towards the width.
+        lines = printable(text.expandtabs(4).rstrip()).split("\n")  # small models trail off
         return [part for line in lines for part in textwrap.wrap(line, width) or [""]]
 
     pairs = zip_longest(*map(wrap, sides), fillvalue="")

@@ -1,41 +1,65 @@
 """priorchain node"""
 
-import logging
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import check_endpoint
 from priorchain.chain.keys import Key, stated_public_key
 from priorchain.chain.light import read_header
+from priorchain.chain.readable import document
 from priorchain.cli.command import Env, KeyName, command
-from priorchain.cli.output import Report, document
+from priorchain.cli.output import Report, progress
 from priorchain.cli.wallet import committed
-from priorchain.client import Client, Unavailable
-from priorchain.server.home import Config, NodeHome
+from priorchain.client import Unavailable
+from priorchain.server.config import Config
+from priorchain.server.home import NodeHome
 from priorchain_ledger import Reason, Rejected
 
 commands = typer.Typer()
 
 
+def _endpoint(help: str) -> Any:
+    return typer.Option(metavar="HOST:PORT", help=help)
+
+
+def _pem(help: str) -> Any:
+    return typer.Option(resolve_path=True, help=help)
+
+
 @command(commands, talks_to_node=False)
 def init(
     env: Env,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = Config().listen,
+    listen: Annotated[str, _endpoint("For gRPC.")] = Config().listen,
     orderer: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="Embedded: the first node in the genesis, unless this is it."
-        ),
+        str | None, _endpoint("Embedded: the first node in the genesis. May start with tls://.")
     ] = None,
     peer_listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="CometBFT: where other nodes reach this one.")
+        str, _endpoint("CometBFT: where other nodes reach this one.")
     ] = Config().peer_listen,
+    explorer: Annotated[str | None, _endpoint("Serve the explorer here.")] = None,
+    metrics: Annotated[str | None, _endpoint("Serve /metrics and /health here.")] = None,
+    tls_cert: Annotated[Path | None, _pem("Serve over TLS, with this certificate.")] = None,
+    tls_key: Annotated[Path | None, _pem("Its key.")] = None,
+    tls_ca: Annotated[Path | None, _pem("Trust this authority, not the public ones.")] = None,
+    mutual_tls: Annotated[
+        bool, typer.Option("--mutual-tls", help="Admit only clients that --tls-ca vouches for.")
+    ] = False,
+    allow_plaintext: Annotated[
+        bool, typer.Option("--allow-plaintext", help="Serve other machines without TLS.")
+    ] = False,
 ) -> Report:
     """Make the home a node: write its keys and node.toml."""
-    for endpoint in filter(None, (listen, orderer, peer_listen)):
-        check_endpoint(endpoint)
-    NodeHome(env.home).initialise(Config(listen=listen, orderer=orderer, peer_listen=peer_listen))
+    settings = {
+        "listen": listen,
+        "orderer": orderer,
+        "peer_listen": peer_listen,
+        "explorer": explorer,
+        "metrics": metrics,
+        "allow_plaintext": allow_plaintext,
+        "tls": {"certificate": tls_cert, "key": tls_key, "ca": tls_ca, "mutual": mutual_tls},
+    }
+    NodeHome(env.home).initialise(Config.checked(settings, "", Reason.BAD_ARGUMENT))
     return show_node(env)
 
 
@@ -43,8 +67,9 @@ def init(
 def show_node(env: Env) -> Report:
     """Show what other operators need of this node: its key and its peer address."""
     home = NodeHome(env.home)
-    listen, key = home.config().listen, stated_public_key(home.key_file)
-    return Report({"node_key": key.hex(), "peer": home.peer(), "listen": listen})
+    config, key = home.config(), stated_public_key(home.key_file)
+    places = {"listen": config.listen, "explorer": config.url(config.explorer)}
+    return Report({"node_key": key.hex(), "peer": home.peer(), **places})
 
 
 @command(commands)
@@ -52,7 +77,7 @@ def register(env: Env, key: KeyName) -> Report:
     """Give the home's running node the voting power of a key's stake."""
     home = NodeHome(env.home)
     # Power for a node that cannot vote counts as a failure, and enough of it halts the chain.
-    with Client(home.config().listen) as own:
+    with home.client() as own:
         state = own.status()
     if state.engine != "cometbft":
         raise Rejected(Reason.BAD_ARGUMENT, "on the embedded engine, only the orderer signs blocks")
@@ -83,8 +108,27 @@ def run(env: Env) -> Report:
     """Run the home's node until it is interrupted."""
     from priorchain.server import node
 
-    home = NodeHome(env.home)
-    for handler in logging.getLogger("priorchain").handlers:
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    head = node.run(home)
+    head = node.run(NodeHome(env.home))
     return Report({"height": head.height, "state_hash": head.state_hash.hex()})
+
+
+@command(commands, talks_to_node=False)
+def backup(env: Env, folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> Report:
+    """Copy the node's data, without its keys. The node may be running."""
+    from priorchain.server import backups
+
+    manifest = backups.back_up(NodeHome(env.home), folder)
+    return Report({"folder": str(folder)} | manifest.model_dump(exclude={"version"}))
+
+
+@command(commands, talks_to_node=False)
+def restore(
+    env: Env, folder: Annotated[Path, typer.Argument(help="From `node backup`.")]
+) -> Report:
+    """Audit a backup, and give it to the home's stopped node. Its old data is kept aside."""
+    from priorchain.server import backups
+
+    manifest = backups.read_manifest(folder)
+    with progress(f"Replaying {folder}", manifest.height, quiet=True) as advance:
+        aside = backups.restore(NodeHome(env.home), folder, advance)
+    return Report(manifest.model_dump(exclude={"version"}) | {"replaced": aside and str(aside)})

@@ -5,12 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from google.protobuf.message import Message
-
-from priorchain import v1 as pb
-from priorchain.chain import wire
-from priorchain_ledger import Amount
-
 
 @dataclass(frozen=True)
 class Report:
@@ -19,20 +13,6 @@ class Report:
 
     def render(self) -> str:
         return fields(self.document) if self.text is None else self.text
-
-
-def document(message: Message) -> dict[str, Any]:
-    """Money as decimal strings, gains in nats, hashes in hex, and enums as words."""
-    result: dict[str, Any] = {}
-    for field in message.DESCRIPTOR.fields:
-        value = getattr(message, field.name)
-        if field.is_repeated:
-            result[field.name] = [_value(field, item) for item in value]
-        elif field.has_presence and not message.HasField(field.name):
-            result[field.name] = None
-        else:
-            result[field.name] = _value(field, value)
-    return result
 
 
 def fields(values: Mapping[str, Any]) -> str:
@@ -55,35 +35,19 @@ def table(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] | None = Non
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on stderr. Call what it yields with each amount done."""
+def progress(
+    description: str, total: int, *, quiet: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, or a line unless `quiet`. Call what it yields with each amount done."""
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    if not console.is_terminal:
+    if not (console.is_terminal or quiet):
         console.print(f"{description}...", markup=False, highlight=False, soft_wrap=True)
     with Progress(console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.advance(task, done)
-
-
-def _value(field: Any, value: Any) -> Any:
-    options = field.GetOptions().Extensions
-    if isinstance(value, Message):
-        return document(value)
-    if isinstance(value, bytes):
-        return value.hex() or None
-    if field.enum_type:
-        return wire.label(field.enum_type, value) if value else None
-    if options[pb.money]:
-        return str(Amount(value))
-    if options[pb.micro_nats]:
-        return value / 1_000_000
-    if options[pb.thousandths]:
-        return value / 1_000
-    # A weight can exceed the integers that JSON readers keep exact.
-    return str(value) if field.name.endswith("weight") else value
 
 
 def _flatten(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -104,7 +68,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
-    # Tokens and model ids are strangers' text.
+    # Quoted, or a line break could pass for another row.
     return text if text.isprintable() and text == text.strip() else repr(text)
 
 

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from priorchain import v1 as pb
+from priorchain.chain.readable import document
 from priorchain.cli.command import Env, SchemaName, command
-from priorchain.cli.output import Report, document, fields, table
+from priorchain.cli.output import Report, fields, table
 from priorchain.client import Client, Trust
 from priorchain.priors import MICRO
 from priorchain_ledger import Amount, Reason, Rejected
@@ -37,17 +38,14 @@ def bank(
     client = _client(env, verify, genesis, trust)
     number = client.closed_rounds(name) if round is None else round
     schema, found = client.schema(name), client.bank(name, number)
-    # How far the bank moves a token: the length of its column, over all elements.
-    sizes = ((found.values / MICRO) ** 2).sum(axis=0) ** 0.5
     tokens = [
         {
             "token": schema.candidates[column],
             "text": schema.candidate_text[column],
-            "norm": float(f"{sizes[column]:.6f}"),
+            "norm": float(f"{length:.6f}"),
             "bias": int(found.values[0, column]) / MICRO,
         }
-        for column in (-sizes).argsort(kind="stable")[:top]
-        if sizes[column]
+        for column, length in found.most_moved(top)
     ]
     return Report(
         {
@@ -165,7 +163,7 @@ def _client(env: Env, verify: bool, genesis: Path | None, header: str | None) ->
         trust = Trust.genesis(genesis or env.genesis_file)
     else:
         return env.client
-    return Client(env.client.endpoint, trust=trust)
+    return env.connect(trust)
 
 
 def _verification(client: Client) -> dict[str, Any]:

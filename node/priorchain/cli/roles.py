@@ -11,21 +11,28 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from priorchain import v1 as pb
+from priorchain.chain.keys import Key
+from priorchain.chain.readable import document
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
-from priorchain.cli.output import Report, document
+from priorchain.cli.output import Report
 from priorchain.model.corpus import Corpus
-from priorchain_ledger import Amount, Reason, Rejected
+from priorchain_ledger import Address, Amount, Reason, Rejected
 from priorchain_ledger.hashing import digest
 
 if TYPE_CHECKING:
     from priorchain.model.reader import Reader
+    from priorchain.roles import Journal
     from priorchain.roles.participant import Participant
 
 agent_commands, validator_commands = typer.Typer(), typer.Typer()
 
 Rounds = Annotated[
     int | None, typer.Option(min=1, help="Stop once this many more rounds have closed.")
+]
+Account = Annotated[
+    str | None,
+    typer.Option(metavar="WHO", help="The seat's owner, if --key is an operating key of theirs."),
 ]
 
 
@@ -35,6 +42,7 @@ def run_agent(
     name: SchemaName,
     key: KeyOption,
     text: texts.Text,
+    account: Account = None,
     model: texts.Model = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
     encoding: texts.Encoding = "utf-8",
@@ -53,11 +61,9 @@ def run_agent(
     ] = 2,
 ) -> Report:
     """Fit and submit a prior each round. Priors are public, and reveal some of your text."""
-    from priorchain.roles import Agent, Journal
-    from priorchain.roles.participant import require_seat
+    from priorchain.roles import Agent
 
-    signer = env.keys.unlock(key)
-    require_seat(env.client, signer.address, name, pb.ROLE_AGENT)
+    signer, owner, journal = _seat(env, name, key, account, pb.ROLE_AGENT)
     corpus = Corpus.find(text, encoding=encoding, field=field)
     reader = _reader(env, name, model, device)
     passages = texts.sample(reader.model, corpus, max_tokens)
@@ -72,9 +78,8 @@ def run_agent(
 
     reading = texts.read(reader, passages)
     learner = Learner(reading, texts.background(reader), min_documents)
-    journal = Journal.under(env.home, env.client.chain_id, name, signer.address, pb.ROLE_AGENT)
     text_id = digest("text/1", min_documents, *map(repr, passages)).hex()
-    agent = Agent(env.client, signer, name, journal, learner, text_id=text_id)
+    agent = Agent(env.client, signer, name, journal, learner, text_id=text_id, account=owner)
     return _run(agent, len(reading), rounds, lambda s: until_converged and agent.has_converged(s))
 
 
@@ -86,19 +91,19 @@ def submit(
     prior: Annotated[
         Path, typer.Option(help="A .safetensors or .pt file with one tensor of nats.")
     ],
+    account: Account = None,
     dead_zone: Annotated[float, typer.Option(min=0, help="Drop values no larger.")] = 0.0,
 ) -> Report:
     """Submit a prior of your own making, and wait for its round. No privacy guard applies."""
     from priorchain.model.own_prior import prior_from
-    from priorchain.roles import Journal, Submitter
+    from priorchain.roles import Submitter
 
-    signer = env.keys.unlock(key)
+    signer, owner, journal = _seat(env, name, key, account, pb.ROLE_AGENT)
     mine = prior_from(prior, env.client.schema(name), dead_zone)
-    journal = Journal.under(env.home, env.client.chain_id, name, signer.address, pb.ROLE_AGENT)
-    submitter = Submitter(env.client, signer, name, journal, mine)
+    submitter = Submitter(env.client, signer, name, journal, mine, account=owner)
     with _stopping_on_signals(submitter):
         round = submitter.submit()
-    (turn,) = (turn for turn in round.submissions if turn.address == signer.address)
+    (turn,) = (turn for turn in round.submissions if turn.address == owner)
     found = {"schema": name, "round": round.number, "outcome": document(round)["outcome"]}
     return Report(found | document(turn) | {"nonzeros": mine.nonzeros})
 
@@ -109,6 +114,7 @@ def run_validator(
     name: SchemaName,
     key: KeyOption,
     text: texts.Text,
+    account: Account = None,
     model: texts.Model = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
     encoding: texts.Encoding = "utf-8",
@@ -117,11 +123,9 @@ def run_validator(
     rounds: Rounds = None,
 ) -> Report:
     """Score each round's priors and their aggregate on your holdout text."""
-    from priorchain.roles import Journal, Validator
-    from priorchain.roles.participant import require_seat
+    from priorchain.roles import Validator
 
-    signer = env.keys.unlock(key)
-    require_seat(env.client, signer.address, name, pb.ROLE_VALIDATOR)
+    signer, owner, journal = _seat(env, name, key, account, pb.ROLE_VALIDATOR)
     corpus = Corpus.find(text, encoding=encoding, field=field)
     reader = _reader(env, name, model, device)
     holdout = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
@@ -131,10 +135,25 @@ def run_validator(
 
     from priorchain.roles.honest import HoldoutJudge
 
-    journal = Journal.under(env.home, env.client.chain_id, name, signer.address, pb.ROLE_VALIDATOR)
     judge = HoldoutJudge(holdout, reader.schema.rules.probe)
-    validator = Validator(env.client, signer, name, journal, judge)
+    validator = Validator(env.client, signer, name, journal, judge, account=owner)
     return _run(validator, len(holdout), rounds, lambda status: False)
+
+
+def _seat(
+    env: Env, name: str, key: str, account: str | None, role: pb.Role.ValueType
+) -> tuple[Key, Address, "Journal"]:
+    """Refuse now what the node would refuse only once the model has read the text."""
+    from priorchain.roles import Journal
+    from priorchain.roles.participant import require_seat
+
+    signer = env.keys.unlock(key)
+    owner = env.address(account) if account else signer.address
+    if signer.address not in (owner, *env.client.account(owner).operators):
+        advice = f"its owner must run `priorchain authorise KEY {signer.address}`"
+        raise Rejected(Reason.NOT_AUTHORISED, f"{key} is no operating key of {account}: {advice}")
+    require_seat(env.client, owner, name, role)
+    return signer, owner, Journal.under(env.home, env.client.chain_id, name, owner, role)
 
 
 def _reader(env: Env, name: str, model_id: str | None, device: str) -> "Reader":
@@ -168,7 +187,7 @@ def _run(
     first, height = client.schema_status(name).closed_rounds, client.status().height
     with _stopping_on_signals(participant):
         participant.run(lambda s: s.closed_rounds - first >= (rounds or math.inf) or is_done(s))
-    payouts = takewhile(lambda p: p.height > height, client.payouts(participant.key.address))
+    payouts = takewhile(lambda p: p.height > height, client.payouts(participant.account))
     ours = [payout for payout in payouts if payout.schema == name]
     status = client.schema_status(name)
     return Report(

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from priorchain import v1 as pb
+from priorchain.chain.readable import document
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, TokensArgument, command
-from priorchain.cli.output import Report, document, fields, progress, table
+from priorchain.cli.output import Report, fields, progress, table
 from priorchain.cli.wallet import committed
 from priorchain.model.corpus import Corpus
 from priorchain.priors import MICRO, Rules

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from priorchain import v1 as pb
+from priorchain.chain.readable import document
 from priorchain.cli.command import Env, KeyName, TokensArgument, command
-from priorchain.cli.output import Report, document, fields, table
+from priorchain.cli.output import Report, fields, table
 from priorchain.devnet import Devnet
 from priorchain_ledger import Amount, Reason, Rejected
 
@@ -25,8 +26,12 @@ def committed(what: str, receipt: pb.Receipt, **details: Any) -> Report:
 @command(commands)
 def faucet(env: Env, key: Who, amount: TokensArgument) -> Report:
     """Get tokens from this home's devnet."""
-    tokens, address = Amount.parse(amount), env.address(key)
-    receipt = env.client.transfer(Devnet(env.home).faucet(), address, tokens)
+    tokens, devnet = Amount.parse(amount), Devnet(env.home)
+    if not devnet.exists or devnet.chain_id != env.client.chain_id:
+        cause = "only a devnet has a faucet, in the home where `priorchain devnet up` started it"
+        raise Rejected(Reason.NOT_FOUND, f"{cause}: elsewhere, have a member send you tokens")
+    address = env.address(key)
+    receipt = env.client.transfer(devnet.faucet(), address, tokens)
     return committed(f"Sent {tokens} to {address}", receipt, to=address, amount=str(tokens))
 
 
@@ -72,8 +77,24 @@ def transfer(env: Env, key: KeyName, to: Who, amount: TokensArgument) -> Report:
 
 
 @command(commands)
+def authorise(env: Env, key: KeyName, operator: Who) -> Report:
+    """Let another key submit and vote for this one. It cannot move funds."""
+    address = env.address(operator)
+    receipt = env.client.authorise(env.keys.unlock(key), address)
+    return committed(f"{address} may now submit and vote for {key}", receipt, operator=address)
+
+
+@command(commands)
+def revoke(env: Env, key: KeyName, operator: Who) -> Report:
+    """Stop an operating key from acting for this one."""
+    address = env.address(operator)
+    receipt = env.client.revoke(env.keys.unlock(key), address)
+    return committed(f"{address} may no longer act for {key}", receipt, operator=address)
+
+
+@command(commands)
 def account(env: Env, key_or_address: Who) -> Report:
-    """Show a balance, stake and unbonding."""
+    """Show a balance, stake, unbonding and operating keys."""
     return Report(document(env.client.account(env.address(key_or_address))))
 
 

@@ -2,15 +2,17 @@
 
 from priorchain.chain.light import Trust, Unverified
 from priorchain.client.actions import Actions
-from priorchain.client.connection import Unavailable
+from priorchain.client.errors import Busy, Unavailable
+from priorchain.client.tls import Tls
 from priorchain.client.verified import VerifiedQueries
 
-__all__ = ["Client", "Trust", "Unavailable", "Unverified"]
+__all__ = ["Busy", "Client", "Tls", "Trust", "Unavailable", "Unverified"]
 
 
 class Client(VerifiedQueries, Actions):
-    """A connection to one node. It is safe to share between threads.
+    """A connection to a node, or to several of one chain. It is safe to share between threads.
 
-    A refusal raises `Rejected`, and a node that cannot be reached raises `Unavailable`.
+    An endpoint is `HOST:PORT`. It is reached over TLS if it starts with `tls://` or `tls` is given.
+    A refusal raises `Rejected`. If no node can be reached, it raises `Unavailable`.
     With `trust`, an answer that fails its proof raises `Unverified`.
     """

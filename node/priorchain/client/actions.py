@@ -2,15 +2,17 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from functools import cached_property
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
-from priorchain.client.connection import RETRY_SECONDS, Connection, Unavailable
+from priorchain.client.connection import RETRY_SECONDS, Connection
+from priorchain.client.errors import Unavailable, refusal
 from priorchain.priors import Schema
 from priorchain.priors.schema import split_basis
-from priorchain_ledger import Address, Amount, PriorchainError, Reason, Rejected
+from priorchain_ledger import Address, Amount, Reason, Rejected
 from priorchain_ledger.values import MAX_SUPPLY
 
 # Sending the same body again cures these, and it cannot run twice.
@@ -32,6 +34,13 @@ class Actions(Connection):
     def unstake(self, key: Key, amount: Amount) -> pb.Receipt:
         return self.send(key, pb.Action(unstake=pb.Unstake(amount=_units(amount))))
 
+    def authorise(self, key: Key, operator: str) -> pb.Receipt:
+        """Let another key seal, open and pass for this one. It can do nothing else."""
+        return self.send(key, pb.Action(authorise=pb.Authorise(operator=Address.parse(operator))))
+
+    def revoke(self, key: Key, operator: str) -> pb.Receipt:
+        return self.send(key, pb.Action(revoke=pb.Revoke(operator=Address.parse(operator))))
+
     def register_node(self, key: Key, node_key: Key) -> pb.Receipt:
         """Give a node the voting power of the key's stake. It must be running and caught up."""
         consent = node_key.sign(transactions.node_consent(self.chain_id, key.address))
@@ -43,8 +52,8 @@ class Actions(Connection):
         try:
             # The node looks for the basis last, so a bad schema is refused before it is paid for.
             return self.send(key, create)
-        except Rejected as refusal:
-            if refusal.reason != Reason.NOT_FOUND:
+        except Rejected as rejected:
+            if rejected.reason != Reason.NOT_FOUND:
                 raise
         for part in split_basis(basis):
             self.send(key, pb.Action(store_basis_part=pb.StoreBasisPart(data=part)))
@@ -59,23 +68,29 @@ class Actions(Connection):
     def leave(self, key: Key, schema: str, role: pb.Role.ValueType) -> pb.Receipt:
         return self.send(key, pb.Action(leave=pb.Leave(schema=schema, role=role)))
 
-    def seal(self, key: Key, opening: pb.Open) -> pb.Receipt:
+    def seal(self, key: Key, opening: pb.Open, *, account: str | None = None) -> pb.Receipt:
         """Send the hash of an opening. Keep the opening: without it the seal cannot be opened."""
-        digest = transactions.seal_digest(self.chain_id, key.address, opening)
+        digest = transactions.seal_digest(self.chain_id, Address(account or key.address), opening)
         seal = pb.Seal(
             schema=opening.schema, round=opening.round, phase=opening.phase, digest=digest
         )
-        return self.send(key, pb.Action(seal=seal))
+        return self.send(key, pb.Action(seal=seal), account=account)
 
-    def open(self, key: Key, opening: pb.Open) -> pb.Receipt:
-        return self.send(key, pb.Action(open=opening))
+    def open(self, key: Key, opening: pb.Open, *, account: str | None = None) -> pb.Receipt:
+        return self.send(key, pb.Action(open=opening), account=account)
 
-    def pass_round(self, key: Key, schema: str, round: int) -> pb.Receipt:
-        return self.send(key, pb.Action(pass_round=pb.PassRound(schema=schema, round=round)))
+    def pass_round(
+        self, key: Key, schema: str, round: int, *, account: str | None = None
+    ) -> pb.Receipt:
+        passed = pb.PassRound(schema=schema, round=round)
+        return self.send(key, pb.Action(pass_round=passed), account=account)
 
-    def send(self, key: Key, action: pb.Action) -> pb.Receipt:
-        """Sign, send and await an action. It lands at most once, however often it is resent."""
-        body = transactions.build_body(key, action, transactions.new_salt())
+    def send(self, key: Key, action: pb.Action, *, account: str | None = None) -> pb.Receipt:
+        """Sign, send and await an action. It lands at most once, however often it is resent.
+
+        An operating key names the `account` that it acts for.
+        """
+        body = transactions.build_body(key, action, transactions.new_salt(), account)
         give_up, in_doubt = time.monotonic() + self.timeout, False
         cause = f"no receipt came from {self.endpoint}"
         while True:
@@ -86,8 +101,8 @@ class Actions(Connection):
                     self.send_raw(raw)
                 if receipt := self._receipt_unless_dropped(transactions.transaction_id(body)):
                     break
-            except Rejected as refusal:
-                if refusal.reason not in _TRANSIENT or time.monotonic() > give_up:
+            except Rejected as rejected:
+                if rejected.reason not in _TRANSIENT or time.monotonic() > give_up:
                     raise
             except Unavailable as error:
                 if not in_doubt:
@@ -101,7 +116,7 @@ class Actions(Connection):
                 )
             time.sleep(RETRY_SECONDS)
         if receipt.reason:
-            raise _refusal(receipt)
+            raise refusal(receipt.reason, receipt.message)
         return receipt
 
     @cached_property
@@ -116,6 +131,11 @@ class Actions(Connection):
         request = pb.SendTransactionRequest(transaction=transaction)
         return self._call(self._transactions.SendTransaction, request)
 
+    def send_batch(self, transactions: Sequence[bytes]) -> list[pb.Sent]:
+        """Queue up to 256, of 1 MiB in all. A refusal is part of the answer, and is not raised."""
+        request = pb.SendTransactionsRequest(transactions=transactions)
+        return list(self._call(self._transactions.SendTransactions, request).results)
+
     def await_receipt(self, transaction_id: bytes) -> pb.Receipt:
         """The receipt, whether the action succeeded or not."""
         request = pb.AwaitReceiptRequest(transaction_id=transaction_id)
@@ -124,8 +144,8 @@ class Actions(Connection):
     def _receipt_unless_dropped(self, transaction_id: bytes) -> pb.Receipt | None:
         try:
             return self.await_receipt(transaction_id)
-        except Rejected as refusal:
-            if refusal.reason != Reason.NOT_FOUND:
+        except Rejected as rejected:
+            if rejected.reason != Reason.NOT_FOUND:
                 raise
             return None
 
@@ -137,9 +157,3 @@ def _units(amount: Amount) -> Amount:
     if not 0 < amount <= MAX_SUPPLY:
         raise Rejected(Reason.BAD_AMOUNT, f"amount {amount} is not between zero and the supply")
     return amount
-
-
-def _refusal(receipt: pb.Receipt) -> PriorchainError:
-    if receipt.reason in Reason.__members__:
-        return Rejected(Reason(receipt.reason), receipt.message)
-    return PriorchainError(f"{receipt.reason}: {receipt.message}")  # from a newer node

@@ -1,5 +1,6 @@
 """Reading the ledger. Lists are iterators that fetch their pages as needed."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +10,13 @@ import grpc
 from priorchain import priors
 from priorchain import v1 as pb
 from priorchain.chain.light import Unverified
-from priorchain.client.connection import RETRY_SECONDS, Connection, Unavailable
+from priorchain.client.connection import RETRY_SECONDS, Connection
+from priorchain.client.errors import Unavailable
 from priorchain.priors import Schema
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256
+
+_STRETCH_SECONDS = 10.0
 
 
 class Queries(Connection):
@@ -108,22 +112,23 @@ class Queries(Connection):
     ) -> Iterator[pb.RoundEvent]:
         """Every event after a sequence number, for `duration` seconds or for ever.
 
-        If the node restarts, the stream resumes where it broke off. It raises `Unavailable` once
-        the node has been away for the client's `timeout`.
+        If the stream breaks, it resumes where it broke off, on whichever node answers. It raises
+        `Unavailable` once none has for the client's `timeout`.
         """
-        end = None if duration is None else time.monotonic() + duration
-        while True:
+        end = time.monotonic() + (math.inf if duration is None else duration)
+        while (remaining := end - time.monotonic()) > 0:
             request = pb.WatchRoundsRequest(schema=schema, after=after)
-            remaining = None if end is None else end - time.monotonic()
-            stream = self._queries.WatchRounds(request, timeout=remaining)
+            node = self._nodes.choose()
+            # A stretch at a time, since a node that has stalled keeps its streams open.
+            stream = self._queries.WatchRounds(request, timeout=min(remaining, _STRETCH_SECONDS))
             try:
                 for response in stream:
                     after = response.event.sequence
                     yield response.event
             except grpc.RpcError as error:
                 if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-                    return
-                if not isinstance(failure := self._translate(error), Unavailable):
+                    continue
+                if not isinstance(failure := self._failure(error, node), Unavailable):
                     raise failure from None
             finally:
                 stream.cancel()
@@ -132,11 +137,12 @@ class Queries(Connection):
 
     def watch_blocks(self, *, after: int = 0) -> Iterator[pb.Block]:
         """Every block after a height. Raises `Unavailable` when the stream breaks."""
+        node = self._nodes.choose()
         stream = self._blocks.WatchBlocks(pb.WatchBlocksRequest(after=after))
         try:
             yield from (response.block for response in stream)
         except grpc.RpcError as error:
-            raise self._translate(error) from None
+            raise self._failure(error, node) from None
         finally:
             stream.cancel()
 

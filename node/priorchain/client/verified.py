@@ -2,11 +2,13 @@
 
 import threading
 import time
+from collections.abc import Sequence
 
 from priorchain import priors
 from priorchain import v1 as pb
 from priorchain.chain.light import Header, LightClient, Trust, Unverified
 from priorchain.client.queries import Queries
+from priorchain.client.tls import Tls
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 
@@ -14,14 +16,15 @@ from priorchain_ledger import Reason, Rejected
 class VerifiedQueries(Queries):
     def __init__(
         self,
-        endpoint: str,
+        endpoint: str | Sequence[str],
         *,
         trust: Trust | None = None,
+        tls: Tls | None = None,
         timeout: float = 30.0,
         patience: float = 2.0,
     ) -> None:
         """With `trust`, `schema`, `round`, `aggregate` and `bank` are checked. Nothing else is."""
-        super().__init__(endpoint, timeout=timeout, patience=patience)
+        super().__init__(endpoint, tls=tls, timeout=timeout, patience=patience)
         self._trust = trust
         self._light: LightClient | None = None
         # Proofs are fetched in turn, or an honest answer could arrive after a newer one.

@@ -8,9 +8,11 @@ import threading
 import time
 
 from priorchain import v1 as pb
-from priorchain.chain import headers, transactions
+from priorchain.chain import headers
 from priorchain.chain.keys import Key
-from priorchain.client import Client, Unavailable
+from priorchain.chain.transactions import Verified
+from priorchain.client import Client, Tls, Unavailable
+from priorchain.consensus import metrics
 from priorchain.consensus.engine import Engine
 from priorchain.consensus.mempool import Mempool
 from priorchain.protocol import Machine
@@ -42,13 +44,10 @@ class _Embedded(Engine):
         return pb.LightBlock(embedded=block)
 
     def _apply(self, block: pb.Block) -> None:
-        self._machine.finalize(block)
+        with metrics.EXECUTE_SECONDS.time():
+            self._machine.finalize(block)
         self._commit()
         self._last_header = headers.header_hash(block)
-        if block.transactions:
-            log.info(
-                "committed block %d with %d transactions", block.height, len(block.transactions)
-            )
 
 
 class Orderer(_Embedded):
@@ -58,6 +57,7 @@ class Orderer(_Embedded):
         super().__init__(machine)
         self._key = key
         self._mempool = Mempool(machine)
+        metrics.watch(self._mempool)
         self._lock = threading.Condition()
 
     def run(self) -> None:
@@ -74,12 +74,10 @@ class Orderer(_Embedded):
         with self._lock:
             self._lock.notify()
 
-    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
-        transaction = transactions.verify(raw, self.genesis.chain_id)
+    def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
         with self._lock:
-            is_new = self._mempool.add(transaction)
             self._lock.notify()
-        return pb.SendTransactionResponse(transaction_id=transaction.id, duplicate=not is_new)
+            return list(map(self._mempool.offer, verified))
 
     def next_nonce(self, signer: Address) -> int:
         with self._lock:
@@ -125,9 +123,10 @@ class _OrdererClient(Client):
 class Follower(_Embedded):
     """Forwards transactions to the orderer, and stops at a block that does not verify."""
 
-    def __init__(self, machine: Machine, orderer: str) -> None:
+    def __init__(self, machine: Machine, orderer: str, tls: Tls | None = None) -> None:
         super().__init__(machine)
-        self._orderer = _OrdererClient(orderer, timeout=10.0)
+        self._orderer = _OrdererClient(orderer, tls=tls, timeout=10.0)
+        self._last_failure = ""
 
     def run(self) -> None:
         while not self.stopping.is_set():
@@ -135,7 +134,11 @@ class Follower(_Embedded):
                 for block in self._orderer.watch_blocks(after=self.height):
                     self._verify(block)
                     self._apply(block)
-            except Unavailable:
+                    self._last_failure = ""
+            except Unavailable as error:
+                if str(error) != self._last_failure and not self.stopping.is_set():
+                    log.warning("cannot follow the orderer", extra={"cause": str(error)})
+                self._last_failure = str(error)
                 self.stopping.wait(0.1)
             except Rejected as refusal:
                 raise Fault(f"cannot follow {self._orderer.endpoint}: {refusal}") from refusal
@@ -147,9 +150,12 @@ class Follower(_Embedded):
         super().stop()
         self._orderer.close()
 
-    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
-        transactions.verify(raw, self.genesis.chain_id)  # spare the orderer plain garbage
-        return self._orderer.send_raw(raw)
+    def problem(self) -> str:
+        stalled = super().problem()
+        return f"{stalled}: {self._last_failure}" if stalled and self._last_failure else stalled
+
+    def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
+        return self._orderer.send_batch([transaction.raw for transaction in verified])
 
     def next_nonce(self, signer: Address) -> int:
         return self._orderer.nonce(signer)

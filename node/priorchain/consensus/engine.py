@@ -1,13 +1,22 @@
 """What the API needs from an engine."""
 
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from priorchain import v1 as pb
+from priorchain.chain import transactions
+from priorchain.chain.transactions import Verified
+from priorchain.client import Unavailable
+from priorchain.consensus import metrics
+from priorchain.consensus.mempool import refused
 from priorchain.protocol import Machine
-from priorchain_ledger import Address
+from priorchain_ledger import Address, Rejected
+
+log = logging.getLogger(__name__)
 
 
 class Engine(ABC):
@@ -20,14 +29,16 @@ class Engine(ABC):
         self.stopping = threading.Event()
         self._committed = threading.Condition()
         self._committed_at = time.monotonic()
+        metrics.HEIGHT.set_function(lambda: self.height)
+        metrics.HEALTHY.set_function(lambda: not self.problem())
 
     @abstractmethod
     def run(self) -> None:
         """Commit blocks until `stop`. An exception from here stops the node."""
 
     @abstractmethod
-    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
-        """Queue a transaction for a block, or raise `Rejected`."""
+    def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
+        """Offer transactions for a block, in order."""
 
     @abstractmethod
     def next_nonce(self, signer: Address) -> int: ...
@@ -39,6 +50,18 @@ class Engine(ABC):
     @abstractmethod
     def light_block(self, height: int) -> pb.LightBlock:
         """The signed header of a committed block."""
+
+    def submit(self, raws: Sequence[bytes]) -> list[pb.Sent]:
+        self.require_running()
+        found = transactions.verify_each(raws, self.genesis.chain_id)
+        results = [found[raw] for raw in raws]
+        verified = [result for result in results if isinstance(result, Verified)]
+        queued = iter(self._queue(verified) if verified else [])
+        return [refused(r) if isinstance(r, Rejected) else next(queued) for r in results]
+
+    def require_running(self) -> None:
+        if self.stopping.is_set():
+            raise Unavailable("the node is shutting down")
 
     def problem(self) -> str:
         """Why this node is not keeping up with the chain, or nothing."""
@@ -57,7 +80,13 @@ class Engine(ABC):
             )
 
     def _commit(self) -> None:
-        self._machine.commit()
+        with metrics.COMMIT_SECONDS.time():
+            result = self._machine.commit()
         with self._committed:
-            self.height, self._committed_at = self._machine.head.height, time.monotonic()
+            self.height, self._committed_at = result.head.height, time.monotonic()
             self._committed.notify_all()
+        count = len(result.outcomes)
+        metrics.TRANSACTIONS.inc(count)
+        facts = {"height": self.height, "state_hash": result.head.state_hash.hex()}
+        level = logging.INFO if count else logging.DEBUG
+        log.log(level, "committed a block", extra=facts | {"transactions": count})

@@ -1,23 +1,48 @@
-"""Checked transactions that wait for a block, in order of arrival."""
+"""Checked transactions that wait for a block.
 
-from collections.abc import Callable, Iterator
+A turn in a round has a deadline, and nothing else does. So turns wait in an *urgent* lane, with
+room of its own and first call on most of each block. Anyone can make turns to spare in a schema of
+their own, so an account gets only a few places there, and a full lane goes by stake.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from priorchain.chain.transactions import Verified
+from priorchain import v1 as pb
+from priorchain.chain.transactions import Verified, is_turn
 from priorchain.protocol import Machine
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Address, Reason, Rejected
 
-MAX_TRANSACTIONS = 10_000
-MAX_BYTES = 256 * 1024 * 1024  # room for a largest prior from every seat of a schema
+
+class Lane(NamedTuple):
+    name: str
+    max_transactions: int
+    max_bytes: int
+
+
+ORDINARY = Lane("ordinary", 5_000, 64 * 2**20)
+URGENT = Lane("urgent", 5_000, 192 * 2**20)  # room for a largest prior from every seat of a schema
+MAX_URGENT_PER_ACCOUNT = 16
 # One that no proposer has heard of would wait for ever. Once dropped, its sender sends it afresh.
-MAX_BLOCKS_WAITED = 50
+MAX_BLOCKS_WAITED = 100
+
+
+class _Entry(NamedTuple):
+    transaction: Verified
+    lane: Lane
+    since: int  # the height at its arrival
+    stake: int  # its account's, in the urgent lane
 
 
 class Mempool:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._queue: dict[bytes, tuple[Verified, int]] = {}  # with the height at its arrival
-        self._bytes = 0
+        self._queue: dict[bytes, _Entry] = {}  # in order of arrival
+        self.counts: Counter[Lane] = Counter()
+        self._bytes: Counter[Lane] = Counter()
+        self._queued_by: Counter[Address] = Counter()
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -30,36 +55,99 @@ class Mempool:
 
     def add(self, transaction: Verified) -> bool:
         """Returns False for one that is already queued or committed."""
-        is_full = len(self) >= MAX_TRANSACTIONS or self._bytes + len(transaction.raw) > MAX_BYTES
-        if is_full and not self._machine.knows(transaction.id):
+        entry = self._entry(transaction)
+        displaced = self._displaced_by(entry)
+        if displaced is None and not self._machine.knows(transaction.id):
             raise Rejected(Reason.MEMPOOL_FULL, "the node's queue is full: try again shortly")
-        return self._admit(transaction, self._machine.head.height)
+        if not self._admit(entry):
+            return False
+        for loser in displaced or []:
+            del self._queue[loser.transaction.raw]
+            self._count(loser, -1)
+        return True
+
+    def offer(self, transaction: Verified) -> pb.Sent:
+        """`add`, with a refusal as part of the answer."""
+        try:
+            return pb.Sent(transaction_id=transaction.id, duplicate=not self.add(transaction))
+        except Rejected as refusal:
+            return refused(refusal)
 
     def proposal(
-        self, max_bytes: int = MAX_BYTES, size: Callable[[bytes], int] = len
+        self, max_bytes: int | None = None, size: Callable[[bytes], int] = len
     ) -> list[bytes]:
-        """The first ones, as many as fit in a block."""
+        """As many as fit in a block, in the order in which they were checked."""
         limits = self._machine.genesis.parameters
-        chosen: list[bytes] = []
-        room = min(max_bytes, limits.max_block_bytes)
-        for raw in self:
-            room -= size(raw)
-            if room < 0 or len(chosen) == limits.max_block_transactions:
-                break
-            chosen.append(raw)
-        return chosen
+        room = (
+            limits.max_block_bytes if max_bytes is None else min(max_bytes, limits.max_block_bytes)
+        )
+        chosen: set[bytes] = set()
+        taken = 0
+        # The last quarter goes by age alone, so that turns cannot starve the rest either.
+        for candidates, quarters in [(self._urgent(), 3), (self, 4)]:
+            for raw in (raw for raw in candidates if raw not in chosen):
+                if (
+                    4 * (taken + size(raw)) > quarters * room
+                    or 4 * (len(chosen) + 1) > quarters * limits.max_block_transactions
+                ):
+                    break
+                chosen.add(raw)
+                taken += size(raw)
+        return [raw for raw in self if raw in chosen]
 
     def recheck(self) -> None:
         """After a commit, drop what is done or would now fail. Resending tells the sender why."""
-        waiting, self._queue, self._bytes = self._queue, {}, 0
-        for transaction, since in waiting.values():
-            if self._machine.head.height - since < MAX_BLOCKS_WAITED:
+        waiting, self._queue = self._queue, {}
+        for counter in (self.counts, self._bytes, self._queued_by):
+            counter.clear()
+        for entry in waiting.values():
+            if self._machine.head.height - entry.since < MAX_BLOCKS_WAITED:
                 with suppress(Rejected):
-                    self._admit(transaction, since)
+                    self._admit(entry)
 
-    def _admit(self, transaction: Verified, since: int) -> bool:
-        if not self._machine.check(transaction):
+    def _entry(self, transaction: Verified) -> _Entry:
+        account, height = transaction.account, self._machine.head.height
+        queued = max(self._queued_by[account], self._queued_by[transaction.signer])
+        if is_turn(transaction.action) and queued < MAX_URGENT_PER_ACCOUNT:
+            return _Entry(transaction, URGENT, height, self._machine.stake(account))
+        return _Entry(transaction, ORDINARY, height, 0)
+
+    def _displaced_by(self, entry: _Entry) -> list[_Entry] | None:
+        """Those that must leave its lane to make room, the poorest first. None if too few may."""
+        lane, displaced = entry.lane, list[_Entry]()
+        extra = self.counts[lane] + 1 - lane.max_transactions
+        extra_bytes = self._bytes[lane] + len(entry.transaction.raw) - lane.max_bytes
+        if extra <= 0 and extra_bytes <= 0:
+            return displaced
+        if lane is URGENT:
+            poorer = (e for e in self._queue.values() if e.lane is lane and e.stake < entry.stake)
+            for loser in sorted(poorer, key=lambda e: (e.stake, -e.transaction.nonce)):
+                displaced.append(loser)
+                extra_bytes -= len(loser.transaction.raw)
+                if len(displaced) >= extra and extra_bytes <= 0:
+                    return displaced
+        return None
+
+    def _urgent(self) -> Iterable[bytes]:
+        """The urgent lane, and whatever its keys signed earlier: nonces must stay in order."""
+        entries = self._queue.values()
+        last = {e.transaction.signer: e.transaction.nonce for e in entries if e.lane is URGENT}
+        return (t.raw for t, *_ in entries if t.nonce <= last.get(t.signer, -1))
+
+    def _admit(self, entry: _Entry) -> bool:
+        if not self._machine.check(entry.transaction):
             return False
-        self._queue[transaction.raw] = transaction, since
-        self._bytes += len(transaction.raw)
+        self._queue[entry.transaction.raw] = entry
+        self._count(entry, +1)
         return True
+
+    def _count(self, entry: _Entry, change: int) -> None:
+        transaction = entry.transaction
+        self.counts[entry.lane] += change
+        self._bytes[entry.lane] += change * len(transaction.raw)
+        for address in {transaction.account, transaction.signer}:
+            self._queued_by[address] += change
+
+
+def refused(refusal: Rejected) -> pb.Sent:
+    return pb.Sent(reason=refusal.code, message=str(refusal))

@@ -78,8 +78,10 @@ def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Resu
     audience.say(f"Loading {settings.model}")
     model = LanguageModel(settings.model)
     with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
-        clients = [stack.enter_context(Client(node.endpoint)) for node in devnet.status()]
+        statuses = devnet.status()
+        clients = [stack.enter_context(Client(node.endpoint)) for node in statuses]
         audience.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
+        audience.say(f"Watch the rounds at {statuses[0].explorer}")
         follower = clients[-1]  # on the embedded engine, node 0 orders the blocks
         prepared = _prepare(model, documents, _free_name(follower), settings, audience)
         del model  # every later step works on the readings

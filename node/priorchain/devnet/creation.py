@@ -8,11 +8,12 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from priorchain.chain.documents import EngineName
+from priorchain.chain.documents import EngineName, split_endpoint
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
-from priorchain.server.home import Config, NodeHome
+from priorchain.server.config import Config
+from priorchain.server.home import NodeHome
 from priorchain_ledger import Amount
 from priorchain_ledger.values import MAX_SUPPLY, ZERO
 
@@ -20,6 +21,7 @@ FAUCET_FILE = "faucet.pem"
 _NODE_STAKE = Amount.tokens(1_000)
 _BLOCK_INTERVAL_MS = 200
 _UNBONDING_MS = 60_000  # short enough to watch
+_PORTS = ("listen", "peer_listen", "explorer", "metrics")
 
 
 def create(folder: Path, nodes: int, engine: EngineName) -> None:
@@ -40,12 +42,11 @@ def create(folder: Path, nodes: int, engine: EngineName) -> None:
 
 def assign_ports(nodes: list[NodeHome], stopped: Collection[int], *, afresh: bool = False) -> None:
     """Move stopped nodes off any port that is taken, and point them at the others."""
-    used = [
-        e for config in map(NodeHome.config, nodes) for e in (config.listen, config.peer_listen)
-    ]
+    used = [getattr(config, name) for config in map(NodeHome.config, nodes) for name in _PORTS]
     for index in stopped:
-        for name in ("listen", "peer_listen"):
-            if afresh or not is_free(getattr(nodes[index].config(), name)):
+        for name in _PORTS:
+            endpoint = getattr(nodes[index].config(), name)
+            if afresh or (endpoint and not is_free(endpoint)):
                 used.append(free_endpoint(avoid=used))
                 _configure(nodes[index], **{name: used[-1]})
     orderer, peers = nodes[0].config().listen, tuple(node.peer() for node in nodes)
@@ -69,9 +70,8 @@ def free_endpoint(avoid: Collection[str] = ()) -> str:
 
 
 def is_free(endpoint: str) -> bool:
-    host, _, port = endpoint.rpartition(":")
     try:
-        socket.create_server((host, int(port))).close()
+        socket.create_server(split_endpoint(endpoint)).close()
     except OSError:
         return False
     return True

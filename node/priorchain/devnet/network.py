@@ -13,7 +13,7 @@ from priorchain.chain.documents import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.chain.pid_lock import end_holders
-from priorchain.client import Client, Unavailable
+from priorchain.client import Unavailable
 from priorchain.consensus.cometbft import binary
 from priorchain.devnet import creation
 from priorchain.server.home import NodeHome
@@ -34,6 +34,8 @@ class NodeStatus:
     state_hash: bytes | None = None
     problem: str = ""
     cometbft_pid: int | None = None
+    explorer: str | None = None
+    metrics: str | None = None
 
 
 class Devnet:
@@ -54,15 +56,22 @@ class Devnet:
     def engine(self) -> EngineName:
         return Genesis.load(self.nodes[0].genesis_file).engine
 
+    @property
+    def chain_id(self) -> str:
+        return Genesis.load(self.nodes[0].genesis_file).chain_id
+
     def faucet(self) -> Key:
         self._require()
         return Key.load(self.folder / creation.FAUCET_FILE)
 
     def endpoint(self) -> str:
         """The first running node's."""
-        for node in self.nodes:
-            if node.pid():
-                return node.config().listen
+        return self.endpoints()[0]
+
+    def endpoints(self) -> list[str]:
+        """Those of the running nodes."""
+        if running := [node.config().listen for node in self.nodes if node.pid()]:
+            return running
         raise Unavailable("the devnet is down: start it with `priorchain devnet up`")
 
     def up(self, nodes: int | None = None, engine: EngineName | None = None) -> None:
@@ -173,11 +182,17 @@ def _stop(nodes: list[NodeHome]) -> None:
 
 
 def _status(index: int, node: NodeHome) -> NodeStatus:
+    config = node.config()
     status = NodeStatus(
-        index, node.config().listen, node.pid(), cometbft_pid=node.cometbft_lock.pid()
+        index,
+        config.listen,
+        node.pid(),
+        cometbft_pid=node.cometbft_lock.pid(),
+        explorer=config.url(config.explorer),
+        metrics=config.url(config.metrics, "/metrics"),
     )
     if status.pid:
-        with suppress(Unavailable), Client(status.endpoint, timeout=2.0, patience=0.0) as client:
+        with suppress(Unavailable), node.client(timeout=2.0, patience=0.0) as client:
             answer = client.status()
             return replace(
                 status, height=answer.height, state_hash=answer.state_hash, problem=answer.problem

@@ -1,5 +1,6 @@
 """A causal language model from Hugging Face, and the one pass that it makes over a text."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,8 +54,16 @@ class LanguageModel:
                 model_id, trust_remote_code=False
             )
             self.network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                model_id, dtype=dtype, trust_remote_code=False
+                model_id,
+                dtype=dtype,
+                trust_remote_code=False,
+                weights_only=True,
+                use_kernels=False,
+                attn_implementation=None,  # or its config could name a kernel on the Hub
             )
+        except pickle.UnpicklingError as error:
+            cause = f"the pickle of model {model_id} is damaged, or holds more than tensors"
+            raise Rejected(Reason.BAD_FILE, cause) from error
         except (OSError, ValueError, ImportError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise Rejected(Reason.NOT_FOUND, f"cannot load model {model_id}: {cause}") from error

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.priors.prior import Prior
+from priorchain.priors.voting import MICRO
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
@@ -62,6 +63,12 @@ class Bank:
         """Add an aggregate at a strength of `quarters` / 4. Each scale is rounded down."""
         scales = aggregate.scales.astype(np.int64) * quarters // 4
         return Bank(self.values + aggregate.signs() * scales[:, None])
+
+    def most_moved(self, count: int) -> list[tuple[int, float]]:
+        """The columns of the candidates that it moves most, with each one's length in nats."""
+        lengths = np.linalg.norm(self.values / MICRO, axis=0)
+        order = (-lengths).argsort(kind="stable")[:count]
+        return [(int(column), float(lengths[column])) for column in order if lengths[column]]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Bank) and np.array_equal(self.values, other.values)

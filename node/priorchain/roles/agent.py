@@ -32,9 +32,10 @@ class Agent(Participant):
         behaviour: Behaviour,
         *,
         text_id: str = "",
+        account: str | None = None,
     ) -> None:
         """`text_id` stands for what the behaviour knows. A new one wakes a resting agent."""
-        super().__init__(client, key, schema, journal)
+        super().__init__(client, key, schema, journal, account)
         self._behaviour, self._text_id = behaviour, text_id
         self._proposal: tuple[bytes, Prior | None] | None = None
 
@@ -65,7 +66,7 @@ class Agent(Participant):
         prior = self._propose(round - 1, bank_id)
         self.journal.remember(text_id=self._text_id, at_risk=round)
         if prior is None:
-            self.client.pass_round(self.key, self.schema, round)
+            self.client.pass_round(self.key, self.schema, round, account=self.account)
             self._say(f"round {round}: passed")
         else:
             self._seal(round, pb.PHASE_SUBMIT, prior.data)
@@ -82,7 +83,7 @@ class Agent(Participant):
             return False
         last = self.client.round(self.schema, status.closed_rounds)
         took_part = any(
-            turn.address == self.key.address and turn.act in (pb.ACT_OPENED, pb.ACT_PASSED)
+            turn.address == self.account and turn.act in (pb.ACT_OPENED, pb.ACT_PASSED)
             for turn in last.submissions
         )
         changed_nothing = last.outcome in (pb.OUTCOME_REJECTED, pb.OUTCOME_EMPTY)
@@ -100,7 +101,7 @@ class Agent(Participant):
             return
         round = self.client.round(self.schema, memory.at_risk)
         for turn in round.submissions:
-            if turn.address == self.key.address and turn.offence == pb.CAUSE_HARMFUL_PRIOR:
+            if turn.address == self.account and turn.offence == pb.CAUSE_HARMFUL_PRIOR:
                 self.journal.remember(at_risk=0)
                 raise BondBurned(
                     f"a bond of {Amount(turn.burned)} was burned in round {round.number}: the "

@@ -17,7 +17,7 @@ class Memory(Document):
 
 
 class Journal:
-    """A folder for one key in one role of one schema."""
+    """A folder for one account in one role of one schema."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

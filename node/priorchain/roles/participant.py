@@ -14,21 +14,32 @@ from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
 from priorchain.client import Client, Unavailable
 from priorchain.roles.journal import Journal
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import digest, sha256
 
 log = logging.getLogger(__name__)
 
-# The round moved on between our reading it and our acting. Such a refusal costs nothing.
-_OVERTAKEN = (Reason.OUT_OF_PHASE, Reason.ALREADY_ACTED, Reason.NOT_SEATED, Reason.NO_VALIDATOR)
+# These cost nothing and pass: the round moved on, or a node is full or behind the last one asked.
+_PASSING = (
+    Reason.OUT_OF_PHASE,
+    Reason.ALREADY_ACTED,
+    Reason.NOT_SEATED,
+    Reason.NO_VALIDATOR,
+    Reason.MEMPOOL_FULL,
+    Reason.NOT_FOUND,
+)
 _POLL_SECONDS = 2.0  # seats change without a round event
 
 
 class Participant(ABC):
     role: ClassVar[pb.Role.ValueType]
 
-    def __init__(self, client: Client, key: Key, schema: str, journal: Journal) -> None:
+    def __init__(
+        self, client: Client, key: Key, schema: str, journal: Journal, account: str | None = None
+    ) -> None:
+        """If `key` is an operating key, `account` is the address that holds the seat."""
         self.client, self.key, self.schema, self.journal = client, key, schema, journal
+        self.account = Address.parse(account or key.address)
         self._last_said, self._is_stopping = "", False
 
     def run(self, until: Callable[[pb.SchemaStatus], bool] = lambda status: False) -> None:
@@ -51,16 +62,16 @@ class Participant(ABC):
     def step(self, status: pb.SchemaStatus) -> bool:
         """Send what is owed now, if anything. Returns whether it sent something."""
         if not status.open_round:
-            require_seat(self.client, self.key.address, self.schema, self.role)
+            require_seat(self.client, self.account, self.schema, self.role)
         try:
             if not status.open_round:
                 return self._between_rounds(status)
             round = self.client.round(self.schema, status.open_round)
-            if self.key.address not in round.awaited or not self._has_part_in(round.phase):
+            if self.account not in round.awaited or not self._has_part_in(round.phase):
                 return False
             return self._take_turn(round) if round.window == pb.WINDOW_SEAL else self._open(round)
         except Rejected as refusal:
-            if refusal.reason not in _OVERTAKEN:
+            if refusal.reason not in _PASSING:
                 raise
             self._say(f"waiting: {refusal}")
             return False
@@ -83,13 +94,13 @@ class Participant(ABC):
         turn = digest("salt/1", self.client.chain_id, self.schema, round, phase, content)
         salt = sha256(self.key.sign(turn))[: transactions.SALT_BYTES]
         opening = pb.Open(schema=self.schema, round=round, phase=phase, salt=salt, content=content)
-        return opening, transactions.seal_digest(self.client.chain_id, self.key.address, opening)
+        return opening, transactions.seal_digest(self.client.chain_id, self.account, opening)
 
     def _seal(self, round: int, phase: pb.Phase.ValueType, content: bytes) -> None:
         opening, seal = self._sealed(round, phase, content)
         # On disk first: a seal that cannot be opened costs a tenth of the bond.
         self.journal.keep_opening(seal, opening)
-        self.client.seal(self.key, opening)
+        self.client.seal(self.key, opening, account=self.account)
         self._say(f"{_turn_name(round, phase)}: sealed")
 
     def _open(self, round: pb.Round) -> bool:
@@ -98,12 +109,12 @@ class Participant(ABC):
             pb.PHASE_VALIDATE: [*round.validations],
             pb.PHASE_APPRAISE: [*round.appraisals],
         }
-        (seal,) = (turn.seal for turn in turns[round.phase] if turn.address == self.key.address)
+        (seal,) = (turn.seal for turn in turns[round.phase] if turn.address == self.account)
         opening, name = self.journal.opening(seal), _turn_name(round.number, round.phase)
         if opening is None:
             self._say(f"{name}: cannot open a seal that was made from another home")
             return False
-        self.client.open(self.key, opening)
+        self.client.open(self.key, opening, account=self.account)
         self.journal.forget_openings()
         self._say(f"{name}: opened")
         return True

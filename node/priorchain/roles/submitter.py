@@ -17,14 +17,21 @@ class Submitter(Participant):
     role = pb.ROLE_AGENT
 
     def __init__(
-        self, client: Client, key: Key, schema: str, journal: Journal, prior: Prior
+        self,
+        client: Client,
+        key: Key,
+        schema: str,
+        journal: Journal,
+        prior: Prior,
+        *,
+        account: str | None = None,
     ) -> None:
-        super().__init__(client, key, schema, journal)
+        super().__init__(client, key, schema, journal, account)
         self._prior, self._round = prior, 0
 
     def submit(self) -> pb.Round:
         """Use the first round that will take the prior, and return its record once it closes."""
-        require_seat(self.client, self.key.address, self.schema, self.role)
+        require_seat(self.client, self.account, self.schema, self.role)
         self.run(until=self._is_over)
         if not self._is_over(self.client.schema_status(self.schema)):
             raise Stopped(

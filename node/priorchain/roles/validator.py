@@ -29,9 +29,16 @@ class Validator(Participant):
     role = pb.ROLE_VALIDATOR
 
     def __init__(
-        self, client: Client, key: Key, schema: str, journal: Journal, judge: Judge
+        self,
+        client: Client,
+        key: Key,
+        schema: str,
+        journal: Journal,
+        judge: Judge,
+        *,
+        account: str | None = None,
     ) -> None:
-        super().__init__(client, key, schema, journal)
+        super().__init__(client, key, schema, journal, account)
         self._judge = judge
         self._abstained_in: tuple[int, int] | None = None
 

@@ -1,28 +1,16 @@
 """The files that make up one node."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-from pydantic import Field
-
-from priorchain.chain.documents import Document, Endpoint, Peer
 from priorchain.chain.keys import Key, node_id, stated_public_key
 from priorchain.chain.pid_lock import PidLock
+from priorchain.client import Client, Tls
+from priorchain.client.tls import name_in
 from priorchain.consensus.cometbft.process import lock_in
+from priorchain.server.config import Config
 from priorchain_ledger import Reason, Rejected
-
-
-class Config(Document):
-    version: Literal[1] = 1
-    listen: Endpoint = "127.0.0.1:7450"
-
-    # On the embedded engine, every node but the orderer needs this.
-    orderer: Endpoint | None = None
-
-    # On CometBFT.
-    peer_listen: Endpoint = "127.0.0.1:7451"
-    peers: tuple[Peer, ...] = ()  # if empty, those in the genesis
-    block_interval_ms: int = Field(default=500, ge=10, le=4_000)
 
 
 class NodeHome:
@@ -41,6 +29,8 @@ class NodeHome:
     def initialise(self, config: Config) -> Key:
         if self.key_file.exists() or self.config_file.exists():
             raise Rejected(Reason.ALREADY_EXISTS, f"{self.path} already holds a node")
+        if config.tls.certificate:
+            self.tls(config).for_server(mutual=config.tls.mutual)  # refuse bad files now
         key = Key.generate()
         # Not encrypted: a node restarts with nobody there to ask.
         key.save(self.key_file, passphrase=None)
@@ -53,6 +43,18 @@ class NodeHome:
             cause = f"there is no node in {self.path}: run `priorchain node init`"
             raise Rejected(Reason.NOT_FOUND, cause)
         return Config.load(self.config_file)
+
+    def tls(self, config: Config) -> Tls:
+        files = (config.tls.ca, config.tls.certificate, config.tls.key)
+        ca, certificate, key = (file and self.path / file.expanduser() for file in files)
+        return Tls(ca, certificate, key)
+
+    def client(self, **options: Any) -> Client:
+        """A client of this node, which shows the node's own certificate if it must."""
+        config = self.config()
+        own = self.tls(config)
+        tls = replace(own, server_name=name_in(own.certificate)) if own.certificate else None
+        return Client(config.listen, tls=tls, **options)
 
     def peer(self) -> str:
         """What other nodes dial to reach this one, on CometBFT."""

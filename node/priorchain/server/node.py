@@ -2,13 +2,16 @@
 
 import logging
 import os
+import resource
 import signal
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
+from priorchain.api.limits import Quotas
 from priorchain.api.serving import serving
+from priorchain.chain.documents import TLS_SCHEME
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.consensus.cometbft import binary
@@ -16,10 +19,13 @@ from priorchain.consensus.cometbft.engine import CometEngine
 from priorchain.consensus.cometbft.settings import Settings
 from priorchain.consensus.embedded import Follower, Orderer
 from priorchain.consensus.engine import Engine
+from priorchain.explorer import explorer
 from priorchain.priors.median import load_kernels
 from priorchain.protocol import Machine
-from priorchain.server.home import Config, NodeHome
-from priorchain_ledger import Reason, Rejected
+from priorchain.server import logs, web
+from priorchain.server.config import Config
+from priorchain.server.home import NodeHome
+from priorchain_ledger import PriorchainError, Reason, Rejected
 from priorchain_ledger.records import Head
 from priorchain_ledger.store import Store
 
@@ -32,7 +38,9 @@ def run(home: NodeHome) -> Head:
     # Before the ledger exists: once it does, it is tied to this genesis.
     make_engine = _choose_engine(home, config, genesis)
     load_kernels()  # now, so that no block waits for the compiler
+    _allow_open_files()
     with (
+        logs.structured(config.log_level),
         home.lock.held() as lock,
         closing(Store(home.ledger_file)) as store,
         closing(Machine(store, genesis)) as machine,
@@ -40,20 +48,44 @@ def run(home: NodeHome) -> Head:
         print(os.getpid(), file=lock)
         engine = make_engine(machine)
         # The engine has a thread of its own, so a signal never interrupts it inside a lock.
-        with serving(engine, config.listen), ThreadPoolExecutor(1) as thread:
+        with _serving(engine, home, config), ThreadPoolExecutor(1) as thread:
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, lambda *_: engine.stop())
-            log.info(
-                "%s is at height %d, and serves on %s",
-                genesis.chain_id,
-                engine.height,
-                config.listen,
-            )
+            places = config.model_dump(include={"listen", "explorer", "metrics"}, exclude_none=True)
+            log.info("started", extra={"chain": genesis.chain_id, "height": engine.height} | places)
             try:
-                thread.submit(engine.run).result()
+                running = thread.submit(engine.run)
+                # A signal that lands on another thread is handled only when this one wakes.
+                while not wait([running], timeout=0.5).done:
+                    pass
+                running.result()
+            except PriorchainError as error:
+                log.error("failed", extra={"height": engine.height, "cause": str(error)})
+                raise
             finally:
                 engine.stop()
+        log.info("stopped", extra={"height": engine.height})
         return machine.head
+
+
+@contextmanager
+def _serving(engine: Engine, home: NodeHome, config: Config) -> Iterator[None]:
+    tls, mutual, quotas = home.tls(config), config.tls.mutual, Quotas(config.limits)
+    credentials = tls.for_server(mutual=mutual) if tls.certificate else None
+    sites = [(config.explorer, explorer(engine, quotas)), (config.metrics, web.monitoring(engine))]
+    with ExitStack() as servers:
+        for endpoint, app in sites:
+            if endpoint:
+                servers.enter_context(web.serving(app, endpoint, tls, mutual=mutual))
+        servers.enter_context(serving(engine, config.listen, quotas, credentials))
+        yield
+
+
+def _allow_open_files() -> None:
+    """At the usual 1,024, connections alone could leave SQLite no file to open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS has a lower ceiling than it reports
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
 def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable[[Machine], Engine]:
@@ -68,7 +100,8 @@ def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable
     if config.orderer is None:
         cause = 'needs orderer = "HOST:PORT", since this is not the first node in the genesis'
         raise Rejected(Reason.BAD_FILE, f"{home.config_file} {cause}")
-    return partial(Follower, orderer=config.orderer)
+    tls = home.tls(config) if config.orderer.startswith(TLS_SCHEME) else None
+    return partial(Follower, orderer=config.orderer, tls=tls)
 
 
 def cometbft_settings(home: NodeHome, config: Config, genesis: Genesis) -> Settings:

@@ -3,7 +3,7 @@
 import shutil
 import signal
 import sqlite3
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 
 import grpc
 import pytest
@@ -15,7 +15,8 @@ from priorchain.chain.keys import Key
 from priorchain.client import Trust, Unavailable
 from priorchain.devnet import creation
 from priorchain.protocol.audit import audit
-from priorchain.server.home import Config, NodeHome
+from priorchain.server.config import Config
+from priorchain.server.home import NodeHome
 from priorchain_ledger.store import Store
 from tests.live import (
     Stage,
@@ -24,19 +25,15 @@ from tests.live import (
     enrolled,
     eventually,
     funded,
+    get,
     kill,
+    metric,
     running,
     signed,
 )
 from tests.world import bank_of, prior, tokens
 
 pytestmark = pytest.mark.usefixtures("cometbft")
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as opened:
-        yield opened
 
 
 def extra_home(path, devnet, peers):
@@ -77,6 +74,12 @@ def test_four_nodes_survive_any_one_and_lose_nothing_with_two_down(new_devnet, t
                 == health_pb2.HealthCheckResponse.NOT_SERVING
             )
         )
+    status, answer = get(f"http://{devnet.nodes[0].config().metrics}/health")
+    assert (status, "no block has been committed" in answer) == (503, True)
+    assert metric(devnet, "priorchain_healthy") == 0
+    assert metric(devnet, "priorchain_mempool_transactions", lane="ordinary") == 1
+    with Client([client.endpoint, clients[1].endpoint], patience=0) as either:
+        assert either.status().problem  # with no healthy node, a stalled one is better than none
     with pytest.raises(Unavailable, match="a third or more of the voting power may be down"):
         client.stake(stage.key, tokens(1))
     assert client.account(stage.key.address).staked == tokens(100)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from priorchain import v1 as pb
 from priorchain.chain import cometbft, transactions
+from priorchain.consensus import metrics
 from priorchain.consensus.mempool import Mempool
 from priorchain.protocol import Machine
 from priorchain.protocol.blocks import check_block
@@ -19,7 +20,7 @@ class Application:
     It is checked again within Commit, so nonces stay in order while CometBFT's rechecks trickle in.
     """
 
-    def __init__(self, machine: Machine, mempool: Mempool, commit: Callable[[], None]) -> None:
+    def __init__(self, machine: Machine, mempool: Mempool, commit: Callable[[], object]) -> None:
         self._machine, self._mempool, self._commit = machine, mempool, commit
 
     def answer(self, request: pb.AbciRequest) -> Response:
@@ -96,7 +97,8 @@ class Application:
         return pb.ABCI_VERDICT_ACCEPT
 
     def _finalize(self, decided: pb.AbciBlock) -> Response.FinalizeBlock:
-        result = self._machine.finalize(self._block(decided))
+        with metrics.EXECUTE_SECONDS.time():
+            result = self._machine.finalize(self._block(decided))
         return Response.FinalizeBlock(
             tx_results=[pb.AbciResult(code=_REFUSED if o.reason else _OK) for o in result.outcomes],
             validator_updates=[cometbft.voter(c.public_key, c.power) for c in result.power_changes],

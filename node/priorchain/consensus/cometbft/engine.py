@@ -7,8 +7,9 @@ from collections import deque
 from pathlib import Path
 
 from priorchain import v1 as pb
-from priorchain.chain import transactions
+from priorchain.chain.transactions import Verified
 from priorchain.client import Unavailable
+from priorchain.consensus import metrics
 from priorchain.consensus.cometbft import abci, settings
 from priorchain.consensus.cometbft.application import Application
 from priorchain.consensus.cometbft.process import Process
@@ -30,6 +31,7 @@ class CometEngine(Engine):
         super().__init__(machine)
         self._settings = chosen
         self._mempool = Mempool(machine)
+        metrics.watch(self._mempool)
         self._application = Application(machine, self._mempool, self._commit)
         self._lock = threading.Lock()
         self._unsent: deque[bytes] = deque()
@@ -55,14 +57,15 @@ class CometEngine(Engine):
         if self._failure:
             raise self._failure
 
-    def submit(self, raw: bytes) -> pb.SendTransactionResponse:
-        transaction = transactions.verify(raw, self.genesis.chain_id)
+    def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
         self._require_progress()
         with self._lock:
-            if is_new := self._mempool.add(transaction):
-                self._unsent.append(raw)
+            results = list(map(self._mempool.offer, verified))
+            for transaction, sent in zip(verified, results, strict=True):
+                if not (sent.reason or sent.duplicate):
+                    self._unsent.append(transaction.raw)
         self._wake.set()
-        return pb.SendTransactionResponse(transaction_id=transaction.id, duplicate=not is_new)
+        return results
 
     def next_nonce(self, signer: Address) -> int:
         self._require_progress()

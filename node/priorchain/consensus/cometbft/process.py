@@ -38,7 +38,7 @@ class Process:
             and self._deaths[-1] - self._deaths[0] < _WITHIN_SECONDS
         ):
             raise Fault(f"CometBFT keeps stopping: {self._complaint()} (see {self._log_file})")
-        log.warning("CometBFT stopped with status %d: starting it again", self._child.returncode)
+        log.warning("starting CometBFT again", extra={"status": self._child.returncode})
         self._child = self._spawn()
 
     def stop(self) -> None:

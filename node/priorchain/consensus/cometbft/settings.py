@@ -14,7 +14,7 @@ from priorchain.chain.files import write_durably
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key, node_id
 from priorchain.chain.transactions import MAX_TRANSACTION_BYTES
-from priorchain.consensus import mempool
+from priorchain.consensus.mempool import ORDINARY, URGENT
 
 _MEBIBYTE = 2**20
 _BYTES_PER_VOTER = 4_000  # CometBFT keeps this much of a block for each signature
@@ -74,8 +74,8 @@ def _config(settings: Settings, abci_socket: Path, rpc_socket: Path) -> dict[str
             "recv_rate": 50 * _MEBIBYTE,
         },
         "mempool": {
-            "size": mempool.MAX_TRANSACTIONS,
-            "max_txs_bytes": mempool.MAX_BYTES,
+            "size": ORDINARY.max_transactions + URGENT.max_transactions,
+            "max_txs_bytes": ORDINARY.max_bytes + URGENT.max_bytes,
             "max_tx_bytes": MAX_TRANSACTION_BYTES,
         },
         "consensus": {

@@ -1,0 +1,110 @@
+"""What the pages show of a schema: its round, its gains, its bank and who holds its seats."""
+
+from functools import lru_cache
+from typing import Any
+
+from priorchain import v1 as pb
+from priorchain.api import views
+from priorchain.api.paging import read_page
+from priorchain.chain import wire
+from priorchain.chain.parameters import Parameters
+from priorchain.explorer.charts import Bar, gain_chart, shares
+from priorchain.explorer.visit import Visit
+from priorchain.priors import Bank
+from priorchain.protocol import banks, schemas, sybil
+from priorchain_ledger import records
+from priorchain_ledger.money import Pool, held
+from priorchain_ledger.store import Store
+
+Values = dict[str, Any]
+_CARDS, _CHARTED_ROUNDS, _TOP_TOKENS = 6, 40, 12
+_OFFENCES = {
+    pb.CAUSE_HARMFUL_PRIOR: "harmful",
+    pb.CAUSE_MALFORMED_PRIOR: "malformed",
+    pb.CAUSE_UNOPENED_SEAL: "never opened",
+}
+
+
+class SchemaPages:
+    def __init__(self, store: Store, parameters: Parameters) -> None:
+        self._store, self._parameters = store, parameters
+        # A closed round never changes, and an open page asks for these every second.
+        self._bar = lru_cache(4_096)(self._read_bar)
+        self._tokens = lru_cache(64)(self._read_tokens)
+        self._certificate = lru_cache(256)(self._read_certificate)
+
+    def cards(self, visit: Visit) -> Values:
+        found, token = read_page(visit.ledger, visit.page(_CARDS), records.Progress)
+        return {"schemas": [self._summary(visit, p, None) for p in found], "next_page": token}
+
+    def page(self, visit: Visit) -> Values:
+        ledger, name, number = visit.ledger, visit.given["name"], visit.number("round")
+        progress = schemas.progress_of(ledger, name)
+        has_round = progress.closed_rounds or ledger.get(records.OpenRound, name)
+        shown = views.any_round(ledger, name, number) if has_round or number else None
+        closed = shown if shown and shown.outcome else None
+        if closed is None and progress.closed_rounds:
+            closed = views.closed_round(ledger, name, None)
+        return self._summary(visit, progress, number) | {
+            "schema": schemas.schema_of(ledger, name),
+            "round": shown,
+            "priors": _priors(visit, shown) if shown else [],
+            "tokens": self._tokens(name, progress.last_accepted),
+            "agents": _seats(visit, name, pb.ROLE_AGENT),
+            "validators": _seats(visit, name, pb.ROLE_VALIDATOR),
+            "closed": closed,
+            "certificate": closed and self._certificate(name, closed.number),
+        }
+
+    def _summary(self, visit: Visit, progress: records.Progress, around: int | None) -> Values:
+        name, last = progress.schema, progress.closed_rounds
+        if around is not None:
+            last = min(last, max(around + _CHARTED_ROUNDS // 2, _CHARTED_ROUNDS))
+        numbers = range(max(last - _CHARTED_ROUNDS, 0) + 1, last + 1)
+        status = views.schema_status(visit.ledger, progress)
+        return {
+            "status": status,
+            "live": visit.ledger.get(records.OpenRound, name),
+            "now": visit.ledger.head().running_time,
+            "chart": gain_chart([self._bar(name, number) for number in numbers]),
+        }
+
+    def _read_bar(self, schema: str, number: int) -> Bar:
+        with self._store.snapshot() as ledger:
+            record = views.closed_round(ledger, schema, number)
+        gain = record.aggregate.gain if record.aggregate.HasField("gain") else None
+        return Bar(number, gain, wire.label(pb.Outcome.DESCRIPTOR, record.outcome))
+
+    def _read_tokens(self, schema: str, number: int) -> list[tuple[str, float]]:
+        with self._store.snapshot() as ledger:
+            texts = schemas.schema_of(ledger, schema).candidate_text
+            bank = Bank.decode(banks.encoded_as_of(ledger, schema, number))
+        return [(texts[column], length) for column, length in bank.most_moved(_TOP_TOKENS)]
+
+    def _read_certificate(self, schema: str, number: int) -> pb.Certificate | None:
+        with self._store.snapshot() as ledger:
+            record = views.closed_round(ledger, schema, number)
+            return sybil.certificate(ledger, self._parameters, record, None)
+
+
+def fate(turn: pb.Submission, round: pb.Round) -> str:
+    if turn.offence:
+        return _OFFENCES[turn.offence]
+    if turn.HasField("gain"):
+        return "counted" if turn.weight else "below the gate"
+    if turn.act == pb.ACT_NONE:
+        is_sealing = (round.phase, round.window) == (pb.PHASE_SUBMIT, pb.WINDOW_SEAL)
+        return "awaited" if is_sealing else "absent"
+    if turn.act == pb.ACT_OPENED and round.outcome:
+        return "not scored"
+    return wire.label(pb.Act.DESCRIPTOR, turn.act)
+
+
+def _priors(visit: Visit, round: pb.Round) -> list[Values]:
+    ranked = sorted(round.submissions, key=lambda turn: (not turn.HasField("gain"), -turn.gain))
+    return [{"turn": t, "who": visit.who(t.address), "fate": fate(t, round)} for t in ranked]
+
+
+def _seats(visit: Visit, schema: str, role: int) -> Values:
+    addresses = [seat.address for seat in visit.ledger.scan(records.Seat, schema, role)]
+    return shares([(visit.who(a), held(visit.ledger, a, Pool.STAKED)) for a in addresses])

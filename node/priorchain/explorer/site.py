@@ -1,0 +1,89 @@
+"""Routes and responses. Each page is read from one snapshot, within its client's limits."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from priorchain.api.limits import Quotas
+from priorchain.client import Busy
+from priorchain.consensus.engine import Engine
+from priorchain.explorer import pages
+from priorchain.explorer.formats import FILTERS
+from priorchain.explorer.schemas import SchemaPages
+from priorchain.explorer.visit import Visit
+from priorchain_ledger import Reason, Rejected
+
+# Templates escape what users wrote. Should one ever not, the browser still runs none of it.
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_PURSE = "explorer"
+
+View = Callable[[Visit], dict[str, Any]]
+
+
+def explorer(engine: Engine, quotas: Quotas) -> Starlette:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= FILTERS
+
+    def render(name: str, values: dict[str, Any], status: int = 200) -> Response:
+        node = {"genesis": engine.genesis, "height": engine.height, "problem": engine.problem()}
+        html = templates.get_template(f"{name}.html").render(node | values)
+        return HTMLResponse(html, status, _HEADERS)
+
+    def route(path: str, template: str | None, view: View) -> Route:
+        def respond(request: Request) -> Response:
+            assert request.client
+            caller, start = quotas.caller(request.client.host), time.thread_time()
+            quotas.admit(caller, _PURSE)
+            try:
+                with engine.store.snapshot() as ledger:
+                    given = {**request.query_params, **request.path_params}
+                    values = view(Visit(ledger, engine.genesis, given))
+                return render(template, values) if template else RedirectResponse(**values)
+            finally:
+                quotas.charge_work(caller, _PURSE, time.thread_time() - start, 0)
+
+        return Route(path, respond)
+
+    def refuse(request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException):
+            status, cause = error.status_code, error.detail
+        elif isinstance(error, Rejected):
+            status, cause = 404 if error.reason == Reason.NOT_FOUND else 400, str(error)
+        else:
+            status, cause = 429, str(error)
+        return render("error", {"cause": cause}, status)
+
+    schemas = SchemaPages(engine.store, engine.genesis.parameters)
+    return Starlette(
+        routes=[
+            route("/", "network", lambda visit: pages.network(visit) | schemas.cards(visit)),
+            route("/schemas/{name}", "schema", schemas.page),
+            route("/accounts", "accounts", pages.accounts),
+            route("/accounts/{address}", "account", pages.account),
+            route("/blocks", "blocks", pages.blocks),
+            route("/blocks/{height}", "block", pages.block),
+            route("/transactions", "transactions", pages.transactions),
+            route("/transactions/{id}", "transaction", pages.transaction),
+            route("/find", None, pages.find),
+            Mount("/static", StaticFiles(packages=[(__package__, "static")])),
+        ],
+        exception_handlers=dict.fromkeys([HTTPException, Rejected, Busy], refuse),
+    )

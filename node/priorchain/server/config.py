@@ -1,0 +1,70 @@
+"""node.toml"""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from priorchain.api.limits import Limits
+from priorchain.chain.documents import Document, Endpoint, Peer, Target, split_endpoint
+
+
+class TlsFiles(Document):
+    """PEM files. A relative path starts at the node's home."""
+
+    certificate: Path | None = None
+    key: Path | None = None
+    ca: Path | None = None  # trusted in place of the public authorities
+    mutual: bool = False
+
+    @model_validator(mode="after")
+    def _check_files(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("a certificate and its key go together")
+        if self.mutual and not (self.certificate and self.ca):
+            raise ValueError("mutual TLS needs a certificate, and the ca that signs the clients'")
+        return self
+
+
+class Config(Document):
+    version: Literal[1] = 1
+    listen: Endpoint = "127.0.0.1:7450"
+    explorer: Endpoint | None = None
+    metrics: Endpoint | None = None
+    allow_plaintext: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    # On the embedded engine, every node but the orderer needs this.
+    orderer: Target | None = None
+
+    # On CometBFT, which encrypts and authenticates its own connections.
+    peer_listen: Endpoint = "127.0.0.1:7451"
+    peers: tuple[Peer, ...] = ()  # if empty, those in the genesis
+    block_interval_ms: int = Field(default=500, ge=10, le=4_000)
+
+    tls: TlsFiles = TlsFiles()
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _check_exposure(self) -> Self:
+        if self.tls.certificate or self.allow_plaintext:
+            return self
+        for name in ("listen", "explorer", "metrics"):
+            if (endpoint := getattr(self, name)) and not _is_loopback(endpoint):
+                raise ValueError(
+                    f"{name} is {endpoint}, which other machines can reach: give a TLS certificate "
+                    "and key, or allow plaintext (`allow_plaintext = true`, `--allow-plaintext`)"
+                )
+        return self
+
+    def url(self, endpoint: str | None, path: str = "") -> str | None:
+        return endpoint and f"{'https' if self.tls.certificate else 'http'}://{endpoint}{path}"
+
+
+def _is_loopback(endpoint: str) -> bool:
+    host, _ = split_endpoint(endpoint)
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:  # any other name could resolve to anything
+        return host == "localhost"

@@ -1,0 +1,108 @@
+"""A real node, and clients that go past its limits."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import psutil
+import pytest
+
+from priorchain import v1 as pb
+from priorchain.client import Busy
+from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
+from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
+from priorchain_ledger import Reason
+from tests.live import Stage, connect, eventually, funded, get, metric, signed
+from tests.world import rejected
+
+
+def test_past_its_rate_a_flooder_is_refused_and_a_round_from_its_address_goes_on(
+    new_devnet, tmp_path
+):
+    devnet = new_devnet(1, limits={"exempt": [], "calls_per_second": 100})
+    stop, refusals = threading.Event(), []
+
+    def flood(client, key):
+        while not stop.is_set():
+            try:
+                first = client.nonce(key.address)
+                batch = [signed(client, key, first + n, stake={"amount": 1}) for n in range(256)]
+                while not stop.is_set():
+                    client.send_batch(batch)
+            except Busy as busy:
+                refusals.append(str(busy))
+
+    with (
+        connect(devnet, 0, patience=30) as client,
+        connect(devnet, 0, patience=0) as hasty,
+        ThreadPoolExecutor(1) as threads,
+    ):
+        stage = Stage(client, devnet, tmp_path)
+        flooding = threads.submit(flood, hasty, funded(client, devnet))
+        try:
+            eventually(lambda: refusals)
+            assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+        finally:
+            stop.set()
+        flooding.result()
+    assert refusals[0].endswith("is busy: one address may make 100 calls a second")
+    assert metric(devnet, "priorchain_calls_total", method="SendTransactions", result="BUSY") >= 1
+    assert 429 in (get(devnet.status()[0].explorer)[0] for _ in range(1_500))
+
+
+def test_calls_that_never_send_a_request_count_and_are_given_back(new_devnet):
+    devnet = new_devnet(1, limits={"exempt": [], "open_calls_per_client": 32})
+    never = threading.Event()
+
+    def silence():
+        never.wait()
+        yield from ()
+
+    with connect(devnet, 0, patience=0) as client, grpc.insecure_channel(client.endpoint) as raw:
+        method = raw.stream_unary("/priorchain.v1.QueryService/GetStatus")
+        calls = [method.future(silence()) for _ in range(200)]
+        eventually(lambda: sum(call.done() for call in calls) == 200 - 32)
+        with pytest.raises(Busy, match="one address may have 32 calls and streams open"):
+            client.status()
+        never.set()
+        eventually(lambda: metric(devnet, "priorchain_open_calls") == 0)
+        assert client.status().height
+
+
+def test_subscribers_that_stop_reading_hold_up_nobody_and_little_memory(
+    new_devnet, tmp_path, stack
+):
+    devnet = new_devnet(1)
+    client, node = stack.enter_context(connect(devnet, 0)), psutil.Process(devnet.nodes[0].pid())
+    stage = Stage(client, devnet, tmp_path)
+    # Or gRPC would take in what the test does not read.
+    small_window = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1_024)]
+    channel = stack.enter_context(grpc.insecure_channel(client.endpoint, small_window))
+    blocks = [BlockServiceStub(channel).WatchBlocks(pb.WatchBlocksRequest()) for _ in range(8)]
+    events = QueryServiceStub(channel).WatchRounds(pb.WatchRoundsRequest(schema=stage.name))
+
+    def grow_by(blocks):
+        for _ in range(blocks):
+            part = pb.StoreBasisPart(data=os.urandom(500_000))
+            receipt = client.send(devnet.faucet(), pb.Action(store_basis_part=part))
+        return receipt.height, node.memory_info().rss
+
+    (_, before), (height, after) = grow_by(20), grow_by(100)
+    assert after - before < 25 * 10**6  # half of what one subscriber has not read
+    assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+    assert next(events).event.sequence == 1
+    assert [next(blocks[0]).block.height for _ in range(height)] == list(range(1, height + 1))
+
+
+def test_an_oversized_request_is_refused_by_name(client):
+    with rejected(Reason.TOO_LARGE, r"larger than max \(\d+ vs. 1048576\)"):
+        client.send_raw(bytes(20 * 2**20))
+
+
+def test_a_page_is_never_longer_than_its_limit(client, stage):
+    stage.play(rounds=17)
+    with grpc.insecure_channel(client.endpoint) as channel:
+        request = pb.ListRoundsRequest(schema=stage.name, page={"size": 2**32 - 1})
+        assert len(QueryServiceStub(channel).ListRounds(request).rounds) == 16
+    assert [record.number for record in client.rounds(stage.name)] == list(range(1, 18))

@@ -1,0 +1,106 @@
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+
+from priorchain.chain.keys import Key
+from priorchain_ledger import Amount
+from tests.cli.conftest import Terminal
+from tests.live import assert_in_step, connect, eventually, funded
+
+
+@contextmanager
+def payments(devnet):
+    """Payments to a new address, all the while. Yields it, and the receipts as they come."""
+    stop, recipient, receipts = threading.Event(), Key.generate().address, []
+
+    def pay():
+        while not stop.is_set():
+            receipts.append(client.transfer(devnet.faucet(), recipient, Amount(1)))
+
+    with connect(devnet, 0) as client, ThreadPoolExecutor(1) as threads:
+        paying = threads.submit(pay)
+        try:
+            eventually(lambda: len(receipts) > 2)
+            yield recipient, receipts
+        finally:
+            stop.set()
+        paying.result()
+
+
+def test_a_busy_network_is_backed_up_and_a_lost_ledger_restored(new_devnet, tmp_path, capsys):
+    devnet, old, fresh = new_devnet(2), tmp_path / "old", tmp_path / "fresh"
+    orderer, follower = (Terminal(node.path, capsys) for node in devnet.nodes)
+    with payments(devnet) as (recipient, receipts):
+        saved = follower("node", "backup", old)
+        eventually(lambda: receipts[-1].height > saved["height"])
+    assert sorted(file.name for file in old.iterdir()) == [
+        "backup.json",
+        "genesis.json",
+        "ledger.db",
+    ]
+    assert follower.fails("node", "backup", old).startswith("ALREADY_EXISTS")
+    assert "already running" in follower.fails("node", "restore", old)
+
+    with connect(devnet, 0) as first, connect(devnet, 1) as second:
+        eventually(lambda: second.status().height > receipts[-1].height)
+        devnet.down()
+        assert "would fork the chain" in orderer.fails("node", "restore", old)
+        follower("node", "backup", fresh)
+        devnet.nodes[0].ledger_file.write_text("a disk that failed" * 100)
+        restored = orderer("node", "restore", fresh)
+        assert "a disk that failed" in (tmp_path / restored["replaced"] / "ledger.db").read_text()
+        assert follower("node", "restore", old)["state_hash"] == saved["state_hash"]
+        devnet.up()
+        funded(second, devnet)
+        assert_in_step(first, second)
+        assert second.account(recipient).balance == len(receipts)
+
+
+def test_a_damaged_or_foreign_backup_is_refused_and_changes_nothing(
+    devnet, client, new_terminal, tmp_path, capsys
+):
+    backup, own = tmp_path / "backup", new_terminal()
+    funded(client, devnet)
+    Terminal(devnet.nodes[1].path, capsys)("node", "backup", backup)
+    own("node", "init")
+    own("genesis", "new")
+    assert "is not a backup" in own.fails("node", "restore", tmp_path)
+    assert own.fails("node", "restore", backup).startswith("WRONG_CHAIN")
+
+    (own.home / "genesis.json").unlink()
+    ledger = backup / "ledger.db"
+    with closing(sqlite3.connect(ledger)) as database, database:
+        database.execute("UPDATE receipt SET fee = 0")
+    assert "is damaged: table receipt differs" in own.fails("node", "restore", backup)
+    ledger.write_bytes(ledger.read_bytes()[:20_000])
+    assert f"is damaged: cannot use the ledger {ledger}" in own.fails("node", "restore", backup)
+    assert {file.name for file in own.home.iterdir()} == {
+        "node.toml",
+        "node.pem",
+        "peer.pem",
+        "node.lock",
+    }
+
+
+@pytest.mark.usefixtures("cometbft")
+def test_a_lone_cometbft_node_comes_back_from_a_backup_alone(new_devnet, tmp_path, capsys):
+    devnet = new_devnet(1, "cometbft")
+    (home,) = devnet.nodes
+    operator = Terminal(home.path, capsys)
+    with payments(devnet) as (recipient, receipts):
+        saved = operator("node", "backup", tmp_path / "backup")
+    devnet.down()
+    shutil.rmtree(home.cometbft_folder)
+    home.ledger_file.unlink()
+    assert operator("node", "restore", tmp_path / "backup")["replaced"] is None
+    devnet.up()
+    with connect(devnet, 0) as client:
+        assert client.block(saved["height"]).state_hash.hex() == saved["state_hash"]
+        assert client.account(recipient).balance >= sum(
+            r.height <= saved["height"] for r in receipts
+        )
+        funded(client, devnet)
