@@ -44,7 +44,7 @@ class Store:
 
     def snapshot(self) -> "Snapshot":
         with self._faults():
-            return Snapshot(self.engine.connect())
+            return Snapshot(self.engine.raw_connection())
 
     def commit(self, writes: Writes) -> None:
         with self._transaction() as connection:
@@ -86,17 +86,18 @@ class Store:
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except sa.exc.DatabaseError as error:
-            raise Fault(f"cannot use the ledger {self.path}: {error.orig}") from error
+        except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+            cause = getattr(error, "orig", error)
+            raise Fault(f"cannot use the ledger {self.path}: {cause}") from error
 
 
 class Snapshot:
     """The ledger as of one committed block, from the first read until `close`."""
 
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-        connection.begin()
-        self._cursor: Any = connection.connection.cursor()
+    def __init__(self, connection: sa.PoolProxiedConnection) -> None:
+        self._connection = connection  # the pool ends its transaction when it is given back
+        self._cursor: Any = connection.cursor()
+        self._rows("BEGIN", ())
 
     def __enter__(self) -> Self:
         return self
@@ -129,7 +130,7 @@ class Snapshot:
 
     def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
         query = sa.select(sa.func.sum(TABLES[kind].c[field])).filter_by(**equal)
-        return Amount(self._connection.execute(query).scalar_one() or 0)
+        return Amount(self._rows(_sql(query), tuple(equal.values()))[0][0] or 0)
 
     def head(self) -> Head:
         heads = self.scan(Head, limit=1, descending=True)

@@ -60,8 +60,9 @@ class _Method:
             purse, start = _purse(request), time.thread_time()
             self._quotas.admit(caller, purse)
             try:
-                response: bytes = self._inner.response_serializer(
-                    self._inner.unary_unary(request, context)
+                answer = self._inner.unary_unary(request, context)
+                response: bytes = (
+                    answer if isinstance(answer, bytes) else answer.SerializeToString()
                 )
                 size += len(response)
                 return response

@@ -1,12 +1,14 @@
 """QueryService. Each answer is read from one snapshot."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from grpc import ServicerContext as Context
 
 from priorchain import v1 as pb
 from priorchain.api import views
 from priorchain.api.paging import follow, read_page
+from priorchain.chain import wire
 from priorchain.consensus.engine import Engine
 from priorchain.protocol import banks, schemas, sybil
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
@@ -17,6 +19,8 @@ class QueryService(QueryServiceServicer):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._genesis = engine, engine.genesis
         self._snapshot = engine.store.snapshot
+        # Everyone asks for the same bank, and reading and encoding it cost more than sending it.
+        self._bank_response = lru_cache(8)(self._encode_bank_response)
 
     def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
         with self._snapshot() as ledger:
@@ -141,11 +145,15 @@ class QueryService(QueryServiceServicer):
             prior = banks.prior_of(ledger, aggregate.id)
         return pb.GetAggregateResponse(aggregate=aggregate, prior=prior.data)
 
-    def GetBank(self, request: pb.GetBankRequest, context: Context) -> pb.GetBankResponse:
+    def GetBank(self, request: pb.GetBankRequest, context: Context) -> bytes:  # type: ignore[override]
         with self._snapshot() as ledger:
             number = views.closed_number(ledger, request.schema, _round(request), first=0)
-            bank = banks.encoded_as_of(ledger, request.schema, number)
-        return pb.GetBankResponse(round=number, bank=bank)
+        return self._bank_response(request.schema, number)
+
+    def _encode_bank_response(self, schema: str, number: int) -> bytes:
+        with self._snapshot() as ledger:
+            bank = banks.encoded_as_of(ledger, schema, number)
+        return wire.encode(pb.GetBankResponse(round=number, bank=bank))
 
     def GetSybilBound(
         self, request: pb.GetSybilBoundRequest, context: Context

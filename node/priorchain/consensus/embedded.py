@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 _NO_WRITES = writes_digest({})
 # Even an idle chain makes blocks, or a client could not tell its last header from a stale one.
 _HEARTBEAT_MS = 20_000
+# A busy orderer pauses between blocks, so that many transactions share one write to the disk.
+_GATHER_SECONDS = 0.03
 
 
 class _Embedded(Engine):
@@ -59,6 +61,7 @@ class Orderer(_Embedded):
         self._mempool = Mempool(machine)
         metrics.watch(self._mempool)
         self._lock = threading.Condition()
+        self._gather_until = 0.0
 
     def run(self) -> None:
         while not self.stopping.is_set():
@@ -76,7 +79,8 @@ class Orderer(_Embedded):
 
     def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
         with self._lock:
-            self._lock.notify()
+            if not self._mempool:
+                self._lock.notify()
             return list(map(self._mempool.offer, verified))
 
     def next_nonce(self, signer: Address) -> int:
@@ -91,7 +95,7 @@ class Orderer(_Embedded):
         head = self._machine.head
         # A change is followed at once by a block whose header signs the new state.
         if self._mempool or head.writes_digest != _NO_WRITES:
-            return 0
+            return self._gather_until - time.monotonic()
         gap = _HEARTBEAT_MS
         if (due_in := self._machine.due_in_ms()) is not None:
             # Inside the longest gap that counts, so that running time keeps up with the clock.
@@ -114,6 +118,8 @@ class Orderer(_Embedded):
         )
         self._apply(block)
         self._mempool.recheck()
+        if len(block.transactions) > 1 and not self._mempool:
+            self._gather_until = time.monotonic() + _GATHER_SECONDS
 
 
 class _OrdererClient(Client):

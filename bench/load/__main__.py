@@ -1,0 +1,30 @@
+"""A node under load: scripts/bench load [PART ...]"""
+
+import argparse
+import gc
+
+from bench.load import bank, flood, full_round, scale, transfers
+
+PARTS = {
+    "transfers": transfers,
+    "bank": bank,
+    "scale": scale,
+    "round": full_round,
+    "flood": flood,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    chosen = parser.parse_args().parts or list(PARTS)
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+    gc.set_threshold(100_000)  # as in a node
+    for name in chosen:
+        print(f"\n## {name}\n", flush=True)
+        PARTS[name].main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""A ledger of 10,000 accounts and 100 rounds, against one with ten times as many of each."""
+
+import statistics
+from collections.abc import Callable
+from contextlib import ExitStack
+from urllib import request
+
+import psutil
+
+from bench.load.world import RANDOM, SCHEMA, World, batches, new_world, print_table, seconds
+from priorchain import Client
+from priorchain.client import Trust
+
+SIZES = [(10_000, 100), (100_000, 1_000)]
+SHAPE, AGENTS, VALIDATORS = (257, 1_024), 4, 2
+
+
+def compare(
+    name: str, repeats: int, small: Callable[[], float], large: Callable[[], float]
+) -> list[str]:
+    turns = [(small(), large()) for _ in range(repeats)]
+    a, b = map(statistics.median, zip(*turns, strict=True))
+    return [f"{name}, ms", f"{1_000 * a:.1f}", f"{1_000 * b:.1f}", f"{b / a:.2f}"]
+
+
+def block_work(world: World) -> dict[str, Callable[[], float]]:
+    def block(transfers: int) -> float:
+        world.commit(world.transfers(transfers))
+        return world.block_seconds[-1]
+
+    return {
+        "A block of 2,000 transfers": lambda: block(2_000),
+        "A block of 100 transfers": lambda: block(100),
+        "The blocks of a round": lambda: sum(map(sum, world.play().values())),
+    }
+
+
+def query_work(world: World, client: Client, verified: Client) -> dict[str, Callable[[], float]]:
+    rounds, opener = client.closed_rounds(SCHEMA), request.build_opener(request.ProxyHandler({}))
+    site = f"http://{world.node.config().explorer}"
+
+    def any_round() -> int:
+        return int(RANDOM.integers(1, rounds))
+
+    queries: dict[str, Callable[[], object]] = {
+        "An account": lambda: client.account(world.keys[RANDOM.integers(len(world.keys))].address),
+        "A page of accounts": lambda: next(client.accounts()),
+        "A page of payouts": lambda: next(client.payouts(world.agents[0].address)),
+        "Any round's aggregate": lambda: client.aggregate(SCHEMA, any_round()),
+        "Any round's record, with its proof": lambda: verified.round(SCHEMA, any_round()),
+        "The current bank": lambda: client.bank(SCHEMA),
+        "Any round's bank": lambda: client.bank(SCHEMA, any_round()),
+        "The explorer's page of the schema": lambda: opener.open(f"{site}/schemas/{SCHEMA}").read(),
+    }
+    return {name: lambda query=query: seconds(query) for name, query in queries.items()}
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        worlds = [stack.enter_context(new_world()) for _ in SIZES]
+        for world, (accounts, rounds) in zip(worlds, SIZES, strict=True):
+            world.fund(accounts)
+            world.seat(AGENTS, VALIDATORS, SHAPE)
+            for _ in range(rounds):
+                world.play()
+        small, large = map(block_work, worlds)
+        rows = [compare(name, 15, small[name], large[name]) for name in small]
+
+        work = []
+        for world in worlds:
+            client = stack.enter_context(world.served())
+            trust = Trust.genesis(world.node.genesis_file)
+            work.append(
+                query_work(world, client, stack.enter_context(world.node.client(trust=trust)))
+            )
+            for batch in batches(world.transfers(5_000)):
+                sent = client.send_batch(batch)
+            client.await_receipt(sent[-1].transaction_id)
+        small, large = work
+        rows += [compare(name, 101, small[name], large[name]) for name in small]
+        a, b = (psutil.Process(world.node.pid()).memory_info().rss / 1e6 for world in worlds)
+        rows.append(
+            ["The node's memory after all that, MB", f"{a:.0f}", f"{b:.0f}", f"{b / a:.2f}"]
+        )
+    print_table(["", "Small", "Large", "Ratio"], rows)

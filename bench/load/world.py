@@ -1,0 +1,195 @@
+"""A ledger that is filled in this process, and can then be served by a real node."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorchain import Amount, Client, Rejected
+from priorchain import v1 as pb
+from priorchain.chain import headers, transactions, wire
+from priorchain.chain.genesis import Genesis
+from priorchain.chain.keys import Key
+from priorchain.devnet import Devnet, creation
+from priorchain.lab.chain import LocalChain
+from priorchain.priors import Prior, Rules, Schema
+from priorchain.protocol.schemas import progress_of
+
+SCHEMA = "load"
+RANDOM = np.random.default_rng(0)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
+def schema_of_shape(elements: int, candidates: int, **rules: Any) -> Schema:
+    return Schema(
+        name=SCHEMA,
+        model_id="none",
+        model_fingerprint=bytes(32),
+        tokenizer_fingerprint=bytes(32),
+        candidates=tuple(range(candidates)),
+        candidate_text=tuple(map(str, range(candidates))),
+        elements=elements,
+        basis_kind="none",
+        basis_parts=(),
+        rules=Rules(interval_ms=0, **rules),
+    )
+
+
+def similar_priors(count: int, shape: tuple[int, int], density: float = 0.05) -> list[Prior]:
+    """Each has four fifths of its signs in common with the others, so that most signs win."""
+
+    def signs(share: float) -> np.ndarray:
+        drawn = RANDOM.random(shape)
+        return (drawn < share / 2).astype(np.int8) - (drawn > 1 - share / 2)
+
+    common = signs(0.8 * density)
+    return [
+        Prior.from_signs(
+            np.where(common, common, signs(0.2 * density)), RANDOM.integers(1, 9_000, shape[0])
+        )
+        for _ in range(count)
+    ]
+
+
+class World(LocalChain):
+    def __init__(self, home: Path) -> None:
+        self.devnet = Devnet(home)
+        creation.create(self.devnet.folder, 1, "embedded")
+        (self.node,), self.faucet = self.devnet.nodes, self.devnet.faucet()
+        self.keys: list[Key] = []
+        self.block_seconds: list[float] = []
+        self._nonces: dict[str, int] = {}
+        genesis, orderer = Genesis.load(self.node.genesis_file), Key.load(self.node.key_file)
+        super().__init__(self.node.ledger_file, genesis, orderer)
+
+    def signed(self, key: Key, **action: Any) -> bytes:
+        nonce = self._nonces[key.address] = self._nonces.get(key.address, -1) + 1
+        body = transactions.build_body(key, pb.Action(**action), transactions.new_salt())
+        return transactions.sign(key, self.genesis.chain_id, nonce, body)
+
+    def commit(self, raws: Iterable[bytes]) -> None:
+        """In full blocks, timing each from its bytes to the disk. Every signature is verified."""
+        limits, batch, size = self.genesis.parameters, list[bytes](), 0
+        for raw in raws:
+            if (
+                len(batch) == limits.max_block_transactions
+                or size + len(raw) > limits.max_block_bytes
+            ):
+                self._commit_block(batch)
+                batch, size = [], 0
+            batch.append(raw)
+            size += len(raw)
+        self._commit_block(batch)
+
+    def _commit_block(self, raws: list[bytes]) -> None:
+        block, start = self.next_block(*raws), time.perf_counter()
+        self.machine.finalize(block)
+        result = self.machine.commit()
+        self.block_seconds.append(time.perf_counter() - start)
+        self._last_header = headers.header_hash(block)
+        for outcome in result.outcomes:
+            if isinstance(outcome, Rejected) or outcome.reason:
+                raise RuntimeError(f"a transaction failed: {outcome}")
+
+    def fund(self, count: int) -> list[Key]:
+        keys, grant = [Key.from_seed(os.urandom(32)) for _ in range(count)], Amount.tokens(1_000)
+        self.commit(
+            self.signed(self.faucet, transfer={"recipient": key.address, "amount": grant})
+            for key in keys
+        )
+        self.keys += keys
+        return keys
+
+    def transfers(self, count: int) -> list[bytes]:
+        """Between accounts drawn at random, with no sender twice."""
+        senders = RANDOM.choice(len(self.keys), count, replace=False)
+        recipients = RANDOM.choice(len(self.keys), count)
+        return [
+            self.signed(self.keys[a], transfer={"recipient": self.keys[b].address, "amount": 1})
+            for a, b in zip(senders, recipients, strict=True)
+        ]
+
+    def seat(self, agents: int, validators: int, shape: tuple[int, int]) -> None:
+        people, self.shape = self.fund(agents + validators), shape
+        self.agents, self.validators = people[:agents], people[agents:]
+        definition = wire.encode(schema_of_shape(*shape).to_wire())
+        raws = [self.signed(key, register={"name": f"n{key.address[3:30]}"}) for key in people]
+        raws.append(self.signed(people[0], create_schema={"definition": definition}))
+        raws.append(self.signed(self.faucet, fund={"schema": SCHEMA, "amount": 10**12}))
+        for role, keys in [(pb.ROLE_AGENT, self.agents), (pb.ROLE_VALIDATOR, self.validators)]:
+            for key in keys:
+                stake = int(RANDOM.integers(100, 500) * 10**6)
+                raws.append(self.signed(key, stake={"amount": stake}))
+                raws.append(self.signed(key, join={"schema": SCHEMA, "role": role}))
+        self.commit(raws)
+
+    def play(self) -> dict[str, list[float]]:
+        """One accepted round. Returns the times of each window's blocks."""
+
+        def ballots(length: int) -> list[bytes]:
+            rows = RANDOM.integers(5_000, 30_000, (len(self.validators), length))
+            return [wire.encode(pb.Ballot(gains=row)) for row in rows.tolist()]
+
+        number, times = self.read(progress_of, SCHEMA).closed_rounds + 1, {}
+        priors = [prior.data for prior in similar_priors(len(self.agents), self.shape)]
+        for phase, keys, contents in [
+            (pb.PHASE_SUBMIT, self.agents, priors),
+            (pb.PHASE_VALIDATE, self.validators, ballots(len(priors))),
+            (pb.PHASE_APPRAISE, self.validators, ballots(7)),
+        ]:
+            turn = {"schema": SCHEMA, "round": number, "phase": phase}
+            openings = [pb.Open(**turn, salt=bytes(16), content=content) for content in contents]
+            seals, opens = [], []
+            for key, opening in zip(keys, openings, strict=True):
+                digest = transactions.seal_digest(self.genesis.chain_id, key.address, opening)
+                seals.append(self.signed(key, seal=turn | {"digest": digest}))
+                opens.append(self.signed(key, open=opening))
+            for window, raws in [("seal", seals), ("open", opens)]:
+                self.block_seconds = []
+                self.commit(raws)
+                times[f"{wire.label(pb.Phase.DESCRIPTOR, phase)}, {window}"] = self.block_seconds
+        if self.read(progress_of, SCHEMA).last_accepted != number:
+            raise RuntimeError(f"round {number} was not accepted")
+        return times
+
+    @contextmanager
+    def served(self) -> Iterator[Client]:
+        self.close()
+        self.devnet.up()
+        try:
+            with self.node.client() as client:
+                yield client
+        finally:
+            self.devnet.down()
+
+
+@contextmanager
+def new_world() -> Iterator[World]:
+    with tempfile.TemporaryDirectory() as home:
+        world = World(Path(home))
+        try:
+            yield world
+        finally:
+            world.close()
+
+
+def batches(raws: Iterable[bytes]) -> Iterator[list[bytes]]:
+    rest = iter(raws)
+    while batch := list(islice(rest, transactions.MAX_BATCH)):
+        yield batch
