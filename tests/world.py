@@ -89,8 +89,9 @@ def make_genesis(**parameters):
 
 
 class Chain(LocalChain):
-    def __init__(self, path, **parameters):
-        super().__init__(path, make_genesis(**parameters), NODE)
+    def __init__(self, path, engine="embedded", **parameters):
+        genesis = make_genesis(**parameters).model_copy(update={"engine": engine})
+        super().__init__(path, genesis, NODE)
 
     def restart(self):
         self.close()

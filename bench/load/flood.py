@@ -1,4 +1,4 @@
-"""Rounds with 10 s windows, while other processes on the same address flood the same node."""
+"""Rounds with 10 s windows, while 128 senders on the same address flood the same node."""
 
 import multiprocessing
 import tempfile
@@ -23,7 +23,7 @@ from priorchain.priors import Bank, Prior
 from priorchain.roles import Agent, Journal, Validator
 
 SHAPE, SEATS, WINDOW_MS = (257, 1_024), 3, 10_000
-FLOODERS, FLOOD_TRANSACTIONS, FLOOD_SECONDS = 2, 100_000, 30
+FLOODERS, EACH_HAS, FLOOD_SECONDS = 128, 2_000, 30
 # The engine, its nodes, and whether the rate limit applies.
 CASES: list[tuple[EngineName, int, bool]] = [
     ("embedded", 2, False),
@@ -51,28 +51,31 @@ class Approver:
         return [9_000] * 7
 
 
-def flood(endpoint: str, seed: bytes, ready: Any) -> tuple[int, int]:
-    """As fast as the node answers. Returns how many were queued, and how many refused."""
-    key, queued, refused = Key.from_seed(seed), 0, 0
-    action = pb.Action(transfer=pb.Transfer(recipient=key.address, amount=1))
-    with Client(endpoint, patience=0) as client:
-        raws = [
-            transactions.sign(
-                key, client.chain_id, n, transactions.build_body(key, action, b"%d" % n)
-            )
-            for n in range(FLOOD_TRANSACTIONS)
+def flood(endpoint: str, seeds: list[bytes], ready: Any) -> list[tuple[int, int]]:
+    """Each key sends full batches as fast as it is answered. Counts the queued and the refused."""
+
+    def signed(key: Key) -> list[bytes]:
+        action = pb.Action(transfer=pb.Transfer(recipient=key.address, amount=1))
+        bodies = (transactions.build_body(key, action, b"%d" % n) for n in range(EACH_HAS))
+        return [
+            transactions.sign(key, client.chain_id, *numbered) for numbered in enumerate(bodies)
         ]
-        ready.wait()
-        end = time.monotonic() + FLOOD_SECONDS
-        while time.monotonic() < end:
-            if not (batch := raws[queued : queued + transactions.MAX_BATCH]):
-                raise RuntimeError("the flood ran dry")
+
+    def send(raws: list[bytes]) -> tuple[int, int]:
+        queued = refused = 0
+        while time.monotonic() < end and (batch := raws[queued : queued + transactions.MAX_BATCH]):
             try:
                 taken = sum(not sent.reason for sent in client.send_batch(batch))
             except Busy:
                 taken = 0
             queued, refused = queued + taken, refused + len(batch) - taken
-    return queued, refused
+        return queued, refused
+
+    with Client(endpoint, patience=0) as client, ThreadPoolExecutor(len(seeds)) as threads:
+        supplies = [signed(Key.from_seed(seed)) for seed in seeds]
+        ready.wait()
+        end = time.monotonic() + FLOOD_SECONDS
+        return list(threads.map(send, supplies))
 
 
 def seat_everyone(client: Client, faucet: Key, home: Path) -> list[Agent | Validator]:
@@ -103,18 +106,18 @@ def row(engine: EngineName, nodes: int, is_limited: bool) -> list[object]:
         devnet.up()
         stack.callback(devnet.down)
         client = stack.enter_context(TimedClient(target.config().listen))
-        loops, keys = seat_everyone(client, devnet.faucet(), home), []
-        for _ in range(FLOODERS):
-            keys.append(Key.generate())
-            client.transfer(devnet.faucet(), keys[-1].address, Amount.tokens(1_000))
+        loops, faucet = seat_everyone(client, devnet.faucet(), home), devnet.faucet()
+        keys = [Key.generate() for _ in range(FLOODERS)]
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(lambda k: client.transfer(faucet, k.address, Amount.tokens(9)), keys))
 
-        ready = stack.enter_context(spawn.Manager()).Barrier(FLOODERS + 1)
-        processes = stack.enter_context(ProcessPoolExecutor(FLOODERS, spawn))
-        floods = [processes.submit(flood, client.endpoint, key.seed(), ready) for key in keys]
+        ready = stack.enter_context(spawn.Manager()).Barrier(2)
+        process = stack.enter_context(ProcessPoolExecutor(1, spawn))
+        flooding = process.submit(flood, client.endpoint, [key.seed() for key in keys], ready)
         ready.wait()
 
         def is_over(status: pb.SchemaStatus) -> bool:
-            return all(one.done() for one in floods) and not status.open_round
+            return flooding.done() and not status.open_round
 
         with ThreadPoolExecutor(len(loops)) as threads:
             playing, memory = [threads.submit(loop.run, is_over) for loop in loops], []
@@ -125,7 +128,7 @@ def row(engine: EngineName, nodes: int, is_limited: bool) -> list[object]:
                 one.result()
         rounds = list(client.rounds(SCHEMA))
         acts = [t.act for r in rounds for t in (*r.submissions, *r.validations, *r.appraisals)]
-        queued, refused = map(sum, zip(*(one.result() for one in floods), strict=True))
+        queued, refused = map(sum, zip(*flooding.result(), strict=True))
     return [
         f"{engine}, {nodes}{', with the rate limit' if is_limited else ''}",
         f"{queued / FLOOD_SECONDS:,.0f} and {refused / FLOOD_SECONDS:,.0f}",

@@ -11,12 +11,13 @@ import pytest
 
 from priorchain import PriorchainError
 from priorchain import v1 as pb
+from priorchain.api.desks import MAX_BACKLOG
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
 from priorchain.protocol.audit import audit
 from priorchain_ledger import Amount
 from priorchain_ledger.store import Store
-from tests.live import Stage, connect, funded, kill
+from tests.live import Stage, connect, funded, kill, signed
 from tests.world import ALICE, tokens
 
 
@@ -100,3 +101,15 @@ def test_the_orderer_closes_a_window_with_no_transaction_to_prompt_it(client, de
     stage.step(stage.agent())
     closed = next(e for e in client.watch_rounds(stage.name, duration=60) if e.outcome)
     assert closed.outcome == pb.OUTCOME_EMPTY
+
+
+def test_a_follower_forwards_more_than_its_backlog_and_refusals_use_none_of_it(client, devnet):
+    key = funded(client, devnet)
+    raws = [signed(client, key, nonce, stake={"amount": 1}) for nonce in range(2 * MAX_BACKLOG)]
+    batches = [raws[start : start + 256] for start in range(0, len(raws), 256)]
+    for batch in batches[1:]:
+        assert {sent.reason for sent in client.send_batch(batch)} == {"NONCE_AHEAD"}
+    for batch in batches:
+        last = client.send_batch(batch)[-1]
+    client.await_receipt(last.transaction_id)
+    assert client.account(key.address).staked == len(raws)

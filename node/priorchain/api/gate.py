@@ -14,7 +14,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from priorchain import v1 as pb
 from priorchain.api.limits import Caller, Quotas
 from priorchain.api.statuses import abort
-from priorchain.chain.transactions import claims_turn
+from priorchain.chain.transactions import is_one_turn
 from priorchain_ledger import PriorchainError, Reason, Rejected
 
 # A stream of blocks can hold megabytes for a reader that has stopped, so it counts as more calls.
@@ -118,8 +118,7 @@ class _Method:
 def _purse(request: object) -> str:
     """Ordinary transactions are paid for apart, so a flood from one's own address stops no turn."""
     if isinstance(request, pb.SendTransactionRequest):
-        return _GENERAL if claims_turn(request.transaction) else _SENDING
+        return _GENERAL if is_one_turn([request.transaction]) else _SENDING
     if isinstance(request, pb.SendTransactionsRequest):
-        is_one_turn = len(request.transactions) == 1 and claims_turn(request.transactions[0])
-        return _GENERAL if is_one_turn else _SENDING
+        return _GENERAL if is_one_turn(request.transactions) else _SENDING
     return _GENERAL

@@ -1,10 +1,13 @@
 """TransactionService."""
 
+from contextlib import nullcontext
+
 from grpc import ServicerContext
 
 from priorchain import v1 as pb
+from priorchain.api.desks import Desks
 from priorchain.api.paging import each_commit
-from priorchain.chain.transactions import MAX_BATCH
+from priorchain.chain.transactions import MAX_BATCH, is_one_turn
 from priorchain.client.errors import Unavailable, refusal
 from priorchain.consensus.engine import Engine
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceServicer
@@ -14,7 +17,7 @@ from priorchain_ledger.records import Receipt
 
 class TransactionService(TransactionServiceServicer):
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine, self._desks = engine, Desks(engine)
 
     def GetNonce(
         self, request: pb.GetNonceRequest, context: ServicerContext
@@ -24,7 +27,7 @@ class TransactionService(TransactionServiceServicer):
     def SendTransaction(
         self, request: pb.SendTransactionRequest, context: ServicerContext
     ) -> pb.SendTransactionResponse:
-        (sent,) = self._engine.submit([request.transaction])
+        (sent,) = self._submit([request.transaction])
         if sent.reason:
             raise refusal(sent.reason, sent.message)
         return pb.SendTransactionResponse(
@@ -37,7 +40,7 @@ class TransactionService(TransactionServiceServicer):
         if (count := len(request.transactions)) > MAX_BATCH:
             cause = f"the batch has {count} transactions; the limit is {MAX_BATCH}"
             raise Rejected(Reason.TOO_LARGE, cause)
-        return pb.SendTransactionsResponse(results=self._engine.submit(list(request.transactions)))
+        return pb.SendTransactionsResponse(results=self._submit(list(request.transactions)))
 
     def AwaitReceipt(
         self, request: pb.AwaitReceiptRequest, context: ServicerContext
@@ -51,3 +54,7 @@ class TransactionService(TransactionServiceServicer):
             if not self._engine.knows(wanted):
                 raise Rejected(Reason.NOT_FOUND, f"no node holds transaction {wanted.hex():.64}")
         raise Unavailable("the call ended before the transaction was committed")
+
+    def _submit(self, raws: list[bytes]) -> list[pb.Sent]:
+        with nullcontext() if is_one_turn(raws) else self._desks.one():
+            return self._engine.submit(raws)

@@ -1,7 +1,7 @@
 """Building, signing and verifying transactions and seals."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -81,10 +81,12 @@ def verify_each(raws: Iterable[bytes], chain_id: str) -> dict[bytes, Verified | 
     return results
 
 
-def claims_turn(raw: bytes) -> bool:
-    """Whether it says that it is a turn. Nothing is checked."""
+def is_one_turn(raws: Sequence[bytes]) -> bool:
+    """Whether a call says that it holds a turn and nothing else. Nothing is checked."""
     try:
-        return is_turn(pb.Body.FromString(pb.Transaction.FromString(raw).body).action)
+        return len(raws) == 1 and is_turn(
+            pb.Body.FromString(pb.Transaction.FromString(raws[0]).body).action
+        )
     except DecodeError:
         return False
 

@@ -3,7 +3,6 @@
 The orderer cannot forge a transaction or a result, but it can stall or censor.
 """
 
-import logging
 import threading
 import time
 
@@ -11,16 +10,13 @@ from priorchain import v1 as pb
 from priorchain.chain import headers
 from priorchain.chain.keys import Key
 from priorchain.chain.transactions import Verified
-from priorchain.client import Client, Tls, Unavailable
 from priorchain.consensus import metrics
 from priorchain.consensus.engine import Engine
 from priorchain.consensus.mempool import Mempool
 from priorchain.protocol import Machine
-from priorchain_ledger import Address, Fault, Reason, Rejected
+from priorchain_ledger import Address
 from priorchain_ledger.hashing import writes_digest
 from priorchain_ledger.records import StoredBlock
-
-log = logging.getLogger(__name__)
 
 _NO_WRITES = writes_digest({})
 # Even an idle chain makes blocks, or a client could not tell its last header from a stale one.
@@ -29,7 +25,7 @@ _HEARTBEAT_MS = 20_000
 _GATHER_SECONDS = 0.03
 
 
-class _Embedded(Engine):
+class Embedded(Engine):
     stall_seconds = 2 * _HEARTBEAT_MS / 1000
 
     def __init__(self, machine: Machine) -> None:
@@ -52,7 +48,7 @@ class _Embedded(Engine):
         self._last_header = headers.header_hash(block)
 
 
-class Orderer(_Embedded):
+class Orderer(Embedded):
     """Followers read blocks from its ledger, so nobody sees one that a crash could take back."""
 
     def __init__(self, machine: Machine, key: Key) -> None:
@@ -82,6 +78,10 @@ class Orderer(_Embedded):
             if not self._mempool:
                 self._lock.notify()
             return list(map(self._mempool.offer, verified))
+
+    def backlog(self) -> int:
+        with self._lock:
+            return len(self._mempool)
 
     def next_nonce(self, signer: Address) -> int:
         with self._lock:
@@ -120,69 +120,6 @@ class Orderer(_Embedded):
         self._mempool.recheck()
         if len(block.transactions) > 1 and not self._mempool:
             self._gather_until = time.monotonic() + _GATHER_SECONDS
-
-
-class _OrdererClient(Client):
-    _title = "the orderer"  # its errors reach users who asked another node
-
-
-class Follower(_Embedded):
-    """Forwards transactions to the orderer, and stops at a block that does not verify."""
-
-    def __init__(self, machine: Machine, orderer: str, tls: Tls | None = None) -> None:
-        super().__init__(machine)
-        self._orderer = _OrdererClient(orderer, tls=tls, timeout=10.0)
-        self._last_failure = ""
-
-    def run(self) -> None:
-        while not self.stopping.is_set():
-            try:
-                for block in self._orderer.watch_blocks(after=self.height):
-                    self._verify(block)
-                    self._apply(block)
-                    self._last_failure = ""
-            except Unavailable as error:
-                if str(error) != self._last_failure and not self.stopping.is_set():
-                    log.warning("cannot follow the orderer", extra={"cause": str(error)})
-                self._last_failure = str(error)
-                self.stopping.wait(0.1)
-            except Rejected as refusal:
-                raise Fault(f"cannot follow {self._orderer.endpoint}: {refusal}") from refusal
-            except ValueError:  # gRPC's word for a channel that `stop` has just closed
-                if not self.stopping.is_set():
-                    raise
-
-    def stop(self) -> None:
-        super().stop()
-        self._orderer.close()
-
-    def problem(self) -> str:
-        stalled = super().problem()
-        return f"{stalled}: {self._last_failure}" if stalled and self._last_failure else stalled
-
-    def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
-        return self._orderer.send_batch([transaction.raw for transaction in verified])
-
-    def next_nonce(self, signer: Address) -> int:
-        return self._orderer.nonce(signer)
-
-    def knows(self, transaction_id: bytes) -> bool:
-        try:
-            self._orderer.await_receipt(transaction_id)
-        except Rejected as refusal:
-            if refusal.reason != Reason.NOT_FOUND:
-                raise
-            return False
-        return True
-
-    def _verify(self, block: pb.Block) -> None:
-        headers.verify_block(
-            block,
-            self.genesis.node_keys[0],
-            chain_id=self.genesis.chain_id,
-            previous=self._last_header,
-            state_hash=self._machine.head.state_hash,
-        )
 
 
 def _clock_ms() -> int:

@@ -41,6 +41,10 @@ class Engine(ABC):
         """Offer transactions for a block, in order."""
 
     @abstractmethod
+    def backlog(self) -> int:
+        """How many transactions this node has taken, and has yet to commit."""
+
+    @abstractmethod
     def next_nonce(self, signer: Address) -> int: ...
 
     @abstractmethod

@@ -22,7 +22,8 @@ class Lane(NamedTuple):
     max_bytes: int
 
 
-ORDINARY = Lane("ordinary", 5_000, 64 * 2**20)
+# Little more than a block: all that waits is run again after each one, and that delays the next.
+ORDINARY = Lane("ordinary", 2_500, 32 * 2**20)
 URGENT = Lane("urgent", 5_000, 192 * 2**20)  # room for a largest prior from every seat of a schema
 MAX_URGENT_PER_ACCOUNT = 16
 # One that no proposer has heard of would wait for ever. Once dropped, its sender sends it afresh.

@@ -17,8 +17,9 @@ from priorchain.chain.keys import Key
 from priorchain.consensus.cometbft import binary
 from priorchain.consensus.cometbft.engine import CometEngine
 from priorchain.consensus.cometbft.settings import Settings
-from priorchain.consensus.embedded import Follower, Orderer
+from priorchain.consensus.embedded import Orderer
 from priorchain.consensus.engine import Engine
+from priorchain.consensus.follower import Follower
 from priorchain.explorer import explorer
 from priorchain.priors.median import load_kernels
 from priorchain.protocol import Machine

@@ -67,6 +67,10 @@ class CometEngine(Engine):
         self._wake.set()
         return results
 
+    def backlog(self) -> int:
+        with self._lock:
+            return len(self._mempool)
+
     def next_nonce(self, signer: Address) -> int:
         self._require_progress()
         with self._lock:
