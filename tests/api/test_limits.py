@@ -1,6 +1,7 @@
 """A real node, and clients that go past its limits."""
 
 import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,9 @@ import psutil
 import pytest
 
 from priorchain import v1 as pb
+from priorchain.chain.documents import split_endpoint
 from priorchain.client import Busy
+from priorchain.server.web import MAX_CONNECTIONS
 from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain_ledger import Reason
@@ -106,3 +109,13 @@ def test_a_page_is_never_longer_than_its_limit(client, stage):
         request = pb.ListRoundsRequest(schema=stage.name, page={"size": 2**32 - 1})
         assert len(QueryServiceStub(channel).ListRounds(request).rounds) == 16
     assert [record.number for record in client.rounds(stage.name)] == list(range(1, 18))
+
+
+def test_idle_connections_neither_shut_out_the_explorer_nor_use_up_files(devnet, stack):
+    home = devnet.nodes[1]
+    node, place = psutil.Process(home.pid()), home.config().explorer
+    before = node.num_fds()
+    for _ in range(2 * MAX_CONNECTIONS):
+        stack.enter_context(socket.create_connection(split_endpoint(place)))
+    assert get(f"http://{place}")[0] == 200
+    eventually(lambda: node.num_fds() < before + MAX_CONNECTIONS + 20, seconds=10)

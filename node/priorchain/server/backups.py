@@ -1,6 +1,7 @@
 """Copying a node's data while it runs, and putting a copy back. Keys are not part of it."""
 
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -21,7 +22,6 @@ from priorchain_ledger.records import Head
 from priorchain_ledger.store import Store
 
 _MANIFEST = "backup.json"
-_STORES = ("blockstore.db", "state.db", "evidence.db")  # CometBFT's
 _SIGNED = "priv_validator_state.json"  # the last thing that CometBFT signed
 
 
@@ -136,14 +136,12 @@ def _copy_cometbft(home: NodeHome, target: Path) -> None:
     """Its stores have no online backup. Held still, they look as they would after a crash."""
 
     def link_or_copy(source: str, copy: str) -> None:
-        # LevelDB never changes a table, so the pause need not last while those are copied.
-        (os.link if source.endswith(".ldb") else shutil.copy)(source, copy)
+        # LevelDB's tables and rotated logs never change, so they can be copied after the pause.
+        (os.link if re.search(r"\.ldb$|wal\.\d+$", source) else shutil.copy)(source, copy)
 
     with tempfile.TemporaryDirectory(dir=home.cometbft_folder, prefix=".") as still:
         with _paused(home.cometbft_lock.pid()):
-            for name in _STORES:
-                shutil.copytree(_data(home) / name, Path(still, name), copy_function=link_or_copy)
-            shutil.copy(_data(home) / _SIGNED, still)
+            shutil.copytree(_data(home), still, copy_function=link_or_copy, dirs_exist_ok=True)
         shutil.copytree(still, target)
 
 

@@ -3,8 +3,9 @@
 import socket
 import ssl
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import prometheus_client
 import uvicorn
@@ -16,9 +17,9 @@ from starlette.routing import Route
 from priorchain.chain.documents import split_endpoint
 from priorchain.client import Tls
 from priorchain.consensus.engine import Engine
-from priorchain_ledger import Fault
+from priorchain_ledger import Fault, Reason, Rejected
 
-_MAX_CONNECTIONS = 256
+MAX_CONNECTIONS = 256
 
 
 def monitoring(engine: Engine) -> Starlette:
@@ -45,16 +46,21 @@ def serving(app: Starlette, endpoint: str, tls: Tls, *, mutual: bool) -> Iterato
         log_config=None,
         log_level="error",
         proxy_headers=False,
-        limit_concurrency=_MAX_CONNECTIONS,
+        limit_concurrency=2 * MAX_CONNECTIONS,
+        backlog=MAX_CONNECTIONS // 2,
         timeout_graceful_shutdown=1,
         ssl_certfile=tls.certificate,
         ssl_keyfile=tls.key,
         ssl_ca_certs=str(tls.ca) if mutual else None,
         ssl_cert_reqs=ssl.CERT_REQUIRED if mutual else ssl.CERT_NONE,
     )
-    config.load()
+    try:
+        config.load()
+    except ssl.SSLError as error:
+        cause = f"OpenSSL cannot read {tls.certificate}, its key or the ca as PEM ({error})"
+        raise Rejected(Reason.BAD_FILE, cause) from error
     server = uvicorn.Server(config)
-    with _listener(endpoint) as listener:
+    with _listen(endpoint) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -64,10 +70,25 @@ def serving(app: Starlette, endpoint: str, tls: Tls, *, mutual: bool) -> Iterato
             thread.join()
 
 
-def _listener(endpoint: str) -> socket.socket:
+class _Listener(socket.socket):
+    """It drops its oldest connection to make room. Idle ones could else use up the node's files."""
+
+    _accepted: Sequence[socket.socket] = ()
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        accepted = [*(old for old in self._accepted if old.fileno() >= 0), connection]
+        for oldest in accepted[:-MAX_CONNECTIONS]:
+            with suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
+        self._accepted = accepted[-MAX_CONNECTIONS:]
+        return connection, address
+
+
+def _listen(endpoint: str) -> socket.socket:
     host, port = split_endpoint(endpoint)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        return _Listener(fileno=socket.create_server((host, port), family=family).detach())
     except OSError as error:
         raise Fault(f"cannot listen on {endpoint}: the address is in use or not local") from error

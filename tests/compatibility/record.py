@@ -1,0 +1,125 @@
+"""Records what this version stores, for later versions to open.
+
+    python -m tests.compatibility.record tests/compatibility/NEW_FOLDER
+
+Do that when a release adds a format or a method. A folder that is committed never changes.
+"""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from google.protobuf import proto
+
+from priorchain import v1 as pb
+from priorchain.api.limits import Limits
+from priorchain.chain import transactions
+from priorchain.chain.keys import node_id
+from priorchain.model.basis import KIND, Basis
+from priorchain.model.portable import PortableBank
+from priorchain.roles import Journal
+from priorchain.server.config import Config, TlsFiles
+from priorchain_ledger.hashing import sha256
+from priorchain_ledger.records import Head, StoredBlock
+from tests.world import (
+    ALICE,
+    BOB,
+    CHAIN_ID,
+    HARMFUL,
+    OTHER_NODE,
+    WORTHLESS,
+    Chain,
+    Room,
+    bank_of,
+    key,
+    make_schema,
+    prior,
+    tokens,
+)
+
+PASSPHRASE = "not a secret"
+
+
+def rounds_and_money(chain):
+    """Every kind of action, outcome and offence. It ends in the middle of a round."""
+    room = Room(chain, agents=[100, 200, 300], validators=1, interval_ms=0)
+    first, second, third = room.agents
+    chain.send(ALICE, store_basis_part={"data": b"part"})
+    chain.send(ALICE, stake={"amount": tokens(10)})
+    chain.send(ALICE, unstake={"amount": tokens(4)})
+    chain.block(b"junk", chain.sign(BOB, stake={"amount": tokens(5_000)}))
+    for operator in (ALICE, BOB):
+        chain.send(first, authorise={"operator": operator.address})
+    chain.send(first, revoke={"operator": ALICE.address})
+
+    room.whole_round({first: prior(), second: prior("+-+-+", 3_000), third: prior("+-00+", 2_000)})
+    room.whole_round(gains={first: HARMFUL}, appraisal=WORTHLESS)
+    room.submit({first: b"malformed", second: prior()}, passing=[third], silent=[second])
+    room.submit()
+    chain.wait(30_000)  # nobody validates
+    room.leave(second), room.leave(third)
+    while room.round().number < 15:
+        room.whole_round({first: prior()}, gains={first: 0})
+    room.whole_round({first: prior("-+000")})
+
+    opening = room.opening(prior())
+    digest = transactions.seal_digest(CHAIN_ID, first.address, opening)
+    seal = {"schema": room.name, "round": opening.round, "phase": opening.phase, "digest": digest}
+    chain.send(BOB, account=first.address, seal=seal)
+    chain.send(ALICE, unstake={"amount": tokens(1)})
+
+
+def nodes_and_evidence(chain):
+    node = key("late node")
+    consent = node.sign(transactions.node_consent(CHAIN_ID, ALICE.address))
+    chain.send(ALICE, stake={"amount": tokens(500)})
+    chain.send(ALICE, register_node={"node_key": node.public, "signature": consent})
+    chain.block(evidence=[pb.Evidence(node_id=bytes.fromhex(node_id(OTHER_NODE.public)), height=1)])
+
+
+def record_chain(folder, engine, story):
+    folder.mkdir()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Chain(Path(scratch, "db"), engine, fee="0.001", fee_per_byte="0.000001")) as chain,
+    ):
+        story(chain)
+        chain.genesis.save(folder / "genesis.json")
+        chain.store.copy_to(folder / "ledger.db")
+        with (folder / "blocks.binpb").open("wb") as file:
+            for stored in chain.scan(StoredBlock)[1:]:
+                proto.serialize_length_prefixed(pb.Block.FromString(stored.data), file)
+        hashes = [head.state_hash.hex() for head in chain.scan(Head)]
+        (folder / "hashes.json").write_text(json.dumps(hashes, indent=0) + "\n")
+    with closing(sqlite3.connect(folder / "ledger.db")) as database:
+        database.executescript("PRAGMA page_size = 1024; VACUUM")  # most tables are nearly empty
+
+
+def record_files(folder):
+    ALICE.save(folder / "key.pem", PASSPHRASE)
+    tls = TlsFiles(certificate="a.pem", key="b.pem", ca="c.pem", mutual=True)
+    places = {"explorer": "[::]:1", "metrics": "localhost:2", "orderer": "tls://example.org:3"}
+    Config(tls=tls, limits=Limits(calls_per_second=7), **places).save(folder / "node.toml")
+    journal = Journal.under(folder, CHAIN_ID, "code", ALICE.address, pb.ROLE_AGENT)
+    journal.remember(text_id="text", at_risk=3)
+    journal.keep_opening(b"seal", pb.Open(schema="code", round=3, content=prior().data))
+
+    components, general = torch.tensor([[3, -4]]).to(torch.int8), torch.zeros(0, 0).int()
+    basis = Basis(torch.zeros(2), torch.ones(2), components, torch.tensor([0.5]), general).encode()
+    schema = make_schema(basis_kind=KIND, basis_parts=(sha256(basis),))
+    PortableBank(schema, basis, bank_of(prior()), 4, 0.5).save(folder / "bank.safetensors")
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1])
+    target.mkdir()
+    record_chain(target / "embedded", "embedded", rounds_and_money)
+    record_chain(target / "cometbft", "cometbft", nodes_and_evidence)
+    record_files(target)
+    image = ["buf", "build", "proto", "--exclude-source-info", "--output", target / "api.binpb"]
+    subprocess.run(image, check=True)

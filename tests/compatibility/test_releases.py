@@ -1,0 +1,126 @@
+"""What releases have stored. If a test here fails, mend the code or migrate: never the files."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import torch
+from google.protobuf import proto
+
+from priorchain import v1 as pb
+from priorchain.chain.genesis import Genesis
+from priorchain.chain.keys import Key
+from priorchain.client import Trust
+from priorchain.devnet.creation import free_endpoint
+from priorchain.model.portable import PortableBank
+from priorchain.protocol import Machine
+from priorchain.protocol.audit import audit
+from priorchain.roles import Journal
+from priorchain.server.config import Config
+from priorchain.server.home import NodeHome
+from priorchain_ledger.records import KINDS, ClosedRound, Payout
+from priorchain_ledger.store import Store
+from tests.compatibility.record import PASSPHRASE
+from tests.live import running
+from tests.world import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
+
+HERE = Path(__file__).parent
+RELEASES = sorted(image.parent for image in HERE.glob("*/api.binpb"))
+CHAINS = sorted(ledger.parent for ledger in HERE.glob("*/*/ledger.db"))
+FIRST = HERE / "0.1"
+
+
+def name_of(path):
+    return str(path.relative_to(HERE))
+
+
+def blocks_in(chain):
+    with (chain / "blocks.binpb").open("rb") as file:
+        return list(iter(lambda: proto.parse_length_prefixed(pb.Block, file), None))
+
+
+def hashes_in(chain):
+    return json.loads((chain / "hashes.json").read_text())
+
+
+def opened(chain, tmp_path):
+    return closing(Store(Path(shutil.copy(chain / "ledger.db", tmp_path / f"{chain.name}.db"))))
+
+
+@pytest.mark.parametrize("chain", CHAINS, ids=name_of)
+def test_its_blocks_replay_to_the_same_hashes(chain, tmp_path):
+    genesis = Genesis.load(chain / "genesis.json")
+    with closing(Store(tmp_path / "new.db")) as store, closing(Machine(store, genesis)) as machine:
+        heads = [machine.head]
+        for block in blocks_in(chain):
+            machine.finalize(block)
+            heads.append(machine.commit().head)
+    assert [head.state_hash.hex() for head in heads] == hashes_in(chain)
+
+
+@pytest.mark.parametrize("chain", CHAINS, ids=name_of)
+def test_its_ledger_opens_with_every_row_as_a_replay_gives_it(chain, tmp_path):
+    with opened(chain, tmp_path) as store:
+        result = audit(store)
+    assert result.genesis == Genesis.load(chain / "genesis.json")
+    assert result.head.state_hash.hex() == hashes_in(chain)[-1]
+
+
+def test_a_node_serves_the_first_ledger_and_carries_it_on(tmp_path):
+    chain, home = FIRST / "embedded", NodeHome(tmp_path)
+    for file in (home.ledger_file, home.genesis_file):
+        shutil.copy(chain / file.name, file)
+    NODE.save(home.key_file, None)
+    Config(listen=free_endpoint()).save(home.config_file)
+    with running(home), home.client(patience=90, trust=Trust.genesis(home.genesis_file)) as client:
+        assert client.stake(ALICE, tokens(1)).height >= len(hashes_in(chain))
+        first, latest = client.bank("code", 15), client.bank("code")
+    assert first.values.tolist() == [[2_000, -2_000, 0, 0, 2_000]] * 2
+    assert (latest.values - first.values).tolist() == [[-1_000, 1_000, 0, 0, 0]] * 2
+
+
+def test_the_first_releases_other_files_open():
+    assert Key.load(FIRST / "key.pem", PASSPHRASE).address == ALICE.address
+    config = Config.load(FIRST / "node.toml")
+    assert (config.orderer, config.tls.mutual) == ("tls://example.org:3", True)
+    assert config.limits.calls_per_second == 7
+
+    journal = Journal.under(FIRST, CHAIN_ID, "code", ALICE.address, pb.ROLE_AGENT)
+    assert (journal.recall().at_risk, journal.opening(b"seal").content) == (3, prior().data)
+
+    export = PortableBank.load(FIRST / "bank.safetensors")
+    assert (export.bank, export.round, export.strength) == (bank_of(prior()), 4, 0.5)
+    assert export.basis.features(torch.tensor([[2.0, 1.0]])).tolist() == [[1.0, 1.0]]
+
+
+def test_the_ledgers_hold_every_kind_of_thing(tmp_path):
+    """So whoever adds a kind is told to record a ledger that has it."""
+    records = []
+    for chain in CHAINS:
+        with opened(chain, tmp_path) as store, store.snapshot() as ledger:
+            records += [record for kind in KINDS for record in ledger.scan(kind)]
+    assert {type(record) for record in records} == set(KINDS)
+    assert {r.cause for r in records if isinstance(r, Payout)} == set(pb.Cause.values()) - {0}
+    rounds = [pb.Round.FromString(r.data) for r in records if isinstance(r, ClosedRound)]
+    assert {record.outcome for record in rounds} == set(pb.Outcome.values()) - {0}
+
+    raws = {raw for chain in CHAINS for block in blocks_in(chain) for raw in block.transactions}
+    bodies = [pb.Body.FromString(pb.Transaction.FromString(raw).body) for raw in raws - {b"junk"}]
+    kinds = {body.action.WhichOneof("kind") for body in bodies}
+    assert kinds == set(pb.Action.DESCRIPTOR.fields_by_name)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=name_of)
+def test_the_check_on_the_api_would_see_a_renamed_field(release, tmp_path, pytestconfig):
+    edited = shutil.copytree(pytestconfig.rootpath / "proto", tmp_path / "proto")
+    file = edited / "priorchain/v1/account.proto"
+    file.write_text(file.read_text().replace("uint64 staked", "uint64 stake"))
+    buf = Path(sys.executable).with_name("buf")
+    command = [buf, "breaking", edited, "--against", release / "api.binpb"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode
+    assert 'changed name from "staked" to "stake"' in done.stdout
