@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -79,3 +81,13 @@ def test_a_kernel_that_its_config_names_is_not_fetched(folder, monkeypatch):
     with pytest.raises(ValueError, match="stranger/kernel"):
         transformers.AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=False)
     assert fetched == ["stranger/kernel"]
+
+
+def test_no_command_can_load_the_package_that_fetches_kernels(tmp_path):
+    script = (
+        "import atexit, importlib.util; from priorchain import cli\n"
+        "is_there = lambda: print(importlib.util.find_spec('kernels') is not None)\n"
+        "is_there(); atexit.register(is_there); cli.main()"
+    )
+    command = [sys.executable, "-c", script, "keys", "list", "--home", tmp_path]
+    assert subprocess.check_output(command, text=True).split() == ["True", "(none)", "False"]
