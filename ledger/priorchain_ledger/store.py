@@ -129,8 +129,8 @@ class Snapshot:
         return list(map(kind.from_row, self._rows(query, values)))
 
     def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
-        query = sa.select(sa.func.sum(TABLES[kind].c[field])).filter_by(**equal)
-        return Amount(self._rows(_sql(query), tuple(equal.values()))[0][0] or 0)
+        query = _STATEMENTS[kind].total(field, tuple(equal))
+        return Amount(self._rows(query, tuple(equal.values()))[0][0] or 0)
 
     def head(self) -> Head:
         heads = self.scan(Head, limit=1, descending=True)
@@ -163,7 +163,11 @@ class _Statements:
         self.get = _sql(table.select().where(*has_key))
         self.delete = _sql(table.delete().where(*has_key))
         self.put = _sql(table.insert().prefix_with("OR REPLACE"))
-        self.scan = cache(self._scan)
+        self.scan, self.total = cache(self._scan), cache(self._total)
+
+    def _total(self, field: str, equal: tuple[str, ...]) -> str:
+        query = sa.select(sa.func.sum(self._table.c[field]))
+        return _sql(query.filter_by(**{name: sa.bindparam(name) for name in equal}))
 
     def _scan(self, fixed: int, equal: tuple[str, ...], has_after: bool, descending: bool) -> str:
         rest = self._key[fixed:]
