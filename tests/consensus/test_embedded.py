@@ -14,6 +14,7 @@ from priorchain import v1 as pb
 from priorchain.api.desks import MAX_BACKLOG
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
+from priorchain.consensus.follower import Follower
 from priorchain.protocol.audit import audit
 from priorchain_ledger import Amount
 from priorchain_ledger.store import Store
@@ -113,3 +114,11 @@ def test_a_follower_forwards_more_than_its_backlog_and_refusals_use_none_of_it(c
         last = client.send_batch(batch)[-1]
     client.await_receipt(last.transaction_id)
     assert client.account(key.address).staked == len(raws)
+
+
+def test_a_stopping_follower_sends_its_clients_to_another_node(chain, devnet):
+    follower = Follower(chain.machine, devnet.endpoint())
+    assert follower.next_nonce(ALICE.address) == 0
+    follower.stop()
+    with pytest.raises(Unavailable, match="shutting down"):
+        follower.next_nonce(ALICE.address)

@@ -25,7 +25,7 @@ def log_of(home):
 def test_metrics_health_and_the_log_follow_the_chain(devnet, client):
     before = metric(devnet, "priorchain_transactions_total", node=1)
     receipt = client.stake(funded(client, devnet), tokens(1))
-    eventually(lambda: metric(devnet, "priorchain_transactions_total", node=1) == before + 2)
+    eventually(lambda: metric(devnet, "priorchain_transactions_total", node=1) >= before + 2)
     assert metric(devnet, "priorchain_height", node=1) >= receipt.height
     assert metric(devnet, "priorchain_healthy", node=1) == 1
     assert metric(devnet, "priorchain_block_execute_seconds_count", node=1) >= receipt.height

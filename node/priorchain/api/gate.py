@@ -82,9 +82,8 @@ class _Method:
                 self._quotas.charge_work(caller, _GENERAL, now - before, len(response))
                 before = now
                 yield response
-                time.sleep(
-                    self._quotas.wait(caller, _GENERAL)
-                )  # slowed, since it cannot be retried
+                # Past its rate a stream is slowed, since a refusal would only be met by a new one.
+                time.sleep(self._quotas.wait(caller, _GENERAL))
 
     @contextmanager
     def _call(self, context: grpc.ServicerContext) -> Iterator[Caller]:

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from priorchain import v1 as pb
 from priorchain.chain import headers
@@ -19,6 +20,14 @@ _BLOCKS_TO_LAND = 16
 
 class _OrdererClient(Client):
     _title = "the orderer"  # its errors reach users who asked another node
+
+    def _call(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super()._call(*arguments, **options)
+        except Rejected:
+            raise
+        except ValueError as closed:  # by `stop`. Our client should try another node.
+            raise Unavailable("the node is shutting down") from closed
 
 
 class Follower(Embedded):
