@@ -9,6 +9,7 @@ import trustme
 
 from priorchain import Client
 from priorchain.client import Tls, Unavailable
+from priorchain.client.tls import for_own_node
 from priorchain.devnet.creation import free_endpoint
 from priorchain.server.home import NodeHome
 from tests.live import eventually, get, running
@@ -103,3 +104,8 @@ def test_init_refuses_an_exposed_node_and_bad_files_and_writes_nothing(new_termi
     ]:
         assert cause in terminal.fails("node", "init", *options)
     assert not terminal.home.exists()
+
+
+def test_a_node_with_a_self_signed_certificate_is_trusted_by_its_own_home(files):
+    assert for_own_node(Tls(None, files.ca)).ca == files.ca
+    assert for_own_node(Tls(None, files.node)) == Tls(None, files.node, server_name="localhost")

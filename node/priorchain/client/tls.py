@@ -1,6 +1,7 @@
 """Certificates and keys for TLS, checked before gRPC sees them: its own errors name no cause."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,8 +32,8 @@ class Tls:
     server_name: str | None = None
 
     def for_client(self) -> grpc.ChannelCredentials:
-        key, chain = self._identity() if self.certificate or self.key else (None, None)
-        return grpc.ssl_channel_credentials(self._authorities(), key, chain)
+        key, certificates = self._identity() if self.certificate or self.key else (None, None)
+        return grpc.ssl_channel_credentials(self._authorities(), key, certificates)
 
     def for_server(self, *, mutual: bool) -> grpc.ServerCredentials:
         authorities = self._authorities()
@@ -44,27 +45,29 @@ class Tls:
     def _identity(self) -> tuple[bytes, bytes]:
         if not (self.certificate and self.key):
             raise Rejected(Reason.BAD_ARGUMENT, "a TLS certificate and its key go together")
-        chain, text = _certificates(self.certificate), read_text(Path(self.key))
+        certificates, text = _certificates(self.certificate), read_text(Path(self.key))
         try:
             key = serialization.load_pem_private_key(text.encode(), password=None)
         except (ValueError, TypeError, UnsupportedAlgorithm) as error:
             cause = f"{self.key} is not an unencrypted PEM private key"
             raise Rejected(Reason.BAD_FILE, cause) from error
-        if key.public_key() != chain[0].public_key():
+        if key.public_key() != certificates[0].public_key():
             raise Rejected(Reason.BAD_FILE, f"{self.key} is not the key of {self.certificate}")
         plain = serialization.NoEncryption()
-        return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, plain), _pem(chain)
+        return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, plain), _pem(certificates)
 
 
-def name_in(certificate: Path) -> str | None:
-    """A host name or address that the certificate is good for."""
+def for_own_node(node: Tls) -> Tls | None:
+    """How to reach a node that serves with these files, at whatever address it listens on."""
+    if node.certificate is None:
+        return None
     from cryptography import x509
 
-    for extension in _certificates(certificate)[0].extensions:
-        if isinstance(extension.value, x509.SubjectAlternativeName):
-            hosts = [n for n in extension.value if isinstance(n, x509.DNSName | x509.IPAddress)]
-            return str(hosts[0].value).replace("*", "any") if hosts else None
-    return None
+    own = _certificates(node.certificate)[0]
+    names = [e.value for e in own.extensions if isinstance(e.value, x509.SubjectAlternativeName)]
+    hosts = (str(n.value) for n in chain(*names) if isinstance(n, x509.DNSName | x509.IPAddress))
+    ca = node.certificate if own.issuer == own.subject else node.ca
+    return replace(node, ca=ca, server_name=next(hosts, "").replace("*", "any"))
 
 
 def _certificates(path: Path) -> "list[x509.Certificate]":

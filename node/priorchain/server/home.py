@@ -1,13 +1,12 @@
 """The files that make up one node."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from priorchain.chain.keys import Key, node_id, stated_public_key
 from priorchain.chain.pid_lock import PidLock
 from priorchain.client import Client, Tls
-from priorchain.client.tls import name_in
+from priorchain.client.tls import for_own_node
 from priorchain.consensus.cometbft.process import lock_in
 from priorchain.server.config import Config
 from priorchain_ledger import Reason, Rejected
@@ -52,9 +51,7 @@ class NodeHome:
     def client(self, **options: Any) -> Client:
         """A client of this node, which shows the node's own certificate if it must."""
         config = self.config()
-        own = self.tls(config)
-        tls = replace(own, server_name=name_in(own.certificate)) if own.certificate else None
-        return Client(config.listen, tls=tls, **options)
+        return Client(config.listen, tls=for_own_node(self.tls(config)), **options)
 
     def peer(self) -> str:
         """What other nodes dial to reach this one, on CometBFT."""
