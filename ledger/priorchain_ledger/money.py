@@ -30,21 +30,20 @@ def held(ledger: Reader, owner: str, pool: Pool) -> Amount:
 
 
 def move(ledger: Ledger, amount: Amount, *, source: Place, target: Place) -> None:
-    available = held(ledger, *source)
-    if not 0 <= amount <= available:
-        raise Fault(f"cannot move {amount} out of {source}, which holds {available}")
-    _shift(ledger, amount, source, available, target)
+    _shift(ledger, amount, source, held(ledger, *source), target)
 
 
 def spend(ledger: Ledger, owner: Address, amount: Amount, *, target: Place, verb: str) -> None:
     """Move tokens out of a free balance, or refuse. `verb` words the refusal."""
     balance = held(ledger, owner, Pool.FREE)
-    if not 0 <= amount <= balance:
+    if amount > balance:
         raise Rejected(Reason.BALANCE_TOO_LOW, f"cannot {verb} {amount}: the balance is {balance}")
     _shift(ledger, amount, (owner, Pool.FREE), balance, target)
 
 
 def _shift(ledger: Ledger, amount: Amount, source: Place, available: Amount, target: Place) -> None:
+    if not 0 <= amount <= available:
+        raise Fault(f"cannot move {amount} out of {source}, which holds {available}")
     if amount:
         ledger.put(Holding(*source, available - amount))
         ledger.put(Holding(*target, held(ledger, *target) + amount))
