@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -13,6 +14,7 @@ from priorchain import v1 as pb
 from priorchain.client import Unavailable
 from priorchain.devnet import Devnet, creation
 from priorchain.protocol.audit import audit
+from priorchain_ledger.records import Receipt
 from priorchain_ledger.store import Store
 from tests.live import connect, eventually, funded, get, metric, need, running
 from tests.world import tokens
@@ -58,11 +60,18 @@ def test_stopping_ends_streams_by_name_and_leaves_one_whole_file(new_devnet):
     assert [file.name for file in home.path.glob("ledger.db*")] == ["ledger.db"]
 
 
-def assert_nothing_is_lost(devnet, receipts):
+def assert_nothing_is_lost(devnet, receipts, failure):
+    """The ledger holds what got a receipt, and at most the one that `failure` left in doubt."""
     devnet.up()
     with connect(devnet, 0) as client, closing(Store(devnet.nodes[0].ledger_file)) as store:
         assert [client.await_receipt(r.transaction_id) for r in receipts] == receipts
-        assert audit(store).transactions == len(receipts)
+        in_doubt = re.findall(r"may yet commit: .* query receipt (\w+)", str(failure))
+        with store.snapshot() as ledger:
+            stored = ledger.scan(Receipt)
+        unreported = {r.transaction_id for r in stored} - {r.transaction_id for r in receipts}
+        assert unreported <= set(map(bytes.fromhex, in_doubt))
+        assert not any(r.reason for r in stored)
+        assert audit(store).transactions == len(stored)
         funded(client, devnet)
 
 
@@ -79,12 +88,12 @@ def test_a_locked_database_stops_the_node_and_loses_nothing(new_devnet):
             receipts = [store_part(patient, devnet, 1)]
         with closing(sqlite3.connect(home.ledger_file)) as other:
             other.execute("BEGIN IMMEDIATE")
-            with pytest.raises(Unavailable):
+            with pytest.raises(Unavailable) as failure:
                 store_part(client, devnet, 2)
             eventually(lambda: not home.pid())
     last = eventually(lambda: home.log_file.read_text().partition("\nerror: ")[2])
     assert last == f"cannot use the ledger {home.ledger_file}: database is locked\n"
-    assert_nothing_is_lost(devnet, receipts)
+    assert_nothing_is_lost(devnet, receipts, failure.value)
 
 
 def test_a_full_disk_stops_the_node_and_loses_nothing(tmp_path, stack, capfd):
@@ -96,10 +105,10 @@ def test_a_full_disk_stops_the_node_and_loses_nothing(tmp_path, stack, capfd):
     stack.callback(devnet.down)
     with running(devnet.nodes[0]) as node, connect(devnet, 0, timeout=3, patience=0) as client:
         eventually(client.status)
-        with pytest.raises(Unavailable):
+        with pytest.raises(Unavailable) as failure:
             receipts.extend(store_part(client, devnet, 300_000) for _ in range(100))
         assert node.wait() == 1
     assert receipts
     assert capfd.readouterr().err.endswith("ledger.db: database or disk is full\n")
     subprocess.run(["mount", "-o", "remount,size=64m", tmp_path], check=True)
-    assert_nothing_is_lost(devnet, receipts)
+    assert_nothing_is_lost(devnet, receipts, failure.value)

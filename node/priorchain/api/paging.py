@@ -59,9 +59,9 @@ def follow(
 def each_commit(engine: Engine, context: grpc.ServicerContext) -> Iterator[None]:
     """Yield now, and then after each commit or idle second, until the client leaves."""
     while context.is_active():
-        engine.require_running()
         height = engine.height
         yield
+        engine.require_running()  # only now, or it would keep back what it has just committed
         engine.wait_beyond(height, timeout=1.0)
 
 
