@@ -27,23 +27,27 @@ class Ledger:
         self._committed = committed
         self._undo: list[tuple[dict[Key, Any], Key, object]] = []
         self.writes: Writes = defaultdict(dict)
+        # Keys by their first part, or a block of scans would read all its own writes each time.
+        self._touched: dict[tuple[type[Record], object], dict[Key, None]] = defaultdict(dict)
 
     def get(self, kind: type[R], *key: object) -> R | None:
         written: dict[Key, R | None] = self.writes[kind]
         return written[key] if key in written else self._committed.get(kind, *key)
 
     def scan(self, kind: type[R], *prefix: object, limit: int | None = None) -> list[R]:
-        written = {k: r for k, r in self.writes[kind].items() if k[: len(prefix)] == prefix}
+        writes = self.writes[kind]
+        keys = self._touched.get((kind, prefix[0]), ()) if prefix else writes
+        written = {k: writes[k] for k in keys if k in writes and k[: len(prefix)] == prefix}
         # Each write may hide one committed record, so read that many more.
         wanted = None if limit is None else limit + len(written)
         merged = {r.key(): r for r in self._committed.scan(kind, *prefix, limit=wanted)} | written
         return [merged[key] for key in sorted(merged) if merged[key] is not None][:limit]
 
     def put(self, record: Record) -> None:
-        self._write(self.writes[type(record)], record.key(), record)
+        self._write(type(record), record.key(), record)
 
     def delete(self, kind: type[Record], *key: object) -> None:
-        self._write(self.writes[kind], key, None)
+        self._write(kind, key, None)
 
     def atomically(self, step: Callable[..., T], *arguments: object) -> T:
         """Run a step, and undo its writes if it raises. Steps do not nest."""
@@ -58,7 +62,9 @@ class Ledger:
                     written[key] = earlier
             raise
 
-    def _write(self, written: dict[Key, Any], key: Key, record: Record | None) -> None:
+    def _write(self, kind: type[Record], key: Key, record: Record | None) -> None:
+        written = self.writes[kind]
+        self._touched[kind, key[0]][key] = None
         self._undo.append((written, key, written.get(key, _UNTOUCHED)))
         written[key] = record
 

@@ -58,8 +58,9 @@ def test_a_draft_reads_like_a_dictionary(store, changes, limit):
                 draft.atomically(change, draft, event, is_put, is_undone)
                 naive[event.key()] = event if is_put else None
             assert draft.get(Event, schema, sequence) == naive.get(event.key())
-        expected = [naive[key] for key in sorted(naive) if key[0] == "a" and naive[key]]
-        assert draft.scan(Event, "a", limit=limit) == expected[:limit]
+        for prefix in [(), ("a",), ("a", 2)]:
+            expected = [naive[k] for k in sorted(naive) if k[: len(prefix)] == prefix and naive[k]]
+            assert draft.scan(Event, *prefix, limit=limit) == expected[:limit]
 
 
 def test_a_snapshot_does_not_see_a_later_commit(store):

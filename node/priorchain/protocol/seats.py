@@ -38,7 +38,8 @@ def leave(ledger: Ledger, address: Address, name: str, role: int) -> None:
 
 def eligible(ledger: Reader, schema: Schema, role: int) -> dict[Address, Amount]:
     """The seats that a round would count now, by address."""
-    stakes = _stakes(ledger, schema, role)
+    seats = ledger.scan(Seat, schema.name, role)
+    stakes = {seat.address: held(ledger, seat.address, Pool.STAKED) for seat in seats}
     return {address: stake for address, stake in stakes.items() if stake >= schema.rules.min_stake}
 
 
@@ -61,19 +62,14 @@ def note_attendance(state: State, name: str, role: int, address: Address, missed
 
 
 def _make_room(ledger: Ledger, schema: Schema, role: int, stake: Amount) -> None:
-    stakes = _stakes(ledger, schema, role)
-    if len(stakes) < schema.rules.seats(role):
+    seats = ledger.scan(Seat, schema.name, role)
+    if len(seats) < schema.rules.seats(role):
         return
-    least, weakest = min((stake, address) for address, stake in stakes.items())
+    least, weakest = min((held(ledger, s.address, Pool.STAKED), s.address) for s in seats)
     if stake <= least:
         cause = f"every {_title(role)} seat is taken: a stake of more than {least} would get one"
         raise Rejected(Reason.STAKE_TOO_LOW, cause)
     ledger.delete(Seat, schema.name, role, weakest)
-
-
-def _stakes(ledger: Reader, schema: Schema, role: int) -> dict[Address, Amount]:
-    seats = ledger.scan(Seat, schema.name, role)
-    return {seat.address: held(ledger, seat.address, Pool.STAKED) for seat in seats}
 
 
 def _title(role: int) -> str:
