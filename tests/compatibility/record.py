@@ -2,10 +2,11 @@
 
     python -m tests.compatibility.record tests/compatibility/NEW_FOLDER
 
-Do that when a release adds a format or a method. A folder that is committed never changes.
+Do that when a release adds a format, a method or a flag. A folder that is committed never changes.
 """
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -23,9 +24,12 @@ from priorchain.chain.keys import node_id
 from priorchain.model.basis import KIND, Basis
 from priorchain.model.portable import PortableBank
 from priorchain.roles import Journal
+from priorchain.server.backups import back_up
 from priorchain.server.config import Config, TlsFiles
+from priorchain.server.home import NodeHome
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Head, StoredBlock
+from tests.compatibility import interface
 from tests.world import (
     ALICE,
     BOB,
@@ -100,6 +104,14 @@ def record_chain(folder, engine, story):
         database.executescript("PRAGMA page_size = 1024; VACUUM")  # most tables are nearly empty
 
 
+def record_backup(folder):
+    """With a manifest, the folder of a chain is also its backup."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(folder, Path(scratch, "home"))
+        back_up(NodeHome(copy), Path(scratch, "backup"))
+        shutil.copy(Path(scratch, "backup", "backup.json"), folder)
+
+
 def record_files(folder):
     ALICE.save(folder / "key.pem", PASSPHRASE)
     tls = TlsFiles(certificate="a.pem", key="b.pem", ca="c.pem", mutual=True)
@@ -120,6 +132,8 @@ if __name__ == "__main__":
     target.mkdir()
     record_chain(target / "embedded", "embedded", rounds_and_money)
     record_chain(target / "cometbft", "cometbft", nodes_and_evidence)
+    record_backup(target / "embedded")
     record_files(target)
+    interface.save(interface.current(), target / "interface.json")
     image = ["buf", "build", "proto", "--exclude-source-info", "--output", target / "api.binpb"]
     subprocess.run(image, check=True)

@@ -20,10 +20,12 @@ from priorchain.model.portable import PortableBank
 from priorchain.protocol import Machine
 from priorchain.protocol.audit import audit
 from priorchain.roles import Journal
+from priorchain.server.backups import restore
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger.records import KINDS, ClosedRound, Payout
 from priorchain_ledger.store import Store
+from tests.compatibility import interface
 from tests.compatibility.record import PASSPHRASE
 from tests.live import running
 from tests.world import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
@@ -83,6 +85,15 @@ def test_a_node_serves_the_first_ledger_and_carries_it_on(tmp_path):
     assert (latest.values - first.values).tolist() == [[-1_000, 1_000, 0, 0, 0]] * 2
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=name_of)
+def test_its_backup_is_restored(release, tmp_path):
+    home = NodeHome(tmp_path)
+    home.initialise(Config())
+    restore(home, release / "embedded", on_blocks=lambda count: None)
+    with closing(Store(home.ledger_file)) as store, store.snapshot() as ledger:
+        assert ledger.head().state_hash.hex() == hashes_in(release / "embedded")[-1]
+
+
 def test_the_first_releases_other_files_open():
     assert Key.load(FIRST / "key.pem", PASSPHRASE).address == ALICE.address
     config = Config.load(FIRST / "node.toml")
@@ -124,3 +135,26 @@ def test_the_check_on_the_api_would_see_a_renamed_field(release, tmp_path, pytes
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode
     assert 'changed name from "staked" to "stake"' in done.stdout
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=name_of)
+def test_its_functions_and_commands_take_what_they_took(release):
+    assert interface.broken(interface.load(release / "interface.json"), interface.current()) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "is_broken"),
+    [
+        (lambda a, b=0, c=0, *, d=0, e=0: None, False),
+        (lambda a=0, b=0, d=0: None, False),
+        (lambda a, renamed=0, *, d=0: None, True),
+        (lambda a, c=0, b=0, *, d=0: None, True),
+        (lambda a, b=0: None, True),
+        (lambda a, b, *, d=0: None, True),
+        (lambda a, b=0, *, d=0, e: None, True),
+    ],
+)
+def test_the_check_on_functions_allows_only_additions(later, is_broken):
+    earlier = {"f": interface.parameters_of(lambda a, b=0, *, d=0: None)}
+    assert bool(interface.broken(earlier, {"f": interface.parameters_of(later)})) == is_broken
+    assert interface.broken(earlier, {}) == ["f"]
