@@ -1,5 +1,8 @@
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -86,13 +89,30 @@ def test_a_damaged_or_foreign_backup_is_refused_and_changes_nothing(
     }
 
 
+def kill_a_backup_in_its_pause(home, folder):
+    program = """
+import os, shutil, signal
+from priorchain.cli import main
+shutil.copytree = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+main()
+"""
+    command = [sys.executable, "-c", program, "node", "backup", folder, "--home", home.path]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+
+
 @pytest.mark.usefixtures("cometbft")
-def test_a_lone_cometbft_node_comes_back_from_a_backup_alone(new_devnet, tmp_path, capsys):
+def test_a_lone_cometbft_node_outlives_a_killed_backup_and_returns_from_a_whole_one(
+    new_devnet, tmp_path, capsys
+):
     devnet = new_devnet(1, "cometbft")
     (home,) = devnet.nodes
     operator = Terminal(home.path, capsys)
     with payments(devnet) as (recipient, receipts):
         saved = operator("node", "backup", tmp_path / "backup")
+        kill_a_backup_in_its_pause(home, tmp_path / "cut short")
+        paid = len(receipts)
+        eventually(lambda: len(receipts) > paid + 1)
+    assert not (tmp_path / "cut short").exists()
     devnet.down()
     shutil.rmtree(home.cometbft_folder)
     home.ledger_file.unlink()

@@ -4,10 +4,11 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -140,21 +141,19 @@ def _copy_cometbft(home: NodeHome, target: Path) -> None:
         (os.link if re.search(r"\.ldb$|wal\.\d+$", source) else shutil.copy)(source, copy)
 
     with tempfile.TemporaryDirectory(dir=home.cometbft_folder, prefix=".") as still:
-        with _paused(home.cometbft_lock.pid()):
+        with _paused(pid) if (pid := home.cometbft_lock.pid()) else nullcontext():
             shutil.copytree(_data(home), still, copy_function=link_or_copy, dirs_exist_ok=True)
         shutil.copytree(still, target)
 
 
 @contextmanager
-def _paused(pid: int | None) -> Iterator[None]:
-    try:
-        if pid:
-            os.kill(pid, signal.SIGSTOP)
-            time.sleep(0.1)  # for a write that is under way
+def _paused(pid: int) -> Iterator[None]:
+    # Another process resumes it when our pipe closes, so a killed backup cannot freeze the node.
+    resume = f"read _; kill -CONT {pid}"
+    with subprocess.Popen(resume, shell=True, stdin=subprocess.PIPE, start_new_session=True):
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(0.1)  # for a write that is under way
         yield
-    finally:
-        if pid:
-            os.kill(pid, signal.SIGCONT)
 
 
 def _head(home: NodeHome) -> Head:
