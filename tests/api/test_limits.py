@@ -51,7 +51,15 @@ def test_past_its_rate_a_flooder_is_refused_and_a_round_from_its_address_goes_on
         flooding.result()
     assert refusals[0].endswith("is busy: one address may make 100 calls a second")
     assert metric(devnet, "priorchain_calls_total", method="SendTransactions", result="BUSY") >= 1
-    assert 429 in (get(devnet.status()[0].explorer)[0] for _ in range(1_500))
+
+
+def test_past_its_rate_a_visitor_of_the_explorer_is_refused(new_devnet):
+    # So low a rate that the slowest machine passes it.
+    devnet = new_devnet(1, limits={"exempt": [], "calls_per_second": 10})
+    answers = (get(f"http://{devnet.nodes[0].config().explorer}") for _ in range(1_000))
+    assert next(answers)[0] == 200
+    status, page = next(answer for answer in answers if answer[0] != 200)
+    assert (status, "one address may make 10 calls a second" in page) == (429, True)
 
 
 def test_calls_that_never_send_a_request_count_and_are_given_back(new_devnet):
