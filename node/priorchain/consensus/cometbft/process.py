@@ -1,4 +1,4 @@
-"""The CometBFT process, as a child that is started again when it dies."""
+"""The CometBFT process, as a child that is started again when it dies, and dies with the node."""
 
 import logging
 import os
@@ -26,6 +26,11 @@ class Process:
         self._lock, self._log_file = lock_in(folder), folder / "cometbft.log"
         self._deaths: deque[float] = deque(maxlen=_MAX_DEATHS)
         end_holders([self._lock])  # one that outlived a killed node
+        # Without its application, CometBFT may wait for ever on a reply or a connection. So it
+        # joins the group of a shell that kills them both when our end of its pipe closes.
+        self._tether = subprocess.Popen(
+            "read _; kill -KILL 0", shell=True, stdin=subprocess.PIPE, process_group=0
+        )
         self._child = self._spawn()
 
     def has_died(self) -> bool:
@@ -48,6 +53,7 @@ class Process:
         except subprocess.TimeoutExpired:
             self._child.kill()
             self._child.wait()
+        self._tether.communicate()
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         # CometBFT lets these variables override its config.
@@ -60,7 +66,7 @@ class Process:
                 stdout=output,
                 stderr=output,
                 pass_fds=[lock.fileno()],
-                start_new_session=True,  # Ctrl-C is for the node, which then stops it in order
+                process_group=self._tether.pid,  # not ours: on Ctrl-C, the node stops it in order
             )
             print(child.pid, file=lock)
         return child
