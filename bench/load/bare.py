@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import grpc
 
-from priorchain.devnet.creation import free_endpoint
+from priorchain.devnet.ports import free_endpoint
 
 
 @contextmanager

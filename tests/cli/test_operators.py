@@ -5,14 +5,14 @@ import sys
 from contextlib import ExitStack
 
 from priorchain import Client
-from priorchain.devnet.creation import free_endpoint
+from priorchain.devnet.ports import free_endpoint
 from tests.live import get
 
 
 def test_operators_start_their_own_network_from_a_shared_genesis(new_terminal):
     first, second = new_terminal("first"), new_terminal("second")
     orderer = free_endpoint()
-    follower = free_endpoint(avoid=[orderer])
+    follower = free_endpoint()
     keys = [
         first("node", "init", "--listen", orderer)["node_key"],
         second("node", "init", "--listen", follower, "--orderer", orderer)["node_key"],

@@ -10,7 +10,7 @@ import trustme
 from priorchain import Client
 from priorchain.client import Tls, Unavailable
 from priorchain.client.tls import for_own_node
-from priorchain.devnet.creation import free_endpoint
+from priorchain.devnet.ports import free_endpoint
 from priorchain.server.home import NodeHome
 from tests.live import eventually, get, running
 
@@ -32,7 +32,7 @@ def files(tmp_path):
 def found(terminal, files, *options):
     """An orderer with a certificate for the name localhost. Returns its endpoint and its page's."""
     listen = free_endpoint()
-    explorer = free_endpoint(avoid=[listen])
+    explorer = free_endpoint()
     tls = ["--tls-cert", files.node, "--tls-key", files.node_key, "--tls-ca", files.ca, *options]
     node = terminal("node", "init", "--listen", listen, "--explorer", explorer, *tls)
     terminal("keys", "new", "owner")

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from priorchain.chain.keys import Key
-from priorchain.devnet.creation import free_endpoint
+from priorchain.devnet.ports import free_endpoint
 from tests.world import ALICE
 
 

@@ -8,7 +8,7 @@ import pytest
 from priorchain import Client
 from priorchain import v1 as pb
 from priorchain.client import Unavailable
-from priorchain.devnet.creation import free_endpoint
+from priorchain.devnet.ports import free_endpoint
 from priorchain.v1 import query_service_pb2_grpc as service
 from tests.live import Stage, funded, kill
 from tests.world import tokens

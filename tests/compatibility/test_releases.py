@@ -15,7 +15,7 @@ from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Trust
-from priorchain.devnet.creation import free_endpoint
+from priorchain.devnet.ports import free_endpoint
 from priorchain.model.portable import PortableBank
 from priorchain.protocol import Machine
 from priorchain.protocol.audit import audit

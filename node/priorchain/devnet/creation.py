@@ -1,17 +1,16 @@
 """Writing a new devnet's keys, genesis and configs."""
 
-import random
 import secrets
-import socket
 import tempfile
 import time
 from collections.abc import Collection
 from pathlib import Path
 
-from priorchain.chain.documents import EngineName, split_endpoint
+from priorchain.chain.documents import EngineName
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
+from priorchain.devnet.ports import free_endpoint, is_free
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Amount
@@ -58,23 +57,6 @@ def _configure(node: NodeHome, **changes: object) -> None:
     config = node.config()
     if (changed := config.model_copy(update=changes)) != config:
         changed.save(node.config_file, overwrite=True)
-
-
-def free_endpoint(avoid: Collection[str] = ()) -> str:
-    # Below the ports that the system hands to outgoing connections, which could take a stopped
-    # node's port before it returns.
-    while True:
-        endpoint = f"127.0.0.1:{random.SystemRandom().randrange(20_000, 32_000)}"
-        if endpoint not in avoid and is_free(endpoint):
-            return endpoint
-
-
-def is_free(endpoint: str) -> bool:
-    try:
-        socket.create_server(split_endpoint(endpoint)).close()
-    except OSError:
-        return False
-    return True
 
 
 def _genesis(faucet: Key, nodes: list[Key], engine: EngineName) -> Genesis:

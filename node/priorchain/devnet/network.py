@@ -15,7 +15,7 @@ from priorchain.chain.keys import Key
 from priorchain.chain.pid_lock import end_holders
 from priorchain.client import Unavailable
 from priorchain.consensus.cometbft import binary
-from priorchain.devnet import creation
+from priorchain.devnet import creation, ports
 from priorchain.server.home import NodeHome
 from priorchain_ledger import PriorchainError, Reason, Rejected
 
@@ -162,7 +162,7 @@ class Devnet:
 
 
 def _require_free(orderer: str) -> None:
-    if not creation.is_free(orderer):
+    if not ports.is_free(orderer):
         cause = f"another program has taken the orderer's address {orderer}"
         raise Unavailable(f"{cause}: run `priorchain devnet down`, then `up`")
 

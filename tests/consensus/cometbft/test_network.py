@@ -13,7 +13,7 @@ from priorchain import Client, PriorchainError
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Trust, Unavailable
-from priorchain.devnet import creation
+from priorchain.devnet.ports import free_endpoint
 from priorchain.protocol.audit import audit
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
@@ -37,8 +37,8 @@ pytestmark = pytest.mark.usefixtures("cometbft")
 
 
 def extra_home(path, devnet, peers):
-    home, listen = NodeHome(path), creation.free_endpoint()
-    peer_listen = creation.free_endpoint(avoid=[listen])
+    home, listen = NodeHome(path), free_endpoint()
+    peer_listen = free_endpoint()
     addresses = tuple(devnet.nodes[index].peer() for index in peers)
     home.initialise(
         Config(listen=listen, peer_listen=peer_listen, peers=addresses, block_interval_ms=200)
