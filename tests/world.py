@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from priorchain import v1 as pb
-from priorchain.api import views
 from priorchain.chain import transactions, wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
@@ -17,6 +16,7 @@ from priorchain.lab.chain import LocalChain
 from priorchain.priors import Bank, Prior, Rules, Schema
 from priorchain.protocol import banks
 from priorchain.protocol.schemas import progress_of
+from priorchain.views import records as views
 from priorchain_ledger import Amount, Rejected, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import Pool

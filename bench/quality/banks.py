@@ -6,8 +6,8 @@ import torch
 
 from priorchain.aggregation import quantize
 from priorchain.lab.offchain import Referee
-from priorchain.model.fitting import Learner
-from priorchain.model.reading import Reading
+from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.reading import Reading
 
 ROUNDS = 12
 _MOMENTUM, _DAMPING, _MAX_STEPS = 0.8, 10, 120

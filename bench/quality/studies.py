@@ -10,12 +10,12 @@ from bench.quality import banks, corpora, lora
 from bench.quality.corpora import DOCUMENTS, NEW_CODE, NEW_DOMAIN, TOKENS, load
 from bench.quality.kept import kept
 from priorchain.demo.texts import Deck
-from priorchain.model import exports
-from priorchain.model.design import design_schema
-from priorchain.model.evaluation import suggest_strength
+from priorchain.model.logits import exports
+from priorchain.model.logits.design import design_schema
+from priorchain.model.logits.evaluation import suggest_strength
+from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
-from priorchain.model.reader import Reader
-from priorchain.model.reading import Reading
 from priorchain.priors import MICRO, Bank
 
 GUARDS = {"guarded": 2, "unguarded": 1}

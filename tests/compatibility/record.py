@@ -21,7 +21,7 @@ from priorchain import v1 as pb
 from priorchain.api.limits import Limits
 from priorchain.chain import transactions
 from priorchain.chain.keys import node_id
-from priorchain.model.basis import KIND, Basis
+from priorchain.model.logits.basis import KIND, Basis
 from priorchain.model.portable import PortableBank
 from priorchain.roles import Journal
 from priorchain.server.backups import back_up

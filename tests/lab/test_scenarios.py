@@ -12,8 +12,8 @@ from priorchain.lab.offchain import Referee
 from priorchain.lab.outcomes import summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
 from priorchain.lab.world import World
-from priorchain.model.fitting import Background
-from priorchain.model.reading import Reading, in_nats
+from priorchain.model.logits.fitting import Background
+from priorchain.model.logits.reading import Reading, in_nats
 from tests.world import make_schema
 
 SHAPE, TOKENS, ROUNDS = (17, 12), 800, 3

@@ -2,7 +2,7 @@ import pytest
 import torch
 import transformers
 
-from priorchain.model.basis import KIND, Basis
+from priorchain.model.logits.basis import KIND, Basis
 from priorchain.model.matching import weights_fingerprint
 from priorchain.model.portable import PortableBank
 from priorchain.priors import Bank

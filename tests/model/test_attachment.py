@@ -8,10 +8,10 @@ import torch
 
 from priorchain import attach, detach
 from priorchain.model.attachment import ModelMismatchWarning
-from priorchain.model.exports import logit_bias, save_adapter
 from priorchain.model.language_model import Pass
+from priorchain.model.logits.exports import logit_bias, save_adapter
+from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
-from priorchain.model.reading import Reading
 from priorchain.priors import Prior
 from priorchain_ledger import Reason
 from tests.live import Stage, eventually

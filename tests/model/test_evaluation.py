@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from priorchain.model import evaluation
-from priorchain.model.fitting import Background
-from priorchain.model.reading import Reading
+from priorchain.model.logits import evaluation
+from priorchain.model.logits.fitting import Background
+from priorchain.model.logits.reading import Reading
 from priorchain_ledger import Reason
 from tests.world import rejected
 

@@ -10,13 +10,13 @@ import torch
 
 from priorchain.aggregation import dequantize
 from priorchain.chain.parameters import Parameters
-from priorchain.model import scoring
-from priorchain.model.basis import Basis
-from priorchain.model.design import design_schema
-from priorchain.model.fitting import Learner
 from priorchain.model.language_model import LanguageModel, split
-from priorchain.model.reader import Reader
-from priorchain.model.reading import Reading
+from priorchain.model.logits import scoring
+from priorchain.model.logits.basis import Basis
+from priorchain.model.logits.design import design_schema
+from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior
 from priorchain.roles.honest import HoldoutJudge
 from priorchain_ledger import Reason

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from grpc import ServicerContext
 
 from priorchain import v1 as pb
-from priorchain.api.paging import follow
+from priorchain.api.streams import follow
 from priorchain.consensus.engine import Engine
 from priorchain.v1.block_service_pb2_grpc import BlockServiceServicer
 from priorchain_ledger import Reason, Rejected

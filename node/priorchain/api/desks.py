@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from priorchain.client import Busy
+from priorchain.chain.errors import Busy
 from priorchain.consensus.engine import Engine
 
 DESKS, PLACES_IN_LINE = 2, 64

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pydantic import Field, IPvAnyNetwork
 
 from priorchain.chain.documents import Document
-from priorchain.client import Busy
+from priorchain.chain.errors import Busy
 
 BURST_SECONDS = 10  # a client may spend this far ahead
 _BYTES_PER_CALL = 256 * 1024

@@ -3,13 +3,13 @@
 from grpc import ServicerContext as Context
 
 from priorchain import v1 as pb
-from priorchain.api import views
-from priorchain.api.paging import each_commit
+from priorchain.api.streams import each_commit
 from priorchain.chain import proofs
-from priorchain.client import Unavailable
+from priorchain.chain.errors import Unavailable
 from priorchain.consensus.engine import Engine
 from priorchain.protocol import schemas
 from priorchain.v1.proof_service_pb2_grpc import ProofServiceServicer
+from priorchain.views import records as views
 from priorchain_ledger import Reason, Rejected, merkle
 from priorchain_ledger.records import ClosedRound, Head, Leaf
 from priorchain_ledger.store import Snapshot

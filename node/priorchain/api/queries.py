@@ -6,12 +6,13 @@ from functools import lru_cache
 from grpc import ServicerContext as Context
 
 from priorchain import v1 as pb
-from priorchain.api import views
-from priorchain.api.paging import follow, read_page
+from priorchain.api.streams import follow
 from priorchain.chain import wire
 from priorchain.consensus.engine import Engine
 from priorchain.protocol import banks, schemas, sybil
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
+from priorchain.views import records as views
+from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, records
 
 

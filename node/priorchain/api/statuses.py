@@ -6,8 +6,8 @@ from typing import NoReturn
 import grpc
 from grpc import StatusCode
 
+from priorchain.chain.errors import Busy, Unavailable
 from priorchain.chain.wire import REASON_METADATA
-from priorchain.client import Busy, Unavailable
 from priorchain_ledger import PriorchainError, Reason, Rejected
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from grpc import ServicerContext
 
 from priorchain import v1 as pb
 from priorchain.api.desks import Desks
-from priorchain.api.paging import each_commit
+from priorchain.api.streams import each_commit
+from priorchain.chain.errors import Unavailable, refusal
 from priorchain.chain.transactions import MAX_BATCH, is_one_turn
-from priorchain.client.errors import Unavailable, refusal
 from priorchain.consensus.engine import Engine
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceServicer
 from priorchain_ledger import Address, Reason, Rejected

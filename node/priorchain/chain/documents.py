@@ -16,8 +16,8 @@ from pydantic import (
     ValidationError,
 )
 
-from priorchain.chain.files import read_text, write_durably
 from priorchain.chain.keys import parse_public_key
+from priorchain.disk.files import read_text, write_durably
 from priorchain_ledger import Address, Amount, Reason, Rejected
 
 TLS_SCHEME = "tls://"

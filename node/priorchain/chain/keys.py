@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
 
-from priorchain.chain.files import read_text, write_durably
+from priorchain.disk.files import read_text, write_durably
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import sha256
 

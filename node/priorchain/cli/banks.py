@@ -13,8 +13,8 @@ from priorchain.cli.command import Env
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
+    from priorchain.model.logits.reader import Reader
     from priorchain.model.portable import PortableBank
-    from priorchain.model.reader import Reader
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def choose(
 
 def reader_for(bank: "PortableBank", model_id: str | None, device: str) -> "Reader":
     from priorchain.model.attachment import check_can_serve
-    from priorchain.model.reader import Reader
+    from priorchain.model.logits.reader import Reader
 
     model = texts.load_model(model_id or bank.schema.model_id, device)
     with warnings.catch_warnings(record=True, action="always") as caught:

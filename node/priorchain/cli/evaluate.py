@@ -15,9 +15,9 @@ from priorchain.model.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
-    from priorchain.model.evaluation import Comparison
-    from priorchain.model.reader import Reader
-    from priorchain.model.reading import Reading
+    from priorchain.model.logits.evaluation import Comparison
+    from priorchain.model.logits.reader import Reader
+    from priorchain.model.logits.reading import Reading
 
 commands = typer.Typer()
 _SAMPLE_SHARE = 0.3
@@ -48,7 +48,7 @@ def evaluate(
             raise Rejected(Reason.BAD_ARGUMENT, cause)
         return _estimate(*_read_without_schema(model, device, corpus, max_tokens))
 
-    from priorchain.model.evaluation import compare, suggest_strength
+    from priorchain.model.logits.evaluation import compare, suggest_strength
 
     chosen = banks.choose(env, name, bank, round, strength)
     reader = banks.reader_for(chosen, model, device)
@@ -74,9 +74,9 @@ def _read_without_schema(
     model_id: str, device: str, corpus: Corpus, max_tokens: int
 ) -> "tuple[Reader, Reading]":
     """Part of the text stands in for the public sample. This schema goes nowhere."""
-    from priorchain.model import design
-    from priorchain.model.evaluation import MIN_TOKENS_TO_FIT
-    from priorchain.model.reader import Reader
+    from priorchain.model.logits import design
+    from priorchain.model.logits.evaluation import MIN_TOKENS_TO_FIT
+    from priorchain.model.logits.reader import Reader
 
     model = texts.load_model(model_id, device)
     passages = sorted(texts.sample(model, corpus, max_tokens), key=lambda p: p.document)
@@ -93,7 +93,7 @@ def _read_without_schema(
 
 
 def _estimate(reader: "Reader", text: "Reading") -> Report:
-    from priorchain.model.evaluation import prospect
+    from priorchain.model.logits.evaluation import prospect
 
     result = prospect(text, texts.background(reader))
     verdict = "There is nothing to gain that this text can show: the model already knows its kind."

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from priorchain.chain.files import SHARED, write_durably
 from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report
 from priorchain.cli.query import Round
+from priorchain.disk.files import SHARED, write_durably
 from priorchain.model.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
+    from priorchain.model.logits.reading import Reading
     from priorchain.model.portable import PortableBank
-    from priorchain.model.reading import Reading
 
 commands = typer.Typer()
 
@@ -61,7 +61,7 @@ def export(
         chosen.save(out, overwrite=force)
         return Report(found, wrote)
 
-    from priorchain.model.exports import save_adapter
+    from priorchain.model.logits.exports import save_adapter
 
     reader = banks.reader_for(chosen, model, device)
     if format == Format.PEFT:
@@ -80,7 +80,7 @@ def export(
 def _logit_bias(
     bank: "PortableBank", text: "Reading", limit: int
 ) -> tuple[dict[int, float], dict[str, Any]]:
-    from priorchain.model import evaluation, exports
+    from priorchain.model.logits import evaluation, exports
 
     own, test = evaluation.deal(text, (1, 1))
     biases = exports.logit_bias(bank, own, limit)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from priorchain.chain.files import read_text, write_durably
 from priorchain.chain.keys import Key, is_encrypted, stated_public_key
 from priorchain.cli.command import Env, KeyName, command
 from priorchain.cli.keyring import passphrase
 from priorchain.cli.output import Report, table
+from priorchain.disk.files import read_text, write_durably
 
 commands = typer.Typer()
 

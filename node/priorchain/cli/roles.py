@@ -21,7 +21,7 @@ from priorchain_ledger import Address, Amount, Reason, Rejected
 from priorchain_ledger.hashing import digest
 
 if TYPE_CHECKING:
-    from priorchain.model.reader import Reader
+    from priorchain.model.logits.reader import Reader
     from priorchain.roles import Journal
     from priorchain.roles.participant import Participant
 
@@ -74,7 +74,7 @@ def run_agent(
             f"text has {documents}: split it into more, or lift the guard with --min-documents 1",
         )
 
-    from priorchain.model.fitting import Learner
+    from priorchain.model.logits.fitting import Learner
 
     reading = texts.read(reader, passages)
     learner = Learner(reading, texts.background(reader), min_documents)
@@ -157,8 +157,8 @@ def _seat(
 
 
 def _reader(env: Env, name: str, model_id: str | None, device: str) -> "Reader":
-    from priorchain.model.basis import Basis
-    from priorchain.model.reader import Reader
+    from priorchain.model.logits.basis import Basis
+    from priorchain.model.logits.reader import Reader
 
     schema = env.client.schema(name)
     basis = Basis.decode(schema, env.client.basis(schema))

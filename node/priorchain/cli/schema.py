@@ -99,7 +99,7 @@ def create(
     corpus = Corpus.find(sample, encoding=encoding, field=field)
     loaded = texts.load_model(model, device)
 
-    from priorchain.model.design import design_schema, general_tokens
+    from priorchain.model.logits.design import design_schema, general_tokens
 
     passages = texts.sample(loaded, corpus, max_tokens)
     tokens = sum(map(len, passages)) + protect_general * general_tokens(passages)

@@ -10,10 +10,10 @@ from priorchain.cli.output import progress
 from priorchain.model.corpus import Corpus
 
 if TYPE_CHECKING:
-    from priorchain.model.fitting import Background
     from priorchain.model.language_model import LanguageModel, Passage
-    from priorchain.model.reader import Reader
-    from priorchain.model.reading import Reading
+    from priorchain.model.logits.fitting import Background
+    from priorchain.model.logits.reader import Reader
+    from priorchain.model.logits.reading import Reading
 
 log = logging.getLogger(__name__)
 

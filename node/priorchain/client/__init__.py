@@ -1,8 +1,8 @@
 """A typed client for a node's gRPC API."""
 
+from priorchain.chain.errors import Busy, Unavailable
 from priorchain.chain.light import Trust, Unverified
 from priorchain.client.actions import Actions
-from priorchain.client.errors import Busy, Unavailable
 from priorchain.client.tls import Tls
 from priorchain.client.verified import VerifiedQueries
 

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
+from priorchain.chain.errors import Unavailable, refusal
 from priorchain.chain.keys import Key
 from priorchain.client.connection import RETRY_SECONDS, Connection
-from priorchain.client.errors import Unavailable, refusal
 from priorchain.priors import Schema
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Address, Amount, Reason, Rejected

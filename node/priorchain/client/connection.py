@@ -6,7 +6,8 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
-from priorchain.client.errors import Unavailable, translate
+from priorchain.chain.errors import Unavailable
+from priorchain.client.errors import translate
 from priorchain.client.failover import Nodes
 from priorchain.client.tls import Tls
 from priorchain.v1.block_service_pb2_grpc import BlockServiceStub

@@ -5,26 +5,9 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
+from priorchain.chain.errors import Busy, Unavailable, refusal
 from priorchain.chain.wire import REASON_METADATA
 from priorchain_ledger import PriorchainError, Reason, Rejected
-
-
-class Unavailable(PriorchainError):
-    """The node could not be reached, or did not answer in time."""
-
-    code = "UNAVAILABLE"
-
-
-class Busy(Unavailable):
-    """The node has no room for this call now. Nothing was done, so try again shortly."""
-
-    code = "BUSY"
-
-
-def refusal(reason: str, message: str) -> PriorchainError:
-    if reason in Reason.__members__:
-        return Rejected(Reason(reason), message)
-    return PriorchainError(f"{reason}: {message}")  # from a newer node
 
 
 def translate(error: grpc.RpcError, node: str) -> PriorchainError:

@@ -9,9 +9,9 @@ import grpc
 
 from priorchain import priors
 from priorchain import v1 as pb
+from priorchain.chain.errors import Unavailable
 from priorchain.chain.light import Unverified
 from priorchain.client.connection import RETRY_SECONDS, Connection
-from priorchain.client.errors import Unavailable
 from priorchain.priors import Schema
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256

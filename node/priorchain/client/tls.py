@@ -9,7 +9,7 @@ import grpc
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
-from priorchain.chain.files import read_text
+from priorchain.disk.files import read_text
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import ClassVar
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions
+from priorchain.chain.errors import Unavailable
 from priorchain.chain.transactions import Verified
-from priorchain.client import Unavailable
 from priorchain.consensus import metrics
 from priorchain.consensus.mempool import refused
 from priorchain.protocol import Machine

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from priorchain.model import scoring
-from priorchain.model.fitting import damping
-from priorchain.model.reading import Reading
+from priorchain.model.logits import scoring
+from priorchain.model.logits.fitting import damping
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Schema
 
 _STEP = 0.006

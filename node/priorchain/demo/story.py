@@ -15,12 +15,12 @@ from priorchain.client import Client
 from priorchain.demo import attacks, baselines, cast, texts
 from priorchain.demo.cast import Member
 from priorchain.devnet import Devnet, NodeStatus
-from priorchain.model.basis import Basis
-from priorchain.model.design import design_schema, general_tokens
-from priorchain.model.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
 from priorchain.model.language_model import LanguageModel
-from priorchain.model.reader import Reader
-from priorchain.model.reading import Reading
+from priorchain.model.logits.basis import Basis
+from priorchain.model.logits.design import design_schema, general_tokens
+from priorchain.model.logits.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
+from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Schema
 from priorchain.roles import Agent, Behaviour, Journal, Validator
 from priorchain.roles.honest import HoldoutJudge

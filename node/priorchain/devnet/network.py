@@ -12,10 +12,10 @@ from pathlib import Path
 from priorchain.chain.documents import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
-from priorchain.chain.pid_lock import end_holders
 from priorchain.client import Unavailable
 from priorchain.consensus.cometbft import binary
 from priorchain.devnet import creation, ports
+from priorchain.disk.pid_lock import end_holders
 from priorchain.server.home import NodeHome
 from priorchain_ledger import PriorchainError, Reason, Rejected
 

@@ -7,13 +7,13 @@ from itertools import islice
 from typing import Any
 
 from priorchain import v1 as pb
-from priorchain.api import views
-from priorchain.api.paging import read_page
 from priorchain.chain import wire
 from priorchain.chain.readable import document
 from priorchain.chain.transactions import transaction_id
 from priorchain.explorer.charts import shares
 from priorchain.explorer.visit import PAGE_SIZE, Visit, Who, is_number
+from priorchain.views import records as views
+from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, records
 from priorchain_ledger.money import BURNED, Pool, held
 

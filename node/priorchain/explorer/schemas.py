@@ -4,14 +4,14 @@ from functools import lru_cache
 from typing import Any
 
 from priorchain import v1 as pb
-from priorchain.api import views
-from priorchain.api.paging import read_page
 from priorchain.chain import wire
 from priorchain.chain.parameters import Parameters
 from priorchain.explorer.charts import Bar, gain_chart, shares
 from priorchain.explorer.visit import Visit
 from priorchain.priors import Bank
 from priorchain.protocol import banks, schemas, sybil
+from priorchain.views import records as views
+from priorchain.views.paging import read_page
 from priorchain_ledger import records
 from priorchain_ledger.money import Pool, held
 from priorchain_ledger.store import Store

@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from priorchain.api.limits import Quotas
-from priorchain.client import Busy
+from priorchain.chain.errors import Busy
 from priorchain.consensus.engine import Engine
 from priorchain.explorer import pages
 from priorchain.explorer.formats import FILTERS

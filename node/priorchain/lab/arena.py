@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 
 from priorchain import v1 as pb
-from priorchain.api import views
 from priorchain.chain import transactions, wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
@@ -18,6 +17,7 @@ from priorchain.lab.scenarios import Conduct, Scenario
 from priorchain.lab.world import World
 from priorchain.priors import Bank, Prior
 from priorchain.protocol import banks
+from priorchain.views import records as views
 from priorchain_ledger import Amount, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import Pool

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from priorchain.aggregation import dequantize, quantize
 from priorchain.demo import attacks as simple
 from priorchain.lab.world import Situation
-from priorchain.model.reading import Reading
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import MAX_SCALE, Prior
 
 Signs = NDArray[np.int8]

@@ -11,8 +11,8 @@ import torch
 from priorchain.lab import attacks
 from priorchain.lab.outcomes import Outcome
 from priorchain.lab.world import Situation, World
-from priorchain.model.fitting import Learner
-from priorchain.model.reading import Reading
+from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import MICRO, Bank
 from priorchain.priors.voting import weighted_median
 

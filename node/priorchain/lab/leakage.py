@@ -6,8 +6,8 @@ from torch import Tensor
 from priorchain.aggregation import quantize
 from priorchain.lab.offchain import Referee
 from priorchain.lab.world import World
-from priorchain.model.fitting import Learner
-from priorchain.model.reading import Reading
+from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.reading import Reading
 
 
 def membership_auc(world: World, min_documents: int, rounds: int) -> float:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from priorchain.aggregation import dequantize
-from priorchain.model import scoring
-from priorchain.model.reading import Reading
+from priorchain.model.logits import scoring
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Prior, Rules, aggregate_priors
 from priorchain.priors.voting import median_gains, quality
 

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from priorchain.demo import texts
 from priorchain.lab.offchain import medians
-from priorchain.model import scoring
 from priorchain.model.corpus import Corpus
-from priorchain.model.design import design_schema, general_tokens
-from priorchain.model.fitting import Background, Learner
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage
-from priorchain.model.reader import Reader
-from priorchain.model.reading import Reading
+from priorchain.model.logits import scoring
+from priorchain.model.logits.design import design_schema, general_tokens
+from priorchain.model.logits.fitting import Background, Learner
+from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.priors.voting import quality
 

@@ -6,8 +6,8 @@ import torch
 
 from priorchain.model.attachment import Attachment
 from priorchain.model.language_model import LanguageModel, Passage
+from priorchain.model.logits.reader import Reader
 from priorchain.model.portable import PortableBank
-from priorchain.model.reader import Reader
 from priorchain_ledger import Reason, Rejected
 
 

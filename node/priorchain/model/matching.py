@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from priorchain.model.basis import Basis
+from priorchain.model.logits.basis import Basis
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest

@@ -23,9 +23,9 @@ from torch import Tensor
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.files import SHARED, write_durably
 from priorchain.client import Client
-from priorchain.model.basis import Basis
+from priorchain.disk.files import SHARED, write_durably
+from priorchain.model.logits.basis import Basis
 from priorchain.priors import MICRO, Bank, Schema
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected

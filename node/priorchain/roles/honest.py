@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from priorchain.model import scoring
-from priorchain.model.reading import Reading
+from priorchain.model.logits import scoring
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior
 
 

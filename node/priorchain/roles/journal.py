@@ -6,7 +6,7 @@ from typing import Literal, Self
 from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.chain.documents import Document
-from priorchain.chain.files import write_durably
+from priorchain.disk.files import write_durably
 from priorchain_ledger.hashing import digest
 
 

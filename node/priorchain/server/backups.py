@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Literal
 
 from priorchain.chain.documents import Document
-from priorchain.chain.files import sync_tree
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import stated_public_key
+from priorchain.disk.files import sync_tree
 from priorchain.protocol.audit import audit
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Fault, Reason, Rejected

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from priorchain.chain.keys import Key, node_id, stated_public_key
-from priorchain.chain.pid_lock import PidLock
 from priorchain.client import Client, Tls
 from priorchain.client.tls import for_own_node
 from priorchain.consensus.cometbft.process import lock_in
+from priorchain.disk.pid_lock import PidLock
 from priorchain.server.config import Config
 from priorchain_ledger import Reason, Rejected
 

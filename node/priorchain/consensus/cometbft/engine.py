@@ -7,8 +7,8 @@ from collections import deque
 from pathlib import Path
 
 from priorchain import v1 as pb
+from priorchain.chain.errors import Unavailable
 from priorchain.chain.transactions import Verified
-from priorchain.client import Unavailable
 from priorchain.consensus import metrics
 from priorchain.consensus.cometbft import abci, settings
 from priorchain.consensus.cometbft.application import Application

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-from priorchain.chain.pid_lock import PidLock, end_holders
+from priorchain.disk.pid_lock import PidLock, end_holders
 from priorchain_ledger import Fault
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from google.protobuf import json_format
 
 from priorchain import v1 as pb
 from priorchain.chain import cometbft
-from priorchain.client import Unavailable
+from priorchain.chain.errors import Unavailable
 
 _TIMEOUT_SECONDS = 10.0
 _COMMIT_VOTE = 2  # as against an absent voter, or a vote for no block

@@ -10,11 +10,11 @@ from typing import Any
 import tomli_w
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from priorchain.chain.files import write_durably
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key, node_id
 from priorchain.chain.transactions import MAX_TRANSACTION_BYTES
 from priorchain.consensus.mempool import ORDINARY, URGENT
+from priorchain.disk.files import write_durably
 
 _MEBIBYTE = 2**20
 _BYTES_PER_VOTER = 4_000  # CometBFT keeps this much of a block for each signature

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from priorchain.aggregation import quantize
-from priorchain.model.reading import Reading, in_nats
+from priorchain.model.logits.reading import Reading, in_nats
 from priorchain.priors import Bank, Prior
 
 DEFAULT_MIN_DOCUMENTS = 2

@@ -1,9 +1,9 @@
 """The ledger's records, as the messages that queries return."""
 
 from priorchain import v1 as pb
-from priorchain.api.paging import read_page
 from priorchain.chain.parameters import Parameters
 from priorchain.protocol import record, schemas
+from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.money import Pool, held
 from priorchain_ledger.records import (

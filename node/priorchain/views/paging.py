@@ -1,13 +1,10 @@
-"""Pages and streams over the ledger's records."""
+"""Pages of the ledger's records."""
 
 import base64
 import json
-from collections.abc import Iterator, Mapping
-
-import grpc
+from collections.abc import Mapping
 
 from priorchain import v1 as pb
-from priorchain.consensus.engine import Engine
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.ledger import R
 from priorchain_ledger.records import Key
@@ -38,31 +35,6 @@ def read_page(
         return found, ""
     last = found[size - 1].key()[len(prefix) :]
     return found[:size], base64.urlsafe_b64encode(json.dumps(last).encode()).decode()
-
-
-def follow(
-    engine: Engine, context: grpc.ServicerContext, kind: type[R], *prefix: object, after: int
-) -> Iterator[R]:
-    """Records in sequence as they are committed. No snapshot is held while a client reads."""
-    at_once = 1 if kind.is_bulky else MAX_PAGE
-    position: Key = (min(after, MAX_INDEX),)
-    for _ in each_commit(engine, context):
-        while True:
-            with engine.store.snapshot() as ledger:
-                batch = ledger.scan(kind, *prefix, after=position, limit=at_once)
-            if not batch:
-                break
-            yield from batch
-            position = batch[-1].key()[len(prefix) :]
-
-
-def each_commit(engine: Engine, context: grpc.ServicerContext) -> Iterator[None]:
-    """Yield now, and then after each commit or idle second, until the client leaves."""
-    while context.is_active():
-        height = engine.height
-        yield
-        engine.require_running()  # only now, or it would keep back what it has just committed
-        engine.wait_beyond(height, timeout=1.0)
 
 
 def _parse_token(token: str, types: list[type]) -> Key:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from priorchain.aggregation import dequantize
-from priorchain.model.reading import Reading
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import MICRO, Prior
 from priorchain.priors.voting import STRENGTHS, best_strength, median_gains
 

@@ -14,8 +14,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from priorchain.model.basis import Basis
 from priorchain.model.language_model import Pass
+from priorchain.model.logits.basis import Basis
 from priorchain.priors import MICRO, Bank
 from priorchain_ledger import Reason, Rejected
 

@@ -8,10 +8,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from priorchain.chain.files import SHARED, write_durably
+from priorchain.disk.files import SHARED, write_durably
 from priorchain.model.attachment import rescales_logits
+from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
-from priorchain.model.reading import Reading
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 

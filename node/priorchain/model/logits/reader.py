@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 
 from priorchain.model import matching
-from priorchain.model.basis import Basis
-from priorchain.model.fitting import Background, likeness
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage, split
-from priorchain.model.reading import Reading
+from priorchain.model.logits.basis import Basis
+from priorchain.model.logits.fitting import Background, likeness
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from priorchain.model import basis as bases
-from priorchain.model import general
-from priorchain.model.basis import Basis
-from priorchain.model.fitting import Background, Learner, likeness
 from priorchain.model.language_model import LanguageModel, OnTokens, Pass, Passage
-from priorchain.model.reading import Reading
+from priorchain.model.logits import basis as bases
+from priorchain.model.logits import general
+from priorchain.model.logits.basis import Basis
+from priorchain.model.logits.fitting import Background, Learner, likeness
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import MICRO, Rules, Schema
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected

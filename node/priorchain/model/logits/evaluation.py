@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from priorchain.model import scoring
-from priorchain.model.fitting import Background, Learner
-from priorchain.model.reading import Reading
+from priorchain.model.logits import scoring
+from priorchain.model.logits.fitting import Background, Learner
+from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Rules
 from priorchain_ledger import Reason, Rejected
 

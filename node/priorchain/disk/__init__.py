@@ -1,0 +1,1 @@
+"""Files that survive a crash, and locks that die with their process."""

@@ -1,0 +1,1 @@
+"""Logit schemas: the bank is a low-rank update of the output layer."""

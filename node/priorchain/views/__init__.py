@@ -1,0 +1,1 @@
+"""The ledger as queries show it, for the gRPC services and the explorer alike."""
