@@ -12,15 +12,12 @@ from priorchain.chain import transactions, wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
-from priorchain.lab.chain import LocalChain
 from priorchain.priors import Bank, Prior, Rules, Schema
-from priorchain.protocol import banks
-from priorchain.protocol.schemas import progress_of
-from priorchain.views import records as views
+from priorchain.simulation.chain import LocalChain
+from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger import Amount, Rejected, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import OpenRound
 
 tokens = Amount.tokens
 CHAIN_ID = "test"
@@ -123,12 +120,12 @@ class Chain(LocalChain):
         self.send(creator, create_schema={"definition": wire.encode(schema.to_wire())})
 
 
-class Room:
+class Room(RoundDriver):
     """A schema with seated agents and validators, and the steps of its rounds."""
 
     def __init__(self, chain, agents=3, validators=3, pool=1_000, name="code", **rules):
         """`agents` and `validators` are counts, or lists of stakes in tokens."""
-        self.chain, self.name = chain, name
+        super().__init__(chain, name)
         self.schema = make_schema(name, rules=rules)
         self.founder = chain.enrol(f"{name}-founder")
         chain.create(self.founder, self.schema)
@@ -151,58 +148,34 @@ class Room:
     def leave(self, who, role=pb.ROLE_AGENT):
         self.chain.send(who, leave={"schema": self.name, "role": role})
 
-    def round(self, number=None):
-        return self.chain.read(views.any_round, self.name, number)
-
-    def bank(self, number=10**9):
-        return Bank.decode(self.chain.read(banks.encoded_as_of, self.name, number))
-
-    def aggregate(self):
-        return self.chain.read(banks.prior_of, self.round().aggregate.id)
-
     def submission(self, who):
         (found,) = (turn for turn in self.round().submissions if turn.address == who.address)
         return found
 
     def opening(self, content, phase=pb.PHASE_SUBMIT):
-        progress = self.chain.read(lambda ledger: progress_of(ledger, self.name))
         if isinstance(content, Prior):
             content = content.data
         elif isinstance(content, list):
             content = wire.encode(pb.Ballot(gains=content))
-        number = progress.closed_rounds + 1
-        return pb.Open(schema=self.name, round=number, phase=phase, salt=bytes(16), content=content)
-
-    def sealed(self, who, opening):
-        digest = transactions.seal_digest(CHAIN_ID, who.address, opening)
-        seal = pb.Seal(schema=self.name, round=opening.round, phase=opening.phase, digest=digest)
-        return self.chain.sign(who, seal=seal)
+        return super().opening(content, phase)
 
     def seal(self, who, content, phase=pb.PHASE_SUBMIT):
         opening = self.opening(content, phase)
         self.chain.run(self.sealed(who, opening))
         return opening
 
-    def _window(self):
-        return [(r.number, r.phase, r.window) for r in self.chain.scan(OpenRound, self.name)]
-
-    def finish_window(self, phase, window):
-        """Let the deadline pass, unless the window has closed already."""
-        while [w[1:] for w in self._window()] == [(phase, window)]:
-            self.chain.block(after_ms=5_000)
-
     def play(self, phase, contents, passing=(), silent=()):
         """Everyone in `contents` seals, and all but the `silent` open."""
-        openings = {who: self.opening(content, phase) for who, content in contents.items()}
-        passes = {"schema": self.name, "round": self.opening(b"").round}
-        self.chain.run(
-            *(self.sealed(who, opening) for who, opening in openings.items()),
-            *(self.chain.sign(who, pass_round=passes) for who in passing),
-        )
-        self.finish_window(phase, pb.WINDOW_SEAL)
-        opened = [self.chain.sign(who, open=o) for who, o in openings.items() if who not in silent]
-        outcomes = self.chain.block(*opened).outcomes
-        self.finish_window(phase, pb.WINDOW_OPEN)
+        outcomes = []
+
+        def deliver(window, raws):
+            if window == pb.WINDOW_SEAL:
+                self.chain.run(*raws.values())
+            else:
+                opened = (raw for who, raw in raws.items() if who not in silent)
+                outcomes.extend(self.chain.block(*opened).outcomes)
+
+        self.play_phase(phase, contents | dict.fromkeys(passing), deliver)
         return outcomes
 
     def submit(self, priors=None, **options):
@@ -223,7 +196,7 @@ class Room:
     def whole_round(self, priors=None, gains=None, appraisal=WORTHWHILE, **options):
         self.submit(priors, **options)
         self.validate(gains)
-        if self._window():
+        if self.open_round():
             self.appraise(appraisal)
         return self.round()
 

@@ -17,9 +17,10 @@ from priorchain.chain import headers, transactions, wire
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.devnet import Devnet, creation
-from priorchain.lab.chain import LocalChain
 from priorchain.priors import Prior, Rules, Schema
 from priorchain.protocol.schemas import progress_of
+from priorchain.simulation.chain import LocalChain
+from priorchain.simulation.rounds import RoundDriver
 
 SCHEMA = "load"
 RANDOM = np.random.default_rng(0)
@@ -78,7 +79,8 @@ class World(LocalChain):
         genesis, orderer = Genesis.load(self.node.genesis_file), Key.load(self.node.key_file)
         super().__init__(self.node.ledger_file, genesis, orderer)
 
-    def signed(self, key: Key, **action: Any) -> bytes:
+    def sign(self, key: Key, **action: Any) -> bytes:
+        """It counts nonces itself, so that a key can sign several for one block."""
         nonce = self._nonces[key.address] = self._nonces.get(key.address, -1) + 1
         body = transactions.build_body(key, pb.Action(**action), transactions.new_salt())
         return transactions.sign(key, self.genesis.chain_id, nonce, body)
@@ -110,7 +112,7 @@ class World(LocalChain):
     def fund(self, count: int) -> list[Key]:
         keys, grant = [Key.from_seed(os.urandom(32)) for _ in range(count)], Amount.tokens(1_000)
         self.commit(
-            self.signed(self.faucet, transfer={"recipient": key.address, "amount": grant})
+            self.sign(self.faucet, transfer={"recipient": key.address, "amount": grant})
             for key in keys
         )
         self.keys += keys
@@ -121,7 +123,7 @@ class World(LocalChain):
         senders = RANDOM.choice(len(self.keys), count, replace=False)
         recipients = RANDOM.choice(len(self.keys), count)
         return [
-            self.signed(self.keys[a], transfer={"recipient": self.keys[b].address, "amount": 1})
+            self.sign(self.keys[a], transfer={"recipient": self.keys[b].address, "amount": 1})
             for a, b in zip(senders, recipients, strict=True)
         ]
 
@@ -129,14 +131,14 @@ class World(LocalChain):
         people, self.shape = self.fund(agents + validators), shape
         self.agents, self.validators = people[:agents], people[agents:]
         definition = wire.encode(schema_of_shape(*shape).to_wire())
-        raws = [self.signed(key, register={"name": f"n{key.address[3:30]}"}) for key in people]
-        raws.append(self.signed(people[0], create_schema={"definition": definition}))
-        raws.append(self.signed(self.faucet, fund={"schema": SCHEMA, "amount": 10**12}))
+        raws = [self.sign(key, register={"name": f"n{key.address[3:30]}"}) for key in people]
+        raws.append(self.sign(people[0], create_schema={"definition": definition}))
+        raws.append(self.sign(self.faucet, fund={"schema": SCHEMA, "amount": 10**12}))
         for role, keys in [(pb.ROLE_AGENT, self.agents), (pb.ROLE_VALIDATOR, self.validators)]:
             for key in keys:
                 stake = int(RANDOM.integers(100, 500) * 10**6)
-                raws.append(self.signed(key, stake={"amount": stake}))
-                raws.append(self.signed(key, join={"schema": SCHEMA, "role": role}))
+                raws.append(self.sign(key, stake={"amount": stake}))
+                raws.append(self.sign(key, join={"schema": SCHEMA, "role": role}))
         self.commit(raws)
 
     def play(self) -> dict[str, list[float]]:
@@ -146,6 +148,11 @@ class World(LocalChain):
             rows = RANDOM.integers(5_000, 30_000, (len(self.validators), length))
             return [wire.encode(pb.Ballot(gains=row)) for row in rows.tolist()]
 
+        def deliver(window: int, raws: dict[Key, bytes]) -> None:
+            names = wire.label(pb.Phase.DESCRIPTOR, phase), wire.label(pb.Window.DESCRIPTOR, window)
+            self.block_seconds = times[", ".join(names)] = []
+            self.commit(raws.values())
+
         number, times = self.read(progress_of, SCHEMA).closed_rounds + 1, {}
         priors = [prior.data for prior in similar_priors(len(self.agents), self.shape)]
         for phase, keys, contents in [
@@ -153,17 +160,9 @@ class World(LocalChain):
             (pb.PHASE_VALIDATE, self.validators, ballots(len(priors))),
             (pb.PHASE_APPRAISE, self.validators, ballots(7)),
         ]:
-            turn = {"schema": SCHEMA, "round": number, "phase": phase}
-            openings = [pb.Open(**turn, salt=bytes(16), content=content) for content in contents]
-            seals, opens = [], []
-            for key, opening in zip(keys, openings, strict=True):
-                digest = transactions.seal_digest(self.genesis.chain_id, key.address, opening)
-                seals.append(self.signed(key, seal=turn | {"digest": digest}))
-                opens.append(self.signed(key, open=opening))
-            for window, raws in [("seal", seals), ("open", opens)]:
-                self.block_seconds = []
-                self.commit(raws)
-                times[f"{wire.label(pb.Phase.DESCRIPTOR, phase)}, {window}"] = self.block_seconds
+            RoundDriver(self, SCHEMA).play_phase(
+                phase, dict(zip(keys, contents, strict=True)), deliver
+            )
         if self.read(progress_of, SCHEMA).last_accepted != number:
             raise RuntimeError(f"round {number} was not accepted")
         return times

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from priorchain.demo.texts import VALIDATORS, Deck, Texts, corpus_documents
 from priorchain.model.language_model import LanguageModel
+from priorchain.simulation.texts import VALIDATORS, Deck, Texts, corpus_documents
 
 DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
 TUNING_SEED = 100

@@ -9,9 +9,9 @@ from bench.quality import studies
 from bench.quality.corpora import NEW_CODE
 from priorchain.model.attachment import Attachment
 from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.portable import PortableBank
 from priorchain.priors import Bank
-from priorchain.roles.honest import HoldoutJudge
 
 
 def seconds(work):

@@ -9,7 +9,6 @@ import torch
 from bench.quality import banks, corpora, lora
 from bench.quality.corpora import DOCUMENTS, NEW_CODE, NEW_DOMAIN, TOKENS, load
 from bench.quality.kept import kept
-from priorchain.demo.texts import Deck
 from priorchain.model.logits import exports
 from priorchain.model.logits.design import design_schema
 from priorchain.model.logits.evaluation import suggest_strength
@@ -17,6 +16,8 @@ from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
 from priorchain.priors import MICRO, Bank
+from priorchain.simulation.baselines import fit_to_convergence
+from priorchain.simulation.texts import Deck
 
 GUARDS = {"guarded": 2, "unguarded": 1}
 POOLED_RATE = 0.0005  # on the tuning seed it beat 0.001, for both models
@@ -73,11 +74,11 @@ def row(setting, seed, *, with_baselines):
         adapter = lora.trained(setting, seed, lora.tune(setting)[0])
         tuned = Reader(lora.applied(reader.model, adapter), schema, reader.basis)
         own = Test(tuned, setting.deal(seed).test)
-        pooled, _ = banks.pooled(schema, agents, holdouts, POOLED_RATE)
+        pooled = fit_to_convergence(schema, agents, holdouts, POOLED_RATE)
         # The tokens that a majority may speak of are all that the guarded median can move.
         speakers = sum(agent.document_counts() >= GUARDS["guarded"] for agent in agents)
         (reachable,) = (2 * speakers > len(agents)).nonzero().T
-        ceiling, _ = banks.pooled(schema, agents, holdouts, POOLED_RATE, reachable)
+        ceiling = fit_to_convergence(schema, agents, holdouts, POOLED_RATE, reachable)
         found |= {
             "lora": -math.expm1(own.reading.loss() - text.loss()),
             "lora accuracy": own.accuracy(torch.zeros(schema.shape)),

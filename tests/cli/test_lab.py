@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from priorchain.demo.texts import corpus_documents
+from priorchain.simulation.texts import corpus_documents
 
 pytestmark = pytest.mark.model
 

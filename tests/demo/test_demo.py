@@ -3,8 +3,8 @@ import json
 import pytest
 
 from priorchain import Client, cli
-from priorchain.demo import texts
 from priorchain.devnet import Devnet
+from priorchain.simulation import texts
 from priorchain_ledger import Reason
 from tests.world import rejected
 

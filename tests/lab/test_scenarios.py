@@ -8,12 +8,13 @@ import torch
 
 from priorchain.lab import leakage, plots, report, study, trial
 from priorchain.lab.comparison import compare
-from priorchain.lab.offchain import Referee
 from priorchain.lab.outcomes import summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
 from priorchain.lab.world import World
 from priorchain.model.logits.fitting import Background
-from priorchain.model.logits.reading import Reading, in_nats
+from priorchain.model.logits.judge import HoldoutJudge
+from priorchain.model.logits.reading import Reading
+from priorchain.simulation import offchain
 from tests.world import make_schema
 
 SHAPE, TOKENS, ROUNDS = (17, 12), 800, 3
@@ -84,10 +85,11 @@ def test_stalling_costs_time_and_an_unopened_seal_costs_money(outcome):
 def test_rounds_off_the_chain_agree_with_the_chain(world):
     played = trial.run(world, Scenario("clean"), 0, 1)
     first = played.rounds[0]
-    step = Referee(world.holdouts, world.schema.rules).step(
-        in_nats(first.before), [*first.priors.values()]
+    rules = world.schema.rules
+    judges = [HoldoutJudge(holdout, rules.probe) for holdout in world.holdouts]
+    assert (
+        offchain.decide(first.before, [*first.priors.values()], judges, rules).bank == played.bank
     )
-    assert torch.allclose(step, in_nats(played.bank), atol=2e-6)
     rows = {(row.rule, row.gate, row.appraisal): row.drop for row in compare(played, 1)}
     assert rows["weighted median", True, True] == pytest.approx(world.drop(played.bank), abs=1e-4)
 

@@ -8,6 +8,7 @@ import torch
 from priorchain.model.logits import evaluation
 from priorchain.model.logits.fitting import Background
 from priorchain.model.logits.reading import Reading
+from priorchain.simulation import estimates
 from priorchain_ledger import Reason
 from tests.world import rejected
 
@@ -43,10 +44,10 @@ def test_the_suggested_strength_recovers_the_truth(bank, strength):
 
 def test_there_is_nothing_to_gain_where_the_model_is_right():
     background = Background(torch.zeros(6, 6), None)
-    assert evaluation.prospect(text_from(TRUTH), background).is_worthwhile
-    assert not evaluation.prospect(text_from(0 * TRUTH), background).is_worthwhile
+    assert estimates.with_logits(text_from(TRUTH), background).is_worthwhile
+    assert not estimates.with_logits(text_from(0 * TRUTH), background).is_worthwhile
     with rejected(Reason.BAD_FILE, "needs 1000 tokens"):
-        evaluation.prospect(text_from(TRUTH, tokens=999), background)
+        estimates.with_logits(text_from(TRUTH, tokens=999), background)
 
 
 def test_no_document_is_dealt_twice():

@@ -15,10 +15,10 @@ from priorchain.model.logits import scoring
 from priorchain.model.logits.basis import Basis
 from priorchain.model.logits.design import design_schema
 from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior
-from priorchain.roles.honest import HoldoutJudge
 from priorchain_ledger import Reason
 from tests.world import rejected
 

@@ -75,8 +75,8 @@ def _read_without_schema(
 ) -> "tuple[Reader, Reading]":
     """Part of the text stands in for the public sample. This schema goes nowhere."""
     from priorchain.model.logits import design
-    from priorchain.model.logits.evaluation import MIN_TOKENS_TO_FIT
     from priorchain.model.logits.reader import Reader
+    from priorchain.simulation.estimates import MIN_TOKENS_TO_FIT
 
     model = texts.load_model(model_id, device)
     passages = sorted(texts.sample(model, corpus, max_tokens), key=lambda p: p.document)
@@ -93,9 +93,9 @@ def _read_without_schema(
 
 
 def _estimate(reader: "Reader", text: "Reading") -> Report:
-    from priorchain.model.logits.evaluation import prospect
+    from priorchain.simulation import estimates
 
-    result = prospect(text, texts.background(reader))
+    result = estimates.with_logits(text, texts.background(reader))
     verdict = "There is nothing to gain that this text can show: the model already knows its kind."
     if result.is_worthwhile:
         verdict = "There is something to gain, and more with others who have text like yours."

@@ -49,9 +49,9 @@ def lab(
     if out.exists() and any(out.iterdir()) and not force:
         raise Rejected(Reason.ALREADY_EXISTS, f"{out} is not empty: --force writes into it")
 
-    from priorchain.demo.texts import corpus_documents
     from priorchain.lab import plots, report, study
     from priorchain.lab.world import HONEST_AGENTS, Library
+    from priorchain.simulation.texts import corpus_documents
 
     plan = study.QUICK if preset == Preset.QUICK else study.FULL
     if unknown := set(only or ()) - set(plan.scenarios):

@@ -133,7 +133,7 @@ def run_validator(
         cause = f"the holdout has no usable token, since none is a candidate of {name}"
         raise Rejected(Reason.BAD_FILE, f"{cause}: this validator could only abstain")
 
-    from priorchain.roles.honest import HoldoutJudge
+    from priorchain.model.logits.judge import HoldoutJudge
 
     judge = HoldoutJudge(holdout, reader.schema.rules.probe)
     validator = Validator(env.client, signer, name, journal, judge, account=owner)

@@ -12,18 +12,19 @@ from priorchain import v1 as pb
 from priorchain.chain.documents import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Client
-from priorchain.demo import attacks, baselines, cast, texts
+from priorchain.demo import cast
 from priorchain.demo.cast import Member
 from priorchain.devnet import Devnet, NodeStatus
 from priorchain.model.language_model import LanguageModel
 from priorchain.model.logits.basis import Basis
 from priorchain.model.logits.design import design_schema, general_tokens
 from priorchain.model.logits.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
+from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Schema
 from priorchain.roles import Agent, Behaviour, Journal, Validator
-from priorchain.roles.honest import HoldoutJudge
+from priorchain.simulation import attacks, baselines, texts
 from priorchain_ledger import Amount, Fault
 
 
@@ -183,7 +184,7 @@ def _members(
 
 def _perplexities(prepared: _Prepared, network: Reading, settings: Settings) -> dict[str, float]:
     def fitted_on(text: Reading) -> float:
-        bank = baselines.fit_directly(text, prepared.holdouts, prepared.schema, settings.rounds)
+        bank = baselines.fit_in_rounds(text, prepared.holdouts, prepared.schema, settings.rounds)
         return prepared.test.shifted(bank).perplexity()
 
     return {

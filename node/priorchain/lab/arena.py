@@ -8,16 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from priorchain import v1 as pb
-from priorchain.chain import transactions, wire
+from priorchain.chain import wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
-from priorchain.lab.chain import LocalChain
 from priorchain.lab.scenarios import Conduct, Scenario
 from priorchain.lab.world import World
-from priorchain.priors import Bank, Prior
-from priorchain.protocol import banks
-from priorchain.views import records as views
+from priorchain.simulation.chain import LocalChain
+from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger import Amount, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import Pool
@@ -33,9 +31,9 @@ def _key(name: str) -> Key:
     return Key.from_seed(sha256(name.encode()))
 
 
-class Arena:
+class Arena(RoundDriver):
     def __init__(self, path: Path, world: World, scenario: Scenario, percent: int) -> None:
-        self._conduct, self._name = scenario.conduct, world.schema.name
+        self._conduct = scenario.conduct
         self.agents = [_key(f"agent-{n}") for n in range(len(world.honest))]
         self.validators = [_key(f"validator-{n}") for n in range(len(world.holdouts))]
         self.stakes = dict.fromkeys([*self.agents, *self.validators], STAKE)
@@ -47,56 +45,27 @@ class Arena:
         self.hostile_validators = [_key("hostile-validator")] if scenario.voter else []
         for validator in self.hostile_validators:
             self.stakes[validator] = Amount(STAKE * len(self.validators)).share(*odds)
-        self.chain = LocalChain(path, self._genesis(), _key("founder"))
+        super().__init__(LocalChain(path, self._genesis(), _key("founder")), world.schema.name)
         self._found(world, scenario)
-
-    def round(self) -> pb.Round:
-        return self.chain.read(views.any_round, self._name, None)
-
-    def bank(self) -> Bank:
-        return Bank.decode(self.chain.read(banks.encoded_as_of, self._name, 2**62))
-
-    def prior(self, prior_id: bytes) -> Prior:
-        return self.chain.read(banks.prior_of, prior_id)
 
     def balance(self, key: Key) -> Amount:
         return self.chain.read(money.held, key.address, Pool.FREE)
 
-    def play(
-        self, number: int, phase: pb.Phase.ValueType, acts: Mapping[Key, bytes | None]
-    ) -> None:
-        """Both windows of a phase. A key with no content passes."""
-        seals, openings = {}, {}
-        for key, content in sorted(acts.items(), key=lambda act: act[1] is None):
-            if content is None:
-                seals[key] = self.chain.sign(
-                    key, pass_round={"schema": self._name, "round": number}
-                )
-                continue
-            turn = {"schema": self._name, "round": number, "phase": phase}
-            opening = pb.Open(**turn, salt=bytes(transactions.SALT_BYTES), content=content)  # type: ignore[arg-type]
-            digest = transactions.seal_digest(self.chain.genesis.chain_id, key.address, opening)
-            seals[key], openings[key] = (
-                self.chain.sign(key, seal=turn | {"digest": digest}),
-                opening,
-            )
-        self._window(phase, pb.WINDOW_SEAL, seals, self._conduct == Conduct.SILENT)
-        opened = {key: self.chain.sign(key, open=opening) for key, opening in openings.items()}
-        self._window(
-            phase, pb.WINDOW_OPEN, opened, self._conduct in (Conduct.SILENT, Conduct.NEVER_OPENS)
-        )
+    def play(self, phase: pb.Phase.ValueType, contents: Mapping[Key, bytes | None]) -> None:
+        self.play_phase(phase, contents, self._deliver)
 
-    def _window(self, phase: int, window: int, raws: dict[Key, bytes], withhold: bool) -> None:
+    def _deliver(self, window: int, raws: dict[Key, bytes]) -> None:
         hostile = [raws.pop(k) for k in (*self.attackers, *self.hostile_validators) if k in raws]
+        withholds = self._conduct == Conduct.SILENT or (
+            self._conduct == Conduct.NEVER_OPENS and window == pb.WINDOW_OPEN
+        )
         if hostile and self._conduct == Conduct.LATE:
             self.chain.run(*raws.values())
             self.chain.run(*hostile, after_ms=WINDOW_MS - 10)
         else:
-            queue = iter([*raws.values(), *([] if withhold else hostile)])
+            queue = iter([*raws.values(), *([] if withholds else hostile)])
             while batch := list(islice(queue, _PER_BLOCK)):
                 self.chain.run(*batch)
-        while ((now := self.round()).phase, now.window) == (phase, window):
-            self.chain.block(after_ms=max(now.closes_in_ms, 1))
 
     def _genesis(self) -> Genesis:
         founder = _key("founder")
@@ -126,12 +95,12 @@ class Arena:
                 allowed_validators=tuple(key.address for key in self.validators),
             )
         chain.send(founder, create_schema={"definition": wire.encode(schema.to_wire())})
-        chain.send(founder, fund={"schema": self._name, "amount": BALANCE.share(1, 2)})
+        chain.send(founder, fund={"schema": self.name, "amount": BALANCE.share(1, 2)})
         for role, honest, hostile in [
             (pb.ROLE_AGENT, self.agents, self.attackers),
             (pb.ROLE_VALIDATOR, self.validators, self.hostile_validators),
         ]:
-            join = {"schema": self._name, "role": role}
+            join = {"schema": self.name, "role": role}
             chain.run(*(chain.sign(key, join=join) for key in honest))
             chain.block(*(chain.sign(key, join=join) for key in hostile))  # they may be refused
         self.seated = {seat.address for seat in chain.read(lambda ledger: ledger.scan(Seat))}

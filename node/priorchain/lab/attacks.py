@@ -13,10 +13,10 @@ import torch
 from numpy.typing import NDArray
 
 from priorchain.aggregation import dequantize, quantize
-from priorchain.demo import attacks as simple
 from priorchain.lab.world import Situation
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import MAX_SCALE, Prior
+from priorchain.simulation import attacks as simple
 
 Signs = NDArray[np.int8]
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from priorchain import v1 as pb
 from priorchain.aggregation import aggregate, dequantize
-from priorchain.lab.offchain import appraised_strength
 from priorchain.lab.trial import Played, Trial
 from priorchain.lab.world import Situation
 from priorchain.priors import aggregate_priors
+from priorchain.simulation.baselines import appraised_strength
 
 # From a round, the seats that count, and whether to weigh by quality.
 Merge = Callable[[Played, list[pb.Submission], bool], Tensor]

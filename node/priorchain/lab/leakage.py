@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from priorchain.aggregation import quantize
-from priorchain.lab.offchain import Referee
 from priorchain.lab.world import World
 from priorchain.model.logits.fitting import Learner
+from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.reading import Reading
+from priorchain.priors import Bank
+from priorchain.simulation import offchain
 
 
 def membership_auc(world: World, min_documents: int, rounds: int) -> float:
@@ -20,16 +21,16 @@ def membership_auc(world: World, min_documents: int, rounds: int) -> float:
     owners = [own for own, text in enumerate(world.honest) for _ in text.documents.unique()]
     names = torch.cat([text.documents.unique() for text in (*world.honest, world.test)])
     documents = [suspects.rows(suspects.documents == name) for name in names]
-    referee, bank = Referee(world.holdouts, world.schema.rules), torch.zeros(world.schema.shape)
+    rules, empty = world.schema.rules, Bank.empty(*world.schema.shape)
+    judges = [HoldoutJudge(holdout, rules.probe) for holdout in world.holdouts]
     agreement = torch.zeros(len(documents), len(learners))
-    for _ in range(rounds):
-        priors = [quantize(learner.step(bank)) for learner in learners]
-        signs = torch.stack([torch.from_numpy(prior.signs()).float().ravel() for prior in priors])
+    for round in offchain.play(empty, learners, judges, rules, rounds):
+        signs = torch.zeros(len(learners), empty.values.size)
+        for row, prior in zip(signs, round.priors, strict=True):
+            if prior:
+                row += torch.from_numpy(prior.signs()).ravel()
         for row, document in zip(agreement, documents, strict=True):
-            row += signs @ document.shifted(bank).derivatives()[0].ravel()
-        if not (step := referee.step(bank, priors)).any():
-            break
-        bank += step
+            row += signs @ document.with_bank(round.before).derivatives()[0].ravel()
     # Some documents agree with everyone, and some agents with everything.
     scores = agreement - agreement[len(owners) :].mean(dim=0)
     scores = (scores - scores.mean(dim=1, keepdim=True)) / scores.std(dim=1, keepdim=True).clamp(

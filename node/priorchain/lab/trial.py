@@ -68,11 +68,11 @@ def run(world: World, scenario: Scenario, percent: int, rounds: int) -> Trial:
 
 
 def _play_round(trial: Trial, arena: Arena, chance: np.random.Generator) -> bool:
-    situation, number = Situation(trial.world, trial.bank), len(trial.rounds) + 1
+    situation = Situation(trial.world, trial.bank)
     offers = _offers(trial, arena, situation, chance)
     if not any(offers.get(key) for key in arena.agents):
         return False
-    arena.play(number, pb.PHASE_SUBMIT, {key: p.data if p else None for key, p in offers.items()})
+    arena.play(pb.PHASE_SUBMIT, {key: p.data if p else None for key, p in offers.items()})
     opened = [turn for turn in arena.round().submissions if turn.act == pb.ACT_OPENED]
     sent: dict[str, Prior] = {key.address: prior for key, prior in offers.items() if prior}
     priors = {turn.address: sent[turn.address] for turn in opened}
@@ -85,7 +85,7 @@ def _play_round(trial: Trial, arena: Arena, chance: np.random.Generator) -> bool
             if trial.scenario.voter and key.address in arena.seated:
                 ballots[key] = trial.scenario.voter(_question(trial, arena, authors, chance))
         limit = arena.chain.genesis.parameters.max_gain
-        arena.play(number, phase, {key: ballot(gains, limit) for key, gains in ballots.items()})
+        arena.play(phase, {key: ballot(gains, limit) for key, gains in ballots.items()})
 
     vote(
         pb.PHASE_VALIDATE,
@@ -93,8 +93,8 @@ def _play_round(trial: Trial, arena: Arena, chance: np.random.Generator) -> bool
         [*priors],
     )
     aggregate = None
-    if (now := arena.round()).phase == pb.PHASE_APPRAISE:
-        aggregate = arena.prior(now.aggregate.id)
+    if arena.round().phase == pb.PHASE_APPRAISE:
+        aggregate = arena.aggregate()
         vote(pb.PHASE_APPRAISE, situation.appraisals(aggregate), [])
     record = arena.round()
     certificate = arena.chain.read(sybil.certificate, arena.chain.genesis.parameters, record, None)

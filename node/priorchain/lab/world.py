@@ -7,8 +7,6 @@ from functools import cached_property
 from pydoc_data.topics import topics
 from typing import Any, TypeVar
 
-from priorchain.demo import texts
-from priorchain.lab.offchain import medians
 from priorchain.model.corpus import Corpus
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage
 from priorchain.model.logits import scoring
@@ -18,6 +16,8 @@ from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.priors.voting import quality
+from priorchain.simulation import texts
+from priorchain.simulation.offchain import medians
 
 HONEST_AGENTS = 7
 _STRANGER_DOCUMENTS = 8

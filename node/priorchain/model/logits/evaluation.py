@@ -1,4 +1,4 @@
-"""Whether a bank helps on a text, and whether there is anything to gain at all."""
+"""Whether a bank helps on a text."""
 
 import math
 from dataclasses import dataclass
@@ -6,20 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from priorchain.model.logits import scoring
-from priorchain.model.logits.fitting import Background, Learner
 from priorchain.model.logits.reading import Reading
-from priorchain.priors import Bank, Rules
 from priorchain_ledger import Reason, Rejected
 
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 WORTHWHILE = 0.02  # the least drop in perplexity that is called a gain
-MIN_TOKENS_TO_FIT = 1_000
 
 _RESAMPLES = 2_000
 _MIN_GROUPS = 8
 _STRETCH = 64  # tokens
-_LOCAL_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -54,29 +49,6 @@ def compare(before: Reading, after: Reading) -> Comparison:
 def suggest_strength(text: Reading, bank: Tensor) -> float:
     gains = text.gains(bank, STRENGTHS)
     return STRENGTHS[gains.index(max(gains))] if bank.any() else 0.0
-
-
-def prospect(text: Reading, background: Background) -> Comparison:
-    """What one agent gains alone. Half the text fits, a quarter appraises and a quarter tests."""
-    if len(text) < MIN_TOKENS_TO_FIT:
-        cause = f"fitting needs {MIN_TOKENS_TO_FIT} tokens, and has only {len(text)}"
-        raise Rejected(Reason.BAD_FILE, cause)
-    own, holdout, test = deal(text, (2, 1, 1))
-    # Alone, the privacy guard also keeps out noise. With few documents it leaves too little.
-    banks = [_fit_alone(Learner(own, background, guard), holdout) for guard in (1, 2)]
-    return compare(test, test.with_bank(min(banks, key=lambda b: holdout.with_bank(b).loss())))
-
-
-def _fit_alone(learner: Learner, holdout: Reading) -> Bank:
-    bank = Bank.empty(holdout.features.shape[1], len(learner.is_shared))
-    for _ in range(_LOCAL_ROUNDS):
-        if (prior := learner(bank)) is None:
-            break
-        quarters = scoring.accepted_quarters([holdout.with_bank(bank)], prior, Rules().min_gain)
-        if not quarters:
-            break
-        bank = bank.plus(prior, quarters)
-    return bank
 
 
 def deal(text: Reading, shares: tuple[int, ...]) -> list[Reading]:

@@ -1,13 +1,11 @@
 """A validator's two measurements, in micro-nats per token."""
 
-from collections.abc import Sequence
-
 import torch
 
 from priorchain.aggregation import dequantize
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import MICRO, Prior
-from priorchain.priors.voting import STRENGTHS, best_strength, median_gains
+from priorchain.priors.voting import STRENGTHS
 
 
 def score(holdout: Reading, prior: Prior, probe: int) -> int:
@@ -24,12 +22,3 @@ def appraise(holdout: Reading, delta: torch.Tensor | Prior) -> list[int]:
     delta = dequantize(delta) if isinstance(delta, Prior) else delta
     gains = holdout.gains(delta, [quarters / 4 for quarters in STRENGTHS])
     return [round(gain * MICRO) for gain in gains]
-
-
-def accepted_quarters(
-    holdouts: Sequence[Reading], delta: torch.Tensor | Prior, min_gain: int
-) -> int:
-    """The strength that validators of equal stake would choose, or 0 if they would reject it."""
-    ballots = [appraise(holdout, delta) for holdout in holdouts]
-    quarters, gain = best_strength(median_gains(ballots, [1] * len(ballots)))
-    return quarters if gain >= min_gain else 0
