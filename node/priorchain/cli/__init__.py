@@ -18,6 +18,8 @@ from priorchain_ledger import PriorchainError
 def main() -> None:
     # Before gRPC loads: its own log lines would break the rule of one line for an error.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Before torch loads: its idle threads would spin, and take the cores from other agents.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Importing makes many objects and no garbage, and collecting would take a tenth of the start.
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,7 +1,6 @@
 """How `eval`, `generate` and `export` choose a bank, and the model to put it on."""
 
 import logging
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -42,15 +41,10 @@ def choose(
     return bank if strength is None else replace(bank, strength=strength)
 
 
-def reader_for(bank: "PortableBank", model_id: str | None, device: str) -> "Reader":
-    from priorchain.model.attachment import check_can_serve
+def reader_for(bank: "PortableBank", options: texts.ModelOptions) -> "Reader":
     from priorchain.model.logits.reader import Reader
 
-    model = texts.load_model(model_id or bank.schema.model_id, device)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        check_can_serve(model.network, bank, model.tokenizer)
-    for warning in caught:
-        log.warning("warning: %s", warning.message)
+    model = options.load_for(bank.schema, bank.basis_data, strict=False)
     return Reader(model, bank.schema, bank.basis)
 
 

@@ -4,7 +4,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -107,6 +107,17 @@ class Env:
         print(printable(line), file=sys.stderr if self.as_json else sys.stdout, flush=True)
 
 
+class Options:
+    """Options that commands share. A subclass is a keyword-only dataclass of them.
+
+    A command takes one parameter of that class, and its user sees each field as an option.
+    """
+
+
+def _is_group(annotation: Any) -> bool:
+    return Options in getattr(annotation, "__mro__", ())
+
+
 Command = Callable[..., Report]
 
 
@@ -120,10 +131,15 @@ def command(
 
         def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
             connection = {name: arguments.pop(name) for name, _, _ in shared}
+            for group, kind in groups.items():
+                arguments[group] = kind(**{f.name: arguments.pop(f.name) for f in fields(kind)})
             report = function(Env(home.expanduser(), as_json, **connection), **arguments)
             print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
 
-        own = list(inspect.signature(function).parameters.values())[1:]
+        declared = list(inspect.signature(function).parameters.values())[1:]
+        groups = {p.name: p.annotation for p in declared if _is_group(p.annotation)}
+        own = [p for p in declared if p.name not in groups]
+        own += [p for kind in groups.values() for p in inspect.signature(kind).parameters.values()]
         options = [
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default

@@ -11,10 +11,11 @@ from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, progress
 from priorchain.cli.query import Round
-from priorchain.model.corpus import Corpus
+from priorchain.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
+    from priorchain.model.language_model import LanguageModel
     from priorchain.model.logits.evaluation import Comparison
     from priorchain.model.logits.reader import Reader
     from priorchain.model.logits.reading import Reading
@@ -27,6 +28,8 @@ _SAMPLE_SHARE = 0.3
 def evaluate(
     env: Env,
     text: texts.Text,
+    text_options: texts.TextOptions,
+    model_options: texts.ModelOptions,
     name: banks.Name = None,
     bank: banks.BankFile = None,
     round: Round = None,
@@ -34,29 +37,28 @@ def evaluate(
     fit: Annotated[
         bool, typer.Option("--fit", help="Also estimate what your text would add to the bank.")
     ] = False,
-    model: texts.Model = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
-    encoding: texts.Encoding = "utf-8",
-    field: texts.Field = "text",
-    device: texts.Device = "cpu",
 ) -> Report:
     """Measure a bank on your text. With only --model, estimate what there is to gain."""
-    corpus = Corpus.find(text, encoding=encoding, field=field)
+    corpus = text_options.find(text)
     if name is None and bank is None:
-        if model is None or round is not None or strength is not None:
+        if model_options.model is None or round is not None or strength is not None:
             cause = "give a schema's NAME or --bank FILE; or --model alone, for an estimate"
             raise Rejected(Reason.BAD_ARGUMENT, cause)
-        return _estimate(*_read_without_schema(model, device, corpus, max_tokens))
+        loaded = model_options.load(model_options.model)
+        alone = _estimate(*_read_without_schema(loaded, corpus, max_tokens))
+        return Report({**alone.document, **texts.report(corpus)}, alone.text)
 
     from priorchain.model.logits.evaluation import compare, suggest_strength
 
     chosen = banks.choose(env, name, bank, round, strength)
-    reader = banks.reader_for(chosen, model, device)
+    reader = banks.reader_for(chosen, model_options)
     before = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
     after = before.shifted(chosen.nats)
     result = compare(before, after)
     suggested = suggest_strength(before, replace(chosen, strength=1).nats)
     found = banks.describe(chosen) | {"tokens": len(before), **_figures(result, "with_bank")}
+    found |= texts.report(corpus)
     lines = [
         f"{chosen.schema.name} at round {chosen.round} and strength {chosen.strength:g}, "
         f"on {len(before)} tokens",
@@ -71,14 +73,13 @@ def evaluate(
 
 
 def _read_without_schema(
-    model_id: str, device: str, corpus: Corpus, max_tokens: int
+    model: "LanguageModel", corpus: Corpus, max_tokens: int
 ) -> "tuple[Reader, Reading]":
     """Part of the text stands in for the public sample. This schema goes nowhere."""
     from priorchain.model.logits import design
     from priorchain.model.logits.reader import Reader
     from priorchain.simulation.estimates import MIN_TOKENS_TO_FIT
 
-    model = texts.load_model(model_id, device)
     passages = sorted(texts.sample(model, corpus, max_tokens), key=lambda p: p.document)
     *ends, tokens = accumulate(map(len, passages), initial=0)
     if tokens < 2 * MIN_TOKENS_TO_FIT:

@@ -12,7 +12,6 @@ from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report
 from priorchain.cli.query import Round
 from priorchain.disk.files import SHARED, write_durably
-from priorchain.model.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
@@ -32,6 +31,8 @@ class Format(StrEnum):
 def export(
     env: Env,
     out: Annotated[Path, typer.Option(help="The file to write; for peft, a folder.")],
+    text_options: texts.TextOptions,
+    model_options: texts.ModelOptions,
     name: banks.Name = None,
     format: Format = Format.SAFETENSORS,
     bank: banks.BankFile = None,
@@ -42,18 +43,14 @@ def export(
         list[Path] | None, typer.Option(help="For logit-bias: text to fit it and measure it on.")
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="For logit-bias: the most tokens.")] = 300,
-    model: texts.Model = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
-    encoding: texts.Encoding = "utf-8",
-    field: texts.Field = "text",
-    device: texts.Device = "cpu",
 ) -> Report:
     """Write a bank to a file that works without a node."""
     if out.exists() and not force:
         raise Rejected(Reason.ALREADY_EXISTS, f"{out} already exists: --force replaces it")
     if (format == Format.LOGIT_BIAS) != bool(text):
         raise Rejected(Reason.BAD_ARGUMENT, "--format logit-bias needs --text, and no other does")
-    corpus = Corpus.find(text or [], encoding=encoding, field=field)
+    corpus = text_options.find(text or [])
     chosen = banks.choose(env, name, bank, round, strength)
     found = banks.describe(chosen) | {"format": format, "out": str(out)}
     wrote = f"Wrote round {chosen.round} of {chosen.schema.name} to {out}"
@@ -63,7 +60,7 @@ def export(
 
     from priorchain.model.logits.exports import save_adapter
 
-    reader = banks.reader_for(chosen, model, device)
+    reader = banks.reader_for(chosen, model_options)
     if format == Format.PEFT:
         save_adapter(chosen, reader.model.network, out, overwrite=force)
         return Report(found, wrote)
@@ -71,7 +68,7 @@ def export(
     biases, drop = _logit_bias(chosen, reading, limit)
     write_durably(out, json.dumps(biases, indent=2).encode(), overwrite=force, mode=SHARED)
     return Report(
-        found | {"tokens": len(biases), "drop": drop},
+        found | {"tokens": len(biases), "drop": drop} | texts.report(corpus),
         f"{wrote}, as biases for {len(biases)} tokens\nA bias ignores the context. On held-out "
         f"text it drops perplexity by {drop['logit_bias']:.1%}, and the bank by {drop['bank']:.1%}",
     )

@@ -21,6 +21,7 @@ commands = typer.Typer()
 def generate(
     env: Env,
     prompt: Annotated[str, typer.Option(help="The text to continue.")],
+    model_options: texts.ModelOptions,
     name: banks.Name = None,
     bank: banks.BankFile = None,
     round: Round = None,
@@ -29,14 +30,12 @@ def generate(
     temperature: Annotated[float, typer.Option(min=0, max=100, help="0 is greedy.")] = 0.7,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
     top: Annotated[int, typer.Option(min=0, help="How many promoted tokens to list.")] = 10,
-    model: texts.Model = None,
-    device: texts.Device = "cpu",
 ) -> Report:
     """Continue a prompt without the bank and with it, side by side."""
     from priorchain.model.generation import contrast
 
     chosen = banks.choose(env, name, bank, round, strength)
-    loaded = banks.reader_for(chosen, model, device).model
+    loaded = banks.reader_for(chosen, model_options).model
     result = contrast(loaded, chosen, prompt, max_new_tokens, temperature, seed)
     promoted = result.promoted[:top]
     rows = [

@@ -11,7 +11,7 @@ import typer
 from priorchain.cli import texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, progress
-from priorchain.model.corpus import Corpus
+from priorchain.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
 
 commands = typer.Typer()
@@ -25,6 +25,7 @@ class Preset(StrEnum):
 @command(commands, talks_to_node=False)
 def lab(
     env: Env,
+    hardware: texts.Hardware,
     preset: Preset = Preset.QUICK,
     out: Annotated[Path, typer.Option(help="A folder for the table, JSON and plots.")] = Path(
         "lab"
@@ -43,7 +44,6 @@ def lab(
         Path | None, typer.Option(help="Text from another domain, for the honest stranger.")
     ] = None,
     model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
-    device: texts.Device = "cpu",
 ) -> Report:
     """Run seeded attacks through the real state machine, and measure what they achieve."""
     if out.exists() and any(out.iterdir()) and not force:
@@ -67,7 +67,7 @@ def lab(
     out.mkdir(parents=True, exist_ok=True)
     documents = corpus_documents(corpus, HONEST_AGENTS + 1)
     other = Corpus.find([foreign]) if foreign else None
-    loaded, found = texts.load_model(model, device), study.Findings()
+    loaded, found = hardware.load(model), study.Findings()
     for number in plan.seeds:
         library = Library.deal(loaded, documents, other, plan.tokens, number)
         with progress(f"Seed {number}: reading {library.tokens} tokens", library.tokens) as advance:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,7 +16,6 @@ from priorchain.chain.readable import document
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report
-from priorchain.model.corpus import Corpus
 from priorchain_ledger import Address, Amount, Reason, Rejected
 from priorchain_ledger.hashing import digest
 
@@ -42,12 +41,10 @@ def run_agent(
     name: SchemaName,
     key: KeyOption,
     text: texts.Text,
+    text_options: texts.TextOptions,
+    model_options: texts.ModelOptions,
     account: Account = None,
-    model: texts.Model = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
-    encoding: texts.Encoding = "utf-8",
-    field: texts.Field = "text",
-    device: texts.Device = "cpu",
     rounds: Rounds = None,
     until_converged: Annotated[
         bool,
@@ -64,9 +61,10 @@ def run_agent(
     from priorchain.roles import Agent
 
     signer, owner, journal = _seat(env, name, key, account, pb.ROLE_AGENT)
-    corpus = Corpus.find(text, encoding=encoding, field=field)
-    reader = _reader(env, name, model, device)
+    corpus = text_options.find(text)
+    reader = _reader(env, name, model_options)
     passages = texts.sample(reader.model, corpus, max_tokens)
+    read = texts.report(corpus)
     if (documents := len({passage.document for passage in passages})) < min_documents:
         raise Rejected(
             Reason.BAD_FILE,
@@ -80,7 +78,12 @@ def run_agent(
     learner = Learner(reading, texts.background(reader), min_documents)
     text_id = digest("text/1", min_documents, *map(repr, passages)).hex()
     agent = Agent(env.client, signer, name, journal, learner, text_id=text_id, account=owner)
-    return _run(agent, len(reading), rounds, lambda s: until_converged and agent.has_converged(s))
+    return _run(
+        agent,
+        {"tokens": len(reading)} | read,
+        rounds,
+        lambda s: until_converged and agent.has_converged(s),
+    )
 
 
 @command(agent_commands)
@@ -114,21 +117,20 @@ def run_validator(
     name: SchemaName,
     key: KeyOption,
     text: texts.Text,
+    text_options: texts.TextOptions,
+    model_options: texts.ModelOptions,
     account: Account = None,
-    model: texts.Model = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
-    encoding: texts.Encoding = "utf-8",
-    field: texts.Field = "text",
-    device: texts.Device = "cpu",
     rounds: Rounds = None,
 ) -> Report:
     """Score each round's priors and their aggregate on your holdout text."""
     from priorchain.roles import Validator
 
     signer, owner, journal = _seat(env, name, key, account, pb.ROLE_VALIDATOR)
-    corpus = Corpus.find(text, encoding=encoding, field=field)
-    reader = _reader(env, name, model, device)
+    corpus = text_options.find(text)
+    reader = _reader(env, name, model_options)
     holdout = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
+    read = texts.report(corpus)
     if not holdout.candidate_tokens:
         cause = f"the holdout has no usable token, since none is a candidate of {name}"
         raise Rejected(Reason.BAD_FILE, f"{cause}: this validator could only abstain")
@@ -137,7 +139,7 @@ def run_validator(
 
     judge = HoldoutJudge(holdout, reader.schema.rules.probe)
     validator = Validator(env.client, signer, name, journal, judge, account=owner)
-    return _run(validator, len(holdout), rounds, lambda status: False)
+    return _run(validator, {"tokens": len(holdout)} | read, rounds, lambda status: False)
 
 
 def _seat(
@@ -156,15 +158,14 @@ def _seat(
     return signer, owner, Journal.under(env.home, env.client.chain_id, name, owner, role)
 
 
-def _reader(env: Env, name: str, model_id: str | None, device: str) -> "Reader":
+def _reader(env: Env, name: str, model_options: texts.ModelOptions) -> "Reader":
     from priorchain.model.logits.basis import Basis
     from priorchain.model.logits.reader import Reader
 
     schema = env.client.schema(name)
-    basis = Basis.decode(schema, env.client.basis(schema))
-    model = texts.load_model(model_id or schema.model_id, device)
-    model.check_matches(schema)
-    return Reader(model, schema, basis)
+    data = env.client.basis(schema)
+    basis = Basis.decode(schema, data)
+    return Reader(model_options.load_for(schema, data, strict=True), schema, basis)
 
 
 @contextmanager
@@ -179,7 +180,7 @@ def _stopping_on_signals(participant: "Participant") -> Iterator[None]:
 
 def _run(
     participant: "Participant",
-    tokens: int,
+    read: dict[str, Any],
     rounds: int | None,
     is_done: Callable[[pb.SchemaStatus], bool],
 ) -> Report:
@@ -193,7 +194,7 @@ def _run(
     return Report(
         {
             "schema": name,
-            "tokens": tokens,
+            **read,
             "rounds": status.closed_rounds - first,
             "earned": str(Amount(sum(payout.reward for payout in ours))),
             "burned": str(Amount(sum(payout.burned for payout in ours))),

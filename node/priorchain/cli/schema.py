@@ -13,9 +13,10 @@ from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, TokensArgument, command
 from priorchain.cli.output import Report, fields, progress, table
 from priorchain.cli.wallet import committed
-from priorchain.model.corpus import Corpus
 from priorchain.priors import MICRO, Rules
+from priorchain.priors.schema import split_basis
 from priorchain_ledger import Amount, Reason, Rejected
+from priorchain_ledger.hashing import sha256
 from priorchain_ledger.values import check_name
 
 commands = typer.Typer()
@@ -40,10 +41,11 @@ def create(
     env: Env,
     name: SchemaName,
     key: KeyOption,
-    model: Annotated[str, typer.Option(help="A Hugging Face model id, or a folder.")],
     sample: Annotated[
         list[Path], typer.Option(help=f"PUBLIC text like everyone's. {texts.TEXT_HELP}")
     ],
+    text_options: texts.TextOptions,
+    model_options: texts.NewModelOptions,
     features: Annotated[
         int, typer.Option(min=0, help="Principal components; 0 is a plain logit bias.")
     ] = 256,
@@ -52,9 +54,6 @@ def create(
     protect_general: Annotated[
         bool, typer.Option(help="Keep the bank from changing the model on general text.")
     ] = True,
-    encoding: texts.Encoding = "utf-8",
-    field: texts.Field = "text",
-    device: texts.Device = "cpu",
     allow: Annotated[
         list[str] | None, typer.Option(help="Seat only these, in either role.")
     ] = None,
@@ -96,12 +95,14 @@ def create(
     signer = env.keys.unlock(key)
     _check_can_create(env, key, name)
 
-    corpus = Corpus.find(sample, encoding=encoding, field=field)
-    loaded = texts.load_model(model, device)
+    corpus = text_options.find(sample)
+    loaded = model_options.load_to_pin()
 
     from priorchain.model.logits.design import design_schema, general_tokens
+    from priorchain.model.pinning import pin
 
     passages = texts.sample(loaded, corpus, max_tokens)
+    read = texts.report(corpus)
     tokens = sum(map(len, passages)) + protect_general * general_tokens(passages)
     with progress("Designing the schema", tokens) as advance:
         schema, basis = design_schema(
@@ -116,9 +117,11 @@ def create(
         )
     rules = replace(rules, probe=schema.rules.probe)
     schema = replace(schema, rules=rules, allowed_agents=agents, allowed_validators=validators)
-    receipt = env.client.create_schema(signer, schema, basis.encode())
+    data = pin(basis.encode(), loaded)
+    schema = replace(schema, basis_parts=tuple(map(sha256, split_basis(data))))
+    receipt = env.client.create_schema(signer, schema, data)
     shape = f"{schema.elements} elements × {len(schema.candidates)} candidates"
-    return committed(f"Created {name}: {shape}", receipt, **show(env, name).document)
+    return committed(f"Created {name}: {shape}", receipt, **show(env, name).document, **read)
 
 
 def _check_can_create(env: Env, key: str, name: str) -> None:

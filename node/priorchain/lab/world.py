@@ -7,7 +7,7 @@ from functools import cached_property
 from pydoc_data.topics import topics
 from typing import Any, TypeVar
 
-from priorchain.model.corpus import Corpus
+from priorchain.corpus import Corpus
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage
 from priorchain.model.logits import scoring
 from priorchain.model.logits.design import design_schema, general_tokens

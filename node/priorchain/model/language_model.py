@@ -4,16 +4,19 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
-import jinja2
 import torch
 import transformers
 from torch import Tensor
+from transformers.utils.hub import cached_file
 
-from priorchain.model import excerpts, matching
-from priorchain.model.corpus import Chat, Corpus, Document, plain_chat
-from priorchain.model.text_files import OnBytes
+from priorchain.corpus import Chat, Corpus, Record, excerpts
+from priorchain.corpus.records import plain_text
+from priorchain.corpus.text_files import OnBytes
+from priorchain.model import chat_template, matching
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 
@@ -42,19 +45,21 @@ class Pass:
 
 
 class LanguageModel:
-    def __init__(self, model_id: str, device: str = "cpu") -> None:
+    def __init__(self, model_id: str, device: str = "cpu", revision: str | None = None) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.id, self.device = model_id, _device(device)
         # On a CPU, bfloat16 is several times slower.
         dtype = torch.float32 if self.device.type == "cpu" else "auto"
         try:
+            self.commit = _commit(model_id, revision)
             # A schema names the model, and its author is a stranger: run none of the model's code.
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-                model_id, trust_remote_code=False
+                model_id, revision=self.commit, trust_remote_code=False
             )
             self.network: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 model_id,
+                revision=self.commit,
                 dtype=dtype,
                 trust_remote_code=False,
                 weights_only=True,
@@ -68,6 +73,7 @@ class LanguageModel:
             cause = str(error).strip().partition("\n")[0]
             raise Rejected(Reason.NOT_FOUND, f"cannot load model {model_id}: {cause}") from error
         self.network.to(self.device).eval().requires_grad_(False)
+        self.start = _start(self.tokenizer)
 
     @property
     def head(self) -> Any:
@@ -81,6 +87,10 @@ class LanguageModel:
     def tokenizer_fingerprint(self) -> bytes:
         return matching.tokenizer_fingerprint(self.tokenizer)
 
+    @cached_property
+    def added_tokens(self) -> tuple[str, ...]:
+        return tuple(self.tokenizer.get_added_vocab())
+
     def check_matches(self, schema: Schema) -> None:
         """Those who fit or score need the very same model, or their votes mean different things."""
         matching.check_tokenizer(self.id, self.tokenizer_fingerprint, schema)
@@ -90,25 +100,21 @@ class LanguageModel:
         tokens: list[int] = self.tokenizer(text, add_special_tokens=False)["input_ids"]
         return tokens
 
-    def render(self, messages: Chat) -> str:
-        """A conversation as the model would see it in service."""
-        if not self.tokenizer.chat_template:
-            return plain_chat(messages)
-        try:
-            return str(self.tokenizer.apply_chat_template(messages, tokenize=False))
-        except jinja2.TemplateError as error:
-            raise ValueError(f"does not fit the model's chat template ({error})") from error
+    def _text(self, record: Record) -> Iterable[str]:
+        if isinstance(record, Chat) and self.tokenizer.chat_template:
+            return [chat_template.render(self.tokenizer, record)]
+        return plain_text(record)
 
     def sample(
         self, corpus: Corpus, max_tokens: int, on_bytes: OnBytes | None = None
     ) -> list[Passage]:
-        passages = self.passages(corpus.documents(self.render, on_bytes), max_tokens)
+        passages = self.passages(map(self._text, corpus.records(on_bytes)), max_tokens)
         if not passages:
             where = ", ".join(map(str, corpus.files[:3])) or "the folders given"
             raise Rejected(Reason.BAD_FILE, f"there is no text of two tokens or more in {where}")
         return passages
 
-    def passages(self, documents: Iterable[Document], max_tokens: int) -> list[Passage]:
+    def passages(self, documents: Iterable[Iterable[str]], max_tokens: int) -> list[Passage]:
         """A fair sample of at most `max_tokens`. Documents are numbered in the order chosen."""
         chosen: list[Passage] = []
         numbers: dict[int, int] = {}
@@ -136,6 +142,25 @@ class LanguageModel:
         with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             logits = self.network(input_ids=tokens[None, :-1], use_cache=False).logits
         return Pass(seen[0][0].float(), logits[0].float(), tokens[1:], passage.document)
+
+
+def _commit(model_id: str, revision: str | None) -> str | None:
+    """Asked once, so that every file comes from the same commit. A folder has none."""
+    if not Path(model_id).is_dir():
+        config = cached_file(model_id, "config.json", revision=revision)
+        if config is None:
+            raise ValueError("it has no config.json")
+        return Path(config).parent.name
+    if revision is not None:
+        raise Rejected(Reason.BAD_ARGUMENT, f"{model_id} is a folder, which has no revisions")
+    return None
+
+
+def _start(tokenizer: Any) -> list[int]:
+    """What the tokenizer puts before a text in service: BOS for Gemma and Llama, or nothing."""
+    probe = tokenizer("a", return_special_tokens_mask=True)
+    added = takewhile(bool, probe["special_tokens_mask"])
+    return [token for token, _ in zip(probe["input_ids"], added, strict=False)]
 
 
 def _device(name: str) -> torch.device:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from priorchain.model.corpus import Corpus
+from priorchain.corpus import Corpus
+from priorchain.corpus.records import plain_text
 from priorchain.model.language_model import LanguageModel, Passage, split
 from priorchain_ledger import Reason, Rejected
 
@@ -34,7 +35,7 @@ class Texts:
 def corpus_documents(path: Path | None, agents: int) -> list[str]:
     """By default, the source of Python's standard library."""
     corpus = Corpus.find(_standard_library() if path is None else [path])
-    found = filter(None, ("".join(document).rstrip() for document in corpus.documents()))
+    found = filter(None, ("".join(plain_text(record)).rstrip() for record in corpus.records()))
     # By content, so that a copied file cannot be both training text and test text.
     documents = list(dict.fromkeys(found))
     needed = (_PUBLIC_SHARES + agents) * _documents_per_share(documents)

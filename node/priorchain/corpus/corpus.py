@@ -3,13 +3,15 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from priorchain.model.text_files import (
+from priorchain.corpus.records import Chat, Pair, Record, Text
+from priorchain.corpus.tally import Tally
+from priorchain.corpus.text_files import (
     MAX_LINE,
     NOT_TEXT,
     OnBytes,
@@ -18,19 +20,13 @@ from priorchain.model.text_files import (
     expand,
 )
 
-Document = Iterable[str]  # in chunks, since a file may not fit in memory
-Chat = list[dict[str, str]]  # each message has a role and a content
-
-
-def plain_chat(messages: Chat) -> str:
-    return "\n".join(f"{message['role']}: {message['content']}" for message in messages)
-
 
 @dataclass(frozen=True)
 class Corpus:
     files: tuple[Path, ...]
     encoding: str
     field: str
+    tally: Tally  # of the latest pass over the records
 
     @classmethod
     def find(
@@ -38,44 +34,50 @@ class Corpus:
     ) -> "Corpus":
         """From files, folders and globs. `field` names the text in JSON Lines and CSV."""
         check_encoding(encoding)
-        files = (file for path in paths for file in expand(Path(path).expanduser(), encoding))
-        return cls(tuple(dict.fromkeys(files)), encoding, field)
+        tally = Tally()
+        files = (f for path in paths for f in expand(Path(path).expanduser(), encoding, tally))
+        return cls(tuple(dict.fromkeys(files)), encoding, field, tally)
 
     @property
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.files)
 
-    def documents(
-        self, render: Callable[[Chat], str] = plain_chat, on_bytes: OnBytes | None = None
-    ) -> Iterator[Document]:
-        """Finish with each document before asking for the next."""
+    def records(self, on_bytes: OnBytes | None = None) -> Iterator[Record]:
+        self.tally.start_again()
         for path in self.files:
-            file = TextFile(path, self.encoding, on_bytes)
-            match Path(path.name.lower().removesuffix(".gz")).suffix:
-                case ".jsonl" | ".ndjson":
-                    yield from _json_lines(file, self.field, render)
-                case ".csv" | ".tsv":
-                    yield from _rows(file, self.field.casefold())
-                case _:
-                    yield file.chunks()
+            for record in self._records(TextFile(path, self.encoding, on_bytes)):
+                self.tally.documents += 1
+                yield record
+
+    def _records(self, file: TextFile) -> Iterator[Record]:
+        match Path(file.path.name.lower().removesuffix(".gz")).suffix:
+            case ".jsonl" | ".ndjson":
+                yield from _json_lines(file, self.field)
+            case ".csv" | ".tsv":
+                yield from _rows(file, self.field.casefold())
+            case _:
+                yield Text(file, str(file.path))
 
 
-def _json_lines(file: TextFile, field: str, render: Callable[[Chat], str]) -> Iterator[Document]:
+def _json_lines(file: TextFile, field: str) -> Iterator[Record]:
     for number, line in enumerate(file.lines(), start=1):
         if not line.strip():
             continue
         try:
-            text = _text_of(json.loads(line), field, render)
+            yield _record(json.loads(line), field, f"{file.path}: line {number}")
         except json.JSONDecodeError as error:
             raise file.unreadable(number, f"is not JSON ({error.msg})") from error
         except (ValueError, RecursionError) as error:
             raise file.unreadable(number, str(error)) from error
-        if NOT_TEXT.search(text):
-            raise file.unreadable(number, "has an escaped NUL or half a surrogate pair")
-        yield [io.StringIO(text, newline=None).read()]  # escaped line ends too
 
 
-def _rows(file: TextFile, column: str) -> Iterator[Document]:
+def _clean(text: str) -> str:
+    if NOT_TEXT.search(text):
+        raise ValueError("has an escaped NUL or half a surrogate pair")
+    return io.StringIO(text, newline=None).read()  # escaped line ends too
+
+
+def _rows(file: TextFile, column: str) -> Iterator[Record]:
     csv.field_size_limit(MAX_LINE)
     lines, ahead = tee(file.lines())
     first = next((line for line in ahead if line.strip('\n\t ,;"')), "")
@@ -93,7 +95,7 @@ def _rows(file: TextFile, column: str) -> Iterator[Document]:
             if len(row) != len(header):  # most likely an unquoted comma, which cuts the text
                 cause = f"has {len(row)} cells, and the header has {len(header)}"
                 raise file.unreadable(reader.line_num, cause)
-            yield [row[header.index(column)]]
+            yield Text((row[header.index(column)],), f"{file.path}: line {reader.line_num}")
     except csv.Error as error:
         raise file.unreadable(reader.line_num, f"is not CSV ({error})") from error
 
@@ -102,18 +104,22 @@ def _names(header: list[str]) -> list[str]:
     return [name.strip().casefold() for name in header]
 
 
-def _text_of(record: Any, field: str, render: Callable[[Chat], str]) -> str:
+def _record(record: Any, field: str, source: str) -> Record:
     if not isinstance(record, dict):
         raise ValueError("is not a JSON object")
+    if field not in record and "prompt" in record and "completion" in record:
+        return Pair(_clean(record["prompt"]), _clean(record["completion"]), source)
     if field not in record and "messages" not in record:
         raise ValueError(f"has no {field!r} or 'messages', only {[*record]!r:.200}: see --field")
     match record.get(field, record.get("messages")):
         case str(text):
-            return text
-        case None:
-            return ""
-        case list(messages):
-            return render([_message(message) for message in messages]) if messages else ""
+            return Text((_clean(text),), source)
+        case None | []:
+            return Text((), source)
+        case list(listed):
+            messages = tuple(m | {"content": _clean(m["content"])} for m in map(_message, listed))
+            answers = tuple(at for at, m in enumerate(messages) if m["role"] == "assistant")
+            return Chat(messages, answers, source=source)
     raise ValueError(f"has a {field!r} that is neither text nor a list of messages")
 
 

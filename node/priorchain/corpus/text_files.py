@@ -4,7 +4,6 @@ import codecs
 import glob
 import gzip
 import io
-import logging
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,9 +13,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
+from priorchain.corpus.tally import Tally
 from priorchain_ledger import Reason, Rejected
-
-log = logging.getLogger(__name__)
 
 MAX_LINE = 2**24  # characters, where a file is read by lines
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -35,7 +33,10 @@ class TextFile:
     encoding: str
     on_bytes: OnBytes | None = None
 
-    def chunks(self) -> Iterator[str]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TextFile, (self.path, self.encoding)  # a progress bar cannot be pickled
+
+    def __iter__(self) -> Iterator[str]:
         return self._read(lambda file: file.read(_CHUNK))
 
     def lines(self) -> Iterator[str]:
@@ -94,7 +95,7 @@ def check_encoding(encoding: str) -> None:
         raise Rejected(Reason.BAD_ARGUMENT, f"{encoding!r} is not a text encoding") from None
 
 
-def expand(path: Path, encoding: str) -> Iterator[Path]:
+def expand(path: Path, encoding: str, tally: Tally) -> Iterator[Path]:
     """A file that was named must be text. One that a folder or glob found may be skipped."""
     if path.exists() and not path.is_dir():
         yield path
@@ -104,7 +105,7 @@ def expand(path: Path, encoding: str) -> Iterator[Path]:
         raise Rejected(Reason.BAD_FILE, f"there is no file or folder {path}")
     for file in dict.fromkeys(f for match in sorted(matches) for f in _walk(Path(match))):
         if TextFile(file, encoding).is_binary():
-            log.warning("skipping %s: it %s", file, _BINARY)
+            tally.skipped[file] = f"it {_BINARY}"
         else:
             yield file
 

@@ -6,8 +6,9 @@ import tracemalloc
 
 import pytest
 
-from priorchain.model.corpus import Corpus
-from priorchain.model.excerpts import choose
+from priorchain.corpus import Corpus
+from priorchain.corpus.excerpts import choose
+from priorchain.corpus.records import plain_text
 from priorchain_ledger import Reason
 from tests.world import rejected
 
@@ -15,7 +16,9 @@ TEXTS = ['café, "bar"\nbaz', "second"]
 
 
 def read(*paths, **options):
-    return sorted(one.text for one in choose(Corpus.find(paths, **options).documents(), 100))
+    return sorted(
+        one.text for one in choose(map(plain_text, Corpus.find(paths, **options).records()), 100)
+    )
 
 
 def as_table(delimiter):
@@ -59,7 +62,7 @@ def test_chat_messages_and_other_fields_are_read(tmp_path):
     assert read(tmp_path, field="body") == ["b", "user: hi\nyou\nassistant: hello"]
 
 
-def test_folders_and_globs_give_their_text_files_and_name_what_they_skip(tmp_path, caplog):
+def test_folders_and_globs_give_their_text_files_and_name_what_they_skip(tmp_path):
     files = {
         "b.txt": b"b",
         "a/z.py": b"z",
@@ -73,7 +76,7 @@ def test_folders_and_globs_give_their_text_files_and_name_what_they_skip(tmp_pat
     assert read(tmp_path / "**/*.py") == ["z"]
     (tmp_path / "loop").symlink_to(tmp_path)
     assert read(tmp_path, tmp_path / "b.txt") == ["b", "z"]
-    assert "logo.png" in caplog.text
+    assert list(Corpus.find([tmp_path]).tally.skipped) == [tmp_path / "logo.png"]
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from priorchain.model.corpus import Document
-
 # About a passage, up to a line's end if there is one near, and otherwise up to a word's.
 _EXCERPT = re.compile(r"(?s).{768}(?:[^\n]{0,256}\n|.{256}\S{0,64})")
 _LONGEST = 768 + 256 + 64
@@ -25,10 +23,10 @@ class Excerpt:
     text: str
 
 
-def choose(documents: Iterable[Document], count: int) -> list[Excerpt]:
+def choose(documents: Iterable[Iterable[str]], count: int) -> list[Excerpt]:
     """At most `count` excerpts, in the order in which to read them."""
 
-    def in_turn(number: int, document: Document) -> Iterator[Excerpt]:
+    def in_turn(number: int, document: Iterable[str]) -> Iterator[Excerpt]:
         hashed = (Excerpt(0, _digest(text), number, text) for text in _cut(document) if text)
         return (replace(one, turn=turn) for turn, one in enumerate(_first(hashed, count)))
 
@@ -44,7 +42,7 @@ def _first(excerpts: Iterable[Excerpt], count: int) -> list[Excerpt]:
     return sorted(kept.values())[:count]
 
 
-def _cut(document: Document) -> Iterator[str]:
+def _cut(document: Iterable[str]) -> Iterator[str]:
     """Without trailing space, since how a file ends depends on the editor."""
     rest = ""
     for chunk in document:

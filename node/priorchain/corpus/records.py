@@ -1,0 +1,77 @@
+"""The three kinds of record that every file is read as. Each record is one document."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+# As chat templates take it: a role, a content, and perhaps tool calls or reasoning.
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Text:
+    chunks: Iterable[str]  # since a file may not fit in memory
+    source: str = field(default="", compare=False)  # the file and the place in it, for errors
+
+    def pieces(self, size: int) -> Iterator["Text"]:
+        """The same text in memory, at most `size` characters at a time, cut between words."""
+        rest = ""
+        for chunk in self.chunks:
+            rest, start = rest + chunk, 0
+            while len(rest) - start > size:
+                end = _break(rest, start + (size + 1) // 2, start + size)
+                yield Text((rest[start:end],), self.source)
+                start = end
+            rest = rest[start:]
+        if rest:
+            yield Text((rest,), self.source)
+
+
+@dataclass(frozen=True)
+class Pair:
+    prompt: str
+    completion: str
+    source: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Chat:
+    messages: tuple[Message, ...]
+    answers: tuple[int, ...] = ()  # the indices of the messages to learn
+    tools: tuple[dict[str, Any], ...] = ()
+    source: str = field(default="", compare=False)
+
+    def plain(self, end_of_answer: str = "") -> str:
+        """How it is written for a model that has no chat template."""
+        lines = [f"tools: {_json(self.tools)}"] if self.tools else []
+        for message in self.messages:
+            calls = (_json(call["function"]) for call in message.get("tool_calls", ()))
+            parts = filter(None, [message.get("reasoning_content"), message["content"], *calls])
+            end = end_of_answer if message["role"] == "assistant" else ""
+            lines.append(f"{message['role']}: " + "\n".join(parts) + end)
+        return "\n".join(lines)
+
+
+Record = Text | Pair | Chat
+
+
+def plain_text(record: Record) -> Iterable[str]:
+    """All of a record, in chunks, with no model's template."""
+    match record:
+        case Text():
+            return record.chunks
+        case Pair():
+            return record.prompt, record.completion
+        case Chat():
+            return (record.plain(),)
+
+
+def _break(text: str, earliest: int, latest: int) -> int:
+    """After a line's end, or else before a space, which tokenizers join to the next word."""
+    after_line = text.rfind("\n", earliest, latest) + 1
+    return after_line or max(text.rfind(" ", earliest, latest + 1), 0) or latest
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
