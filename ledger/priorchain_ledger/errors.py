@@ -59,3 +59,7 @@ class Fault(PriorchainError):
     """A broken disk, a block that does not verify, or an impossible state. The node stops."""
 
     code = "FAULT"
+
+
+class Damaged(Fault):
+    """The ledger no longer holds what was written to it."""

@@ -1,27 +1,29 @@
 """The SQLite file: consistent snapshots to read, and one durable transaction per block."""
 
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy.dialects import sqlite
 
-from priorchain_ledger.errors import Fault
+from priorchain_ledger.errors import Damaged, Fault
 from priorchain_ledger.ledger import R, Writes
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Head, Key, Record
-from priorchain_ledger.tables import TABLES
+from priorchain_ledger.statements import STATEMENTS
 from priorchain_ledger.values import Address, Amount
 
 _MIGRATING = threading.Lock()  # Alembic keeps its connection in a global
+_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 # Or the driver looks for an adapter each time that it meets one of these.
 sqlite3.register_adapter(Address, str.__str__)
@@ -30,46 +32,84 @@ sqlite3.register_adapter(Amount, int)
 
 
 class Store:
-    """Opens a ledger file, creating or migrating it as needed. One process may write to it."""
+    """Opens a ledger file, creating or migrating it as needed. One process may write to it.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        url = sa.URL.create("sqlite", database=str(path))
+    Each record is checked as it is read. After any damage, it gives out only heads.
+    """
+
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        """A read-only store is not migrated. To read its records, use `reading`."""
+        self.path, self.damage = path, ""
+        query = {"uri": "true", "mode": "ro" if read_only else "rwc"}
+        url = sa.URL.create("sqlite", database=path.absolute().as_uri(), query=query)
         # Last in, first out: a connection's cache survives only its own commits.
         self.engine = sa.create_engine(url, max_overflow=-1, pool_use_lifo=True)
-        sa.event.listen(self.engine, "connect", _configure)
+        sa.event.listen(self.engine, "connect", _configure_reader if read_only else _configure)
         # Left to itself the driver begins no transaction for reads or for DDL.
         sa.event.listen(self.engine, "begin", lambda conn: conn.exec_driver_sql("BEGIN"))
-        self._migrate()
+        if not read_only:
+            self._migrate()
+
+    @classmethod
+    @contextmanager
+    def reading(cls, path: Path) -> Iterator["Store"]:
+        """It never writes to the file, which an older node may be using: it migrates a copy."""
+        with closing(cls(path, read_only=True)) as store:
+            if store.revision() == ScriptDirectory.from_config(_migrations()).get_current_head():
+                yield store
+                return
+            with tempfile.TemporaryDirectory() as scratch:
+                store.copy_to(copy := Path(scratch, path.name))
+                try:
+                    with closing(cls(copy)) as migrated:
+                        yield migrated
+                except Fault as error:
+                    raise type(error)(str(error).replace(str(copy), str(path))) from error
+
+    def revision(self) -> str | None:
+        """The file's layout. An empty file has none."""
+        with self._transaction() as connection:
+            return MigrationContext.configure(connection).get_current_revision()
 
     def snapshot(self) -> "Snapshot":
         with self._faults():
-            return Snapshot(self.engine.raw_connection())
+            return Snapshot(self, self.engine.raw_connection())
 
     def commit(self, writes: Writes) -> None:
+        self.require_sound()
         with self._transaction() as connection:
+            cursor: Any = connection.connection.cursor()
             for kind, written in writes.items():
-                statements = _STATEMENTS[kind]
-                gone = [key for key, record in written.items() if record is None]
-                rows = [r.row() for r in written.values() if r is not None]
-                for statement, batch in [(statements.delete, gone), (statements.put, rows)]:
-                    if batch:
-                        connection.exec_driver_sql(statement, batch)
+                if written:
+                    _write(cursor, kind, written)
 
     def copy_to(self, path: Path) -> None:
         """Write a new file with the ledger as of one block. Commits go on meanwhile."""
-        with self._faults(), closing(self.engine.raw_connection()) as connection:
-            try:
-                connection.cursor().execute("VACUUM INTO ?", (str(path),))
-            except sqlite3.DatabaseError as error:
-                raise Fault(f"cannot copy the ledger {self.path}: {error}") from error
+        with self._faults("copy"), closing(self.engine.raw_connection()) as connection:
+            connection.cursor().execute("VACUUM INTO ?", (path.absolute().as_uri(),))
 
     def close(self) -> None:
         self.engine.dispose()
 
+    def require_sound(self) -> None:
+        if self.damage:
+            raise self.damaged(self.damage)
+
+    def damaged(self, cause: str) -> Damaged:
+        """Note the damage, and return what to raise."""
+        self.damage = self.damage or cause
+        return Damaged(f"the ledger {self.path} is damaged: {cause}")
+
+    def fault(self, error: BaseException, verb: str) -> Fault:
+        """What to raise for an error of SQLite's."""
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT:
+            return self.damaged(str(error))
+        if str(error).startswith("Could not decode"):  # the driver gives this one no code
+            return self.damaged("a stored string is not UTF-8")
+        return Fault(f"cannot {verb} the ledger {self.path}: {error}")
+
     def _migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "priorchain_ledger:migrations")
+        config = _migrations()
         with _MIGRATING, self._transaction() as connection:
             config.attributes["connection"] = connection
             try:
@@ -83,18 +123,18 @@ class Store:
             yield connection
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _faults(self, verb: str = "use") -> Iterator[None]:
         try:
             yield
         except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
-            cause = getattr(error, "orig", error)
-            raise Fault(f"cannot use the ledger {self.path}: {cause}") from error
+            raise self.fault(getattr(error, "orig", error), verb) from error
 
 
 class Snapshot:
     """The ledger as of one committed block, from the first read until `close`."""
 
-    def __init__(self, connection: sa.PoolProxiedConnection) -> None:
+    def __init__(self, store: Store, connection: sa.PoolProxiedConnection) -> None:
+        self._store = store
         self._connection = connection  # the pool ends its transaction when it is given back
         self._cursor: Any = connection.cursor()
         self._rows("BEGIN", ())
@@ -109,8 +149,8 @@ class Snapshot:
         self._connection.close()
 
     def get(self, kind: type[R], *key: object) -> R | None:
-        rows = self._rows(_STATEMENTS[kind].get, key)
-        return kind.from_row(rows[0]) if rows else None
+        found = self.records(kind, STATEMENTS[kind].get, *key)
+        return found[0] if found else None
 
     def scan(
         self,
@@ -124,13 +164,26 @@ class Snapshot:
         """Records whose key starts with `prefix`; `after` is the rest of the last key seen."""
         where = where or {}
         names = (*kind.key_names()[: len(prefix)], *where)
-        query = _STATEMENTS[kind].scan(len(prefix), names, bool(after), descending)
+        query = STATEMENTS[kind].scan(len(prefix), names, bool(after), descending)
         values = (*prefix, *where.values(), *after, -1 if limit is None else limit)
-        return list(map(kind.from_row, self._rows(query, values)))
+        return self.records(kind, query, *values)
+
+    def records(self, kind: type[R], statement: str, *values: object) -> list[R]:
+        """The whole rows of one table that a statement selects, each one checked."""
+        if self._store.damage and kind is not Head:  # the node's status shows its head
+            self._store.require_sound()
+        rows = self._rows(statement, values)
+        self._check(kind, rows)
+        return list(map(kind.from_row, rows))
+
+    def select(self, statement: str, *values: object) -> Sequence[Any]:
+        """Plain rows, for a count that would be slow as records. No checksum covers them."""
+        self._store.require_sound()
+        return self._rows(statement, values)
 
     def total(self, kind: type[Record], field: str, **equal: object) -> Amount:
-        query = _STATEMENTS[kind].total(field, tuple(equal))
-        return Amount(self._rows(query, tuple(equal.values()))[0][0] or 0)
+        query = STATEMENTS[kind].total(field, tuple(equal))
+        return Amount(self.select(query, *equal.values())[0][0] or 0)
 
     def head(self) -> Head:
         heads = self.scan(Head, limit=1, descending=True)
@@ -138,12 +191,49 @@ class Snapshot:
             raise Fault("the ledger holds no genesis")
         return heads[0]
 
+    def check_page(self, kind: type[Record], after: Key, limit: int) -> Key:
+        """Check some rows, without making records of them. Returns the last key, if any."""
+        rows = self.select(STATEMENTS[kind].scan(0, (), bool(after), False), *after, limit)
+        self._check(kind, rows)
+        return tuple(rows[-1][: kind.key_length]) if rows else ()
+
+    def _check(self, kind: type[Record], rows: Sequence[Any]) -> None:
+        checksum = STATEMENTS[kind].checksum
+        for row in rows:
+            try:
+                if checksum(row) == row[-1]:
+                    continue
+            except (TypeError, ValueError, OverflowError):  # a value has changed its type
+                pass
+            raise self._store.damaged(f"a row of table {kind.kind} fails its checksum")
+
     def _rows(self, statement: str, values: tuple[object, ...]) -> Sequence[Any]:
         try:
             rows: list[Any] = self._cursor.execute(statement, values).fetchall()
         except sqlite3.DatabaseError as error:
-            raise Fault(f"cannot read the ledger: {error}") from error
+            raise self._store.fault(error, "read") from error
         return rows
+
+
+def _write(cursor: sqlite3.Cursor, kind: type[Record], written: Mapping[Key, Any]) -> None:
+    statements = STATEMENTS[kind]
+    rows = [record.row() for record in written.values() if record is not None]
+    rows = [(*row, statements.checksum(row)) for row in rows]
+    cursor.executemany(statements.take_from_sum, written)
+    cursor.execute(statements.add_to_sum, [sum(row[-1] for row in rows)])
+    if len(rows) < len(written):
+        cursor.executemany(statements.delete, [key for key in written if written[key] is None])
+    cursor.executemany(statements.put, rows)
+
+
+def _migrations() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "priorchain_ledger:migrations")
+    return config
+
+
+def _configure_reader(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -151,37 +241,7 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
     # A receipt promises that the block survives a power cut.
     connection.execute("PRAGMA synchronous = FULL")
-
-
-class _Statements:
-    """One table's statements, compiled once: building one costs far more than running it."""
-
-    def __init__(self, kind: type[Record]) -> None:
-        self._table = table = TABLES[kind]
-        self._key = [table.c[name] for name in kind.key_names()]
-        has_key = [column == sa.bindparam(column.name) for column in self._key]
-        self.get = _sql(table.select().where(*has_key))
-        self.delete = _sql(table.delete().where(*has_key))
-        self.put = _sql(table.insert().prefix_with("OR REPLACE"))
-        self.scan, self.total = cache(self._scan), cache(self._total)
-
-    def _total(self, field: str, equal: tuple[str, ...]) -> str:
-        query = sa.select(sa.func.sum(self._table.c[field]))
-        return _sql(query.filter_by(**{name: sa.bindparam(name) for name in equal}))
-
-    def _scan(self, fixed: int, equal: tuple[str, ...], has_after: bool, descending: bool) -> str:
-        rest = self._key[fixed:]
-        query = self._table.select().filter_by(**{name: sa.bindparam(name) for name in equal})
-        if has_after:
-            position = sa.tuple_(*rest)
-            last = sa.tuple_(*(sa.bindparam(f"after_{column.name}") for column in rest))
-            query = query.where(position < last if descending else position > last)
-        query = query.order_by(*(column.desc() if descending else column for column in rest))
-        return f"{_sql(query)} LIMIT ?"
-
-
-def _sql(statement: sa.ClauseElement) -> str:
-    return str(statement.compile(dialect=sqlite.dialect()))
-
-
-_STATEMENTS = {kind: _Statements(kind) for kind in TABLES}
+    # On macOS, a plain sync leaves the data in the drive's cache.
+    connection.execute("PRAGMA fullfsync = ON")
+    # A long read makes the write-ahead log grow, and it would otherwise never shrink.
+    connection.execute(f"PRAGMA journal_size_limit = {8 * 2**20}")

@@ -22,6 +22,7 @@ METADATA = sa.MetaData()
 
 def _table(kind: type[Record]) -> sa.Table:
     columns = [sa.Column(f.name, _COLUMN_TYPES[f.type], nullable=False) for f in fields(kind)]
+    columns.append(sa.Column("checksum", sa.BigInteger, nullable=False))
     key = sa.PrimaryKeyConstraint(*kind.key_names())
     return sa.Table(kind.kind, METADATA, *columns, key, sqlite_with_rowid=kind.is_bulky)
 
@@ -29,3 +30,12 @@ def _table(kind: type[Record]) -> sa.Table:
 TABLES = {kind: _table(kind) for kind in KINDS}
 sa.Index("seat_by_address", TABLES[Seat].c.address)
 sa.Index("block_by_use", TABLES[StoredBlock].c.has_transactions, TABLES[StoredBlock].c.height)
+
+# The sum of each table's checksums. It shows a row that is missing, or has gone back in time.
+sa.Table(
+    "checksum_sum",
+    METADATA,
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("total", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -1,17 +1,17 @@
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
 from priorchain.chain.keys import Key
 from priorchain_ledger import Amount
 from tests.cli.conftest import Terminal
+from tests.damage import forge
 from tests.live import assert_in_step, connect, eventually, funded
 
 
@@ -76,11 +76,10 @@ def test_a_damaged_or_foreign_backup_is_refused_and_changes_nothing(
 
     (own.home / "genesis.json").unlink()
     ledger = backup / "ledger.db"
-    with closing(sqlite3.connect(ledger)) as database, database:
-        database.execute("UPDATE receipt SET fee = 0")
+    forge(ledger, "UPDATE receipt SET fee = 0")
     assert "is damaged: table receipt differs" in own.fails("node", "restore", backup)
     ledger.write_bytes(ledger.read_bytes()[:20_000])
-    assert f"is damaged: cannot use the ledger {ledger}" in own.fails("node", "restore", backup)
+    assert f"the ledger {ledger} is damaged" in own.fails("node", "restore", backup)
     assert {file.name for file in own.home.iterdir()} == {
         "node.toml",
         "node.pem",

@@ -1,7 +1,6 @@
 """Real node processes, killed and restarted."""
 
 import random
-import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from priorchain.consensus.follower import Follower
 from priorchain.protocol.audit import audit
 from priorchain_ledger import Amount
 from priorchain_ledger.store import Store
+from tests.damage import forge
 from tests.live import Stage, connect, funded, kill, signed
 from tests.world import ALICE, tokens
 
@@ -88,8 +88,8 @@ def test_without_the_orderer_a_follower_answers_queries_and_refuses_to_wait(new_
 def test_a_follower_stops_at_a_block_that_does_not_verify(new_devnet):
     devnet = new_devnet(2)
     devnet.down()
-    with closing(sqlite3.connect(devnet.nodes[0].ledger_file)) as database, database:
-        database.execute("INSERT INTO holding VALUES (?, 'free', 1000000000)", [ALICE.address])
+    gift = f"INSERT INTO holding VALUES ('{ALICE.address}', 'free', 1000000000)"
+    forge(devnet.nodes[0].ledger_file, gift)
     devnet.start_node(0)
     with connect(devnet, 0) as crooked:
         crooked.stake(ALICE, tokens(5))

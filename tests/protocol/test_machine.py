@@ -8,6 +8,7 @@ from priorchain.protocol import Machine
 from priorchain.protocol.audit import audit
 from priorchain_ledger import Fault
 from priorchain_ledger.records import Receipt
+from tests.damage import forge
 from tests.world import ALICE, BOB, make_genesis, tokens
 
 PAY_BOB = {"transfer": {"recipient": BOB.address, "amount": tokens(10)}}
@@ -87,7 +88,6 @@ def test_an_audit_replays_an_honest_ledger(chain, room):
 )
 def test_an_audit_finds_an_edit(chain, room, edit, cause):
     room.whole_round()
-    with closing(sqlite3.connect(chain.path)) as database, database:
-        database.execute(edit)
+    forge(chain.path, edit)
     with pytest.raises(Fault, match=cause):
         audit(chain.store)

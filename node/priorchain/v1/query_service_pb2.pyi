@@ -73,6 +73,8 @@ class GetStatusResponse(_message.Message):
     RUNNING_TIME_MS_FIELD_NUMBER: _builtins.int
     MAX_GAIN_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    FEE_FIELD_NUMBER: _builtins.int
+    FEE_PER_BYTE_FIELD_NUMBER: _builtins.int
     chain_id: _builtins.str
     protocol_version: _builtins.int
     engine: _builtins.str
@@ -83,7 +85,10 @@ class GetStatusResponse(_message.Message):
     max_gain: _builtins.int
     """The largest size of a gain in a ballot."""
     problem: _builtins.str
-    """Why the node is not keeping up with the chain. Empty while it is."""
+    """Why the node is unhealthy. Empty while it is healthy."""
+    fee: _builtins.int
+    """A transaction pays the first, and the second for each of its bytes. Release 0.1 sends neither."""
+    fee_per_byte: _builtins.int
     def __init__(
         self,
         *,
@@ -96,12 +101,21 @@ class GetStatusResponse(_message.Message):
         running_time_ms: _builtins.int = ...,
         max_gain: _builtins.int = ...,
         problem: _builtins.str = ...,
+        fee: _builtins.int | None = ...,
+        fee_per_byte: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_fee", b"_fee", "_fee_per_byte", b"_fee_per_byte", "fee", b"fee", "fee_per_byte", b"fee_per_byte"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_id", b"chain_id", "engine", b"engine", "height", b"height", "max_gain", b"max_gain", "problem", b"problem", "protocol_version", b"protocol_version", "running_time_ms", b"running_time_ms", "state_hash", b"state_hash", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fee", b"_fee", "_fee_per_byte", b"_fee_per_byte", "chain_id", b"chain_id", "engine", b"engine", "fee", b"fee", "fee_per_byte", b"fee_per_byte", "height", b"height", "max_gain", b"max_gain", "problem", b"problem", "protocol_version", b"protocol_version", "running_time_ms", b"running_time_ms", "state_hash", b"state_hash", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__fee: _TypeAlias = _typing.Literal["fee"]  # noqa: Y015
+    _WhichOneofArgType__fee: _TypeAlias = _typing.Literal["_fee", b"_fee"]  # noqa: Y015
+    _WhichOneofReturnType__fee_per_byte: _TypeAlias = _typing.Literal["fee_per_byte"]  # noqa: Y015
+    _WhichOneofArgType__fee_per_byte: _TypeAlias = _typing.Literal["_fee_per_byte", b"_fee_per_byte"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fee) -> _WhichOneofReturnType__fee | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fee_per_byte) -> _WhichOneofReturnType__fee_per_byte | None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
 
