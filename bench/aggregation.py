@@ -6,6 +6,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from priorchain.aggregation import RULES, aggregate, weighted_median
 from priorchain.priors import Prior, aggregate_priors
 
 PRIORS, SHAPE, COLUMNS, REPEATS = 128, (393, 2_048), 1_000_000, 5
+ADAPTER_SHAPE = (648, 1_024)
 RANDOM = np.random.default_rng(0)
 
 Work = Callable[[], object]
@@ -35,7 +37,7 @@ def race(works: dict[str, Work]) -> dict[str, float]:
 def make_priors(plus: float, minus: float, shape: tuple[int, int] = SHAPE) -> list[Prior]:
     def one() -> Prior:
         draw = RANDOM.random(shape, np.float32)
-        signs = (draw < plus).astype(np.int8) - (draw > 1 - minus)
+        signs = (draw < plus).astype(np.int8) - (draw >= 1 - minus)
         return Prior.from_signs(signs, RANDOM.integers(0, 8_000_000, shape[0]))
 
     return [one() for _ in range(PRIORS)]
@@ -43,6 +45,8 @@ def make_priors(plus: float, minus: float, shape: tuple[int, int] = SHAPE) -> li
 
 def bench_priors() -> None:
     weights = RANDOM.integers(1, 2**40, PRIORS).tolist()
+    stakes = RANDOM.integers(10**8, 10**10, PRIORS)
+    scored = (stakes * RANDOM.integers(501, 750, PRIORS)).tolist()
     print(
         "| Signs | Ours, ms | `torch.median` ÷ ours | Ours ÷ one read | ns per non-zero | Memory |"
     )
@@ -54,6 +58,14 @@ def bench_priors() -> None:
         ("0.1% non-zero", 0.0005, 0.0005),
     ]:
         race_priors(label, make_priors(plus, minus), weights)
+    # As in an adapter's round. With seats that sent nothing, the floor needs a count of its own.
+    for label, share, seated in [
+        ("An adapter's round", 0.5, stakes.sum()),
+        ("The same, with 30% of the stake absent", 0.5, stakes.sum() * 10 // 7),
+        ("An adapter's round, with 1% of zeros", 0.495, stakes.sum()),
+    ]:
+        priors = make_priors(share, share, ADAPTER_SHAPE)
+        race_priors(label, priors, scored, stakes.tolist(), int(seated))
     small, large = make_priors(1 / 3, 1 / 3, (98, 2_048)), make_priors(1 / 3, 1 / 3, (980, 2_048))
     times = race(
         {
@@ -64,22 +76,32 @@ def bench_priors() -> None:
     print(f"\nTen times the positions: {times['large'] / times['small']:.1f} times the time\n")
 
 
-def race_priors(label: str, priors: list[Prior], weights: list[int]) -> None:
+def race_priors(
+    label: str,
+    priors: list[Prior],
+    weights: list[int],
+    stakes: list[int] | None = None,
+    seated: int | None = None,
+) -> None:
+    merge = partial(aggregate_priors, priors, weights, stakes=stakes, seated=seated)
     floats = torch.from_numpy(np.stack([prior.signs().ravel() for prior in priors])).float()
     exact = weighted_median(floats, weights, midpoint=True).trunc()
-    np.testing.assert_array_equal(aggregate_priors(priors, weights).signs().ravel(), exact)
+    if stakes and seated:
+        backing = sum(stake * (row == exact) for stake, row in zip(stakes, floats, strict=True))
+        exact *= 3 * backing > seated
+    np.testing.assert_array_equal(merge().signs().ravel(), exact)
     odd = aggregate_priors(priors[1:], [1] * (PRIORS - 1))  # where torch's definition is ours
     np.testing.assert_array_equal(odd.signs().ravel(), floats[1:].median(dim=0).values)
 
     words = [np.frombuffer(prior.data, np.uint64, len(prior.data) // 8) for prior in priors]
     times = race({
         "torch": lambda: floats.median(dim=0),
-        "ours": lambda: aggregate_priors(priors, weights),
+        "ours": merge,
         "evict": floats.sum,  # so that the read, like ours, does not start from the cache
         "read": lambda: [row.max() for row in words],
     })  # fmt: skip
     tracemalloc.start()
-    aggregate_priors(priors, weights)
+    merge()
     memory = tracemalloc.get_traced_memory()[1] / sum(len(prior.data) for prior in priors)
     tracemalloc.stop()
     ours, nonzeros = times["ours"], sum(prior.nonzeros for prior in priors)
@@ -159,6 +181,9 @@ def extra_memory(rule: str) -> float:
 
 
 def main() -> None:
+    if sys.argv[1:] == ["priors"]:
+        bench_priors()
+        return
     if len(sys.argv) > 1:
         print(f"`{sys.argv[1]}` {extra_memory(sys.argv[1]):.0%}")
         return

@@ -3,12 +3,14 @@
 from itertools import product
 
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from priorchain import v1 as pb
 from priorchain.priors import Prior, aggregate_priors
-from priorchain.priors.certificate import certify
+from priorchain.priors.certificate import Certificate, certify
+from tests.world import random_prior
 
 TOP = 999
 SIGNS = st.lists(st.sampled_from([1, 1, 1, 0, -1]), min_size=4, max_size=4)
@@ -64,3 +66,31 @@ def test_the_whole_supply_and_more_does_not_overflow():
     seats = [(10**15, TOP, [1] * 4)]
     budgets = [10**15 // 2 - 1, 10**15 // 2, 2**64 - 1]
     assert [certificate(seats, budget).certain for budget in budgets] == [4, 0, 0]
+
+
+@pytest.mark.parametrize("density", [0.04, 0.7, 1])
+@pytest.mark.parametrize("coalition", [0, 40, 150, 400])
+def test_many_seats_give_what_a_walk_through_each_signs_backers_gives(density, coalition):
+    random = np.random.default_rng(coalition)
+    common, turns, priors = random_prior(random, (7, 101), density).signs(), [], {}
+    for number in range(19):
+        own = random_prior(random, (7, 101), density).signs()
+        signs = np.where(random.random(own.shape) < 0.7, common, own)
+        priors[bytes([number])] = Prior.from_signs(signs, [1] * 7)
+        stake, quality = int(random.integers(1, 99)), int(random.integers(501, TOP))
+        facts = {"stake": stake, "quality": quality, "weight": stake * quality}
+        turns.append(pb.Submission(prior_id=bytes([number]), **facts))
+    aggregate = aggregate_priors(list(priors.values()), [turn.weight for turn in turns])
+    agrees = {id: prior.signs() == aggregate.signs() for id, prior in priors.items()}
+    total, seated = sum(t.weight for t in turns), sum(t.stake for t in turns)
+    weights, certain = [], 0
+    for place in zip(*aggregate.signs().nonzero(), strict=True):
+        backers, left, loyal = [t for t in turns if agrees[t.prior_id][place]], coalition, 0
+        for turn in sorted(backers, key=lambda turn: -turn.quality):
+            loyal += max(turn.stake - left, 0) * turn.quality
+            left = max(left - turn.stake, 0)
+        weights.append(sum(turn.weight for turn in backers))
+        has_floor = 3 * (sum(turn.stake for turn in backers) - coalition) > seated
+        certain += has_floor and loyal > total - weights[-1] + coalition * TOP
+    expected = Certificate(len(weights), certain, min(weights))
+    assert certify(aggregate, turns, priors.get, coalition, TOP) == expected

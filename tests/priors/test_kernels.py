@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from priorchain.priors import Prior, aggregate_priors, median
-from priorchain.priors.bitsum import Election, winners
+from priorchain.priors import Prior, aggregate_priors, median, tally
+from priorchain.priors.bitsum import Election, winners, winners_both_ways
+from priorchain.priors.voting import reach
 from tests.world import random_prior
 
 WEIGHTS = {
@@ -16,14 +17,18 @@ WEIGHTS = {
 
 
 def naive_winners(bits, weights, limit):
-    """One exact sum for each distinct set of backers."""
-    sets, which = np.unique(np.packbits(bits, axis=0), axis=1, return_inverse=True)
-    backers = np.unpackbits(sets, axis=0, count=len(weights)).astype(object)
-    return (np.array(weights, object) @ backers > limit).astype(bool)[which.ravel()]
+    """Exact sums, from a table for every eight voters."""
+    sums = np.zeros(bits.shape[1], object)
+    for first, sets in zip(range(0, len(weights), 8), np.packbits(bits, axis=0), strict=True):
+        eight = list(enumerate(weights[first : first + 8]))
+        table = [sum(w for n, w in eight if backers & 128 >> n) for backers in range(256)]
+        sums += np.array(table, object)[sets]
+    return sums > limit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WEIGHTS)
-@pytest.mark.parametrize(("voters", "length"), [(1, 2_049), (2, 1), (10, 33_001), (67, 2_048)])
+@pytest.mark.parametrize(("voters", "length"), [(1, 2_049), (2, 1), (10, 66_001), (67, 2_048)])
 def test_it_equals_exact_sums_at_any_limit(kind, voters, length):
     random = np.random.default_rng(voters)
     weights, votes = (
@@ -38,8 +43,24 @@ def test_it_equals_exact_sums_at_any_limit(kind, voters, length):
         max(sum(weights) - 1, 0),
         2 * sum(weights),
     ):
-        found = np.unpackbits(winners(list(votes), [Election(weights, limit)]))
-        assert np.array_equal(found, naive_winners(np.unpackbits(votes, axis=1), weights, limit))
+        elections, bits = [Election(weights, limit)], np.unpackbits(votes, axis=1)
+        expected = [naive_winners(side, weights, limit) for side in (bits, 1 - bits)]
+        assert np.array_equal(np.unpackbits(winners(list(votes), elections)), expected[0])
+        both = winners_both_ways(list(votes), elections)
+        assert np.array_equal(np.unpackbits(both, axis=1), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("voters", [8, 57, 256])
+def test_votes_that_are_all_nearly_tied_are_decided_by_the_last_digit(voters):
+    random = np.random.default_rng(voters)
+    weights = [2**61 + int(extra) for extra in random.integers(0, 4, voters)]
+    bits = random.permuted(np.tile(np.arange(voters, dtype=np.uint8)[:, None] % 2, 16_384), axis=0)
+    limit = voters // 2 * (2**61 + 1) + voters // 4
+    found = winners(list(np.packbits(bits, axis=1)), [Election(weights, limit)])
+    expected = naive_winners(bits, weights, limit)
+    assert 0.05 < expected.mean() < 0.95
+    assert np.array_equal(np.unpackbits(found), expected)
 
 
 def test_the_kernel_is_never_given_bitmaps_that_it_could_overrun():
@@ -49,11 +70,14 @@ def test_the_kernel_is_never_given_bitmaps_that_it_could_overrun():
             winners(votes, [election])
 
 
-@pytest.mark.parametrize("densities", [[0.9] * 5, [0.05] * 5, [0.9, 0.05, 0.9, 0.0, 0.05]], ids=str)
+@pytest.mark.parametrize(
+    "densities", [[1] * 5, [0.9] * 5, [0.05] * 5, [0.9, 0.05, 1, 0.0, 0.05]], ids=str
+)
 def test_packed_sparse_and_mixed_priors_agree_with_a_plain_count_in_many_batches(
     densities, monkeypatch
 ):
     monkeypatch.setattr(median, "_MIN_SPARE_BYTES", 1)
+    monkeypatch.setattr(tally, "_SORTED_AT_ONCE", 100)
     random, weights, stakes = np.random.default_rng(0), [9, 8, 3, 1, 2], [3, 4, 1, 1, 2]
     priors = [random_prior(random, (131, 1_001), density) for density in densities]
     signs = np.stack([prior.signs().ravel() for prior in priors])
@@ -63,6 +87,10 @@ def test_packed_sparse_and_mixed_priors_agree_with_a_plain_count_in_many_batches
     )
     merged = aggregate_priors(priors, weights, stakes=stakes, seated=15)
     assert merged.nonzeros > 100
+    assert merged.scales.tolist() == [
+        min(reach(scales, weights, 11), reach(scales, stakes, 5))
+        for scales in np.array([prior.scales for prior in priors]).T.tolist()
+    ]
     assert merged == Prior.from_signs((plus.astype(int) - minus).reshape(131, 1_001), merged.scales)
 
 

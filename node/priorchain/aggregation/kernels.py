@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
-from priorchain.priors.simd import BYTES, higher, load, load_one, lower, prefetch, store
+from priorchain.priors.simd import BYTES, higher, kernel, load, load_one, lower, prefetch, store
 
 Floats = NDArray[np.floating]
 
@@ -53,7 +52,7 @@ def mean_of_ranks(rows: Sequence[Tensor], first: int, last: int, headroom: float
     return means
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _mean_of_ranks(
     rows: NDArray[np.int64],
     network: NDArray[np.intp],
@@ -94,7 +93,7 @@ def _mean_of_ranks(
             means[np.uint64(start + column)] = sums[column] / ((last - first) * headroom)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def squared_distances(block: Floats) -> Floats:
     """Between every two rows, from their differences.
 
@@ -128,7 +127,7 @@ def squared_distances(block: Floats) -> Floats:
     return distances + distances.T
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _wide_distance(one: Floats, other: Floats) -> np.float64:
     total = np.float64(0)
     for column in range(len(one)):

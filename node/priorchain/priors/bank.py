@@ -5,9 +5,10 @@
 The shape is little-endian uint32, the bitmap has its lowest bit first, and values are int64.
 """
 
+import hashlib
 import struct
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,6 @@ from numpy.typing import NDArray
 from priorchain.priors.prior import Prior
 from priorchain.priors.voting import MICRO
 from priorchain_ledger import Reason, Rejected
-from priorchain_ledger.hashing import sha256
 
 _MAGIC = b"BNK\x01"
 _HEADER = struct.Struct("<4sII")
@@ -39,30 +39,43 @@ class Bank:
                 raise ValueError("it does not start with the header of a version 1 bank")
             size = elements * candidates
             bitmap = np.frombuffer(data, np.uint8, count=(size + 7) // 8, offset=_HEADER.size)
-            where = np.flatnonzero(np.unpackbits(bitmap, count=size, bitorder="little"))
+            is_set = np.unpackbits(bitmap, count=size, bitorder="little").view(bool)
             nonzero = np.frombuffer(data, "<i8", offset=_HEADER.size + len(bitmap))
-            if len(nonzero) != len(where):
-                raise ValueError(f"it has {len(nonzero)} values for {len(where)} positions")
+            if len(nonzero) != (positions := np.count_nonzero(is_set)):
+                raise ValueError(f"it has {len(nonzero)} values for {positions} positions")
         except (struct.error, ValueError) as error:
             raise Rejected(Reason.UNDECODABLE, f"malformed bank: {error}") from error
-        bank = cls.empty(elements, candidates)
-        bank.values.flat[where] = nonzero
-        return bank
+        if positions == size:
+            return cls(nonzero.astype(np.int64).reshape(elements, candidates))
+        values = np.zeros(size, np.int64)
+        values[_selector(is_set, positions)] = nonzero
+        return cls(values.reshape(elements, candidates))
 
     def encode(self) -> bytes:
-        nonzero = self.values != 0
-        bitmap = np.packbits(nonzero, bitorder="little").tobytes()
-        values = self.values[nonzero].astype("<i8").tobytes()
-        return b"".join([_HEADER.pack(_MAGIC, *self.values.shape), bitmap, values])
+        return b"".join(self._parts())
 
     @property
     def id(self) -> bytes:
-        return sha256(self.encode())
+        digest = hashlib.sha256()
+        for part in self._parts():
+            digest.update(part)
+        return digest.digest()
+
+    def _parts(self) -> list[bytes | memoryview]:
+        """The encoding, with no copy of the values of a bank that has no zero."""
+        values = np.ascontiguousarray(self.values, "<i8").ravel()
+        is_set = values != 0
+        if (positions := np.count_nonzero(is_set)) < len(values):
+            values = values[_selector(is_set, positions)]
+        bitmap = np.packbits(is_set, bitorder="little")
+        return [_HEADER.pack(_MAGIC, *self.values.shape), bitmap.data, values.data]
 
     def plus(self, aggregate: Prior, quarters: int) -> "Bank":
         """Add an aggregate at a strength of `quarters` / 4. Each scale is rounded down."""
         scales = aggregate.scales.astype(np.int64) * quarters // 4
-        return Bank(self.values + aggregate.signs() * scales[:, None])
+        values = aggregate.signs() * scales[:, None]
+        values += self.values
+        return Bank(values)
 
     def most_moved(self, count: int) -> list[tuple[int, float]]:
         """The columns of the candidates that it moves most, with each one's length in nats."""
@@ -72,3 +85,13 @@ class Bank:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Bank) and np.array_equal(self.values, other.values)
+
+
+def encode_empty(elements: int, candidates: int) -> bytes:
+    """`Bank.empty(...).encode()`, without its eight bytes for each position."""
+    return _HEADER.pack(_MAGIC, elements, candidates) + bytes((elements * candidates + 7) // 8)
+
+
+def _selector(is_set: NDArray[np.bool], count: int | np.intp) -> NDArray[Any]:
+    """NumPy copies a mask's long runs quickly, and is quicker with indices when runs are short."""
+    return is_set if 20 * count > 19 * len(is_set) else np.flatnonzero(is_set)

@@ -8,8 +8,6 @@ the highest quality first, and vote against it at top quality. So the answer is 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from priorchain import v1 as pb
 from priorchain.priors.prior import Prior
 
@@ -28,17 +26,19 @@ def certify(
     coalition: int,
     top_quality: int,
 ) -> Certificate:
-    signs = aggregate.signs().ravel()
-    (places,) = signs.nonzero()
-    seated = sum(seat.stake for seat in seats)
+    """It holds eight priors at a time, and three numbers for each sign."""
+    from priorchain.priors.backing import SEATS_AT_ONCE, Backing  # Numba is slow to load
+
+    if not aggregate.nonzeros:
+        return Certificate(0, 0, 0)
+    seated, total = sum(seat.stake for seat in seats), sum(seat.weight for seat in seats)
     coalition = min(coalition, seated)  # so that, as with all weights, int64 is enough
-    weight, loyal_weight, stake = np.zeros((3, len(places)), np.int64)
-    for seat in sorted((s for s in seats if s.weight), key=lambda seat: -seat.quality):
-        backing = (prior_of(seat.prior_id).signs().ravel()[places] == signs[places]) * seat.stake
-        owned = np.minimum(np.maximum(coalition - stake, 0), backing)
-        weight += backing * seat.quality
-        loyal_weight += (backing - owned) * seat.quality
-        stake += backing
-    against = sum(seat.weight for seat in seats) - weight + coalition * top_quality
-    is_certain = (loyal_weight > against) & (3 * (stake - coalition) > seated)
-    return Certificate(len(places), int(is_certain.sum()), int(weight.min()) if len(places) else 0)
+    ranked = sorted((seat for seat in seats if seat.weight), key=lambda seat: -seat.quality)
+    backing = Backing(aggregate, coalition)
+    for start in range(0, len(ranked), SEATS_AT_ONCE):
+        group = ranked[start : start + SEATS_AT_ONCE]
+        backing.add([(prior_of(seat.prior_id), seat.stake, seat.quality) for seat in group])
+    # The loyal backers must outweigh the other seats and the coalition, and clear the floor.
+    outweighs = 2 * backing.weight - backing.owned_weight > total + coalition * top_quality
+    is_certain = outweighs & (backing.stake > coalition + seated // 3)
+    return Certificate(aggregate.nonzeros, int(is_certain.sum()), int(backing.weight.min()))

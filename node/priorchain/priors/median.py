@@ -6,17 +6,15 @@ A sign is −1, 0 or +1, so its median needs no sorting: it wins with more than 
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.priors.prior import Prior
+from priorchain.priors.voting import reach
 from priorchain_ledger import Reason, Rejected
 
 _MIN_SPARE_BYTES = 1 << 19
-_BYTES_PER_SORTED_SCALE = 48
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,10 @@ class _Bar:
     def fits_int64(self) -> bool:
         return max(sum(self.holdings), self.limit) < 2**63
 
-    @cached_property
-    def array(self) -> NDArray[Any]:
-        return np.array(self.holdings, np.int64 if self.fits_int64 else object)
+    def implies(self, other: "_Bar") -> bool:
+        """True if any backers who clear this bar must clear the other too, as is usual."""
+        pairs = zip(self.holdings, other.holdings, strict=True)
+        return all(theirs * (self.limit + 1) > ours * other.limit for ours, theirs in pairs if ours)
 
 
 def aggregate_priors(
@@ -53,7 +52,8 @@ def aggregate_priors(
         raise _refuse("every weight is zero")
     bars = [_Bar(weights, sum(weights) // 2)]
     if stakes is not None:
-        bars.append(_stake_floor(_integers("stake", stakes, len(priors)), weights, seated))
+        floor = _stake_floor(_integers("stake", stakes, len(priors)), weights, seated)
+        bars += [] if bars[0].implies(floor) else [floor]
     elif seated is not None:
         raise _refuse("seated was given without stakes")
     scales, candidates = _scales(priors, bars), priors[0].candidates
@@ -69,16 +69,28 @@ def _stake_floor(stakes: list[int], weights: list[int], seated: int | None) -> _
     return _Bar([s if w else 0 for s, w in zip(stakes, weights, strict=True)], seated // 3)
 
 
+# The kernels are imported where they are used, since Numba is slow to load.
+
+
 def load_kernels() -> None:
-    """Compile, or read from Numba's cache, what the first aggregates would wait for."""
-    for packed_or_sparse in ([[1]], [[0]]):
-        aggregate_priors([Prior.from_signs(packed_or_sparse, [1])], [1])
+    """Compile, or read from Numba's cache, what a first aggregate or certificate waits for."""
+    from priorchain.priors.backing import Backing
+
+    packed, sparse = (Prior.from_signs([[sign]], [1]) for sign in (1, 0))
+    for prior in (packed, sparse):
+        aggregate_priors([prior], [1])
+    Backing(packed, 0).add([])
 
 
 def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.uint8]:
-    from priorchain.priors.bitsum import Election, winners  # Numba is slow to load
+    from priorchain.priors.bitsum import Election, winners, winners_both_ways
 
     elections = [Election(bar.holdings, bar.limit) for bar in bars]
+    if all(prior.nonzeros == prior.size and not prior.is_sparse for prior in priors):
+        # Without zeros, whoever does not vote +1 votes −1.
+        won = winners_both_ways([prior.bitmaps()[0] for prior in priors], elections)
+        won[1, -1] &= 255 >> -priors[0].size % 8  # the padding is nobody's vote
+        return won
     sparse = sum(prior.is_sparse for prior in priors)
     if not sparse:  # read where they lie, with both signs as one long bitmap
         return winners([prior.bitmaps().ravel() for prior in priors], elections).reshape(2, -1)
@@ -92,25 +104,24 @@ def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.ui
 
 
 def _vote_on_entries(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.uint32]:
-    from priorchain.priors.tally import winners  # Numba is slow to load
+    from priorchain.priors.tally import winners
 
-    weights, limits = np.stack([bar.array for bar in bars]), np.array([bar.limit for bar in bars])
-    return winners([prior.entries() for prior in priors], weights, limits)
+    return winners([prior.entries() for prior in priors], *_as_arrays(bars))
 
 
 def _scales(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.int64]:
     """For each element, the largest scale whose backers, those at it or above, clear every bar."""
-    rows, reached = [prior.scales for prior in priors], []
-    step = max(_spare_bytes(priors) // (_BYTES_PER_SORTED_SCALE * len(priors)), 1)
-    for start in range(0, priors[0].elements, step):
-        by_element = np.array([row[start : start + step] for row in rows]).T
-        # As one integer, a scale and its sender sort several times faster than by index.
-        pairs = by_element.astype(np.int64, order="C") << 32 | np.arange(len(rows))
-        pairs.sort()
-        scales, voters = pairs[:, ::-1] >> 32, pairs[:, ::-1] & 0xFFFF_FFFF
-        cleared = [bar.array[voters].cumsum(axis=1) > bar.limit for bar in bars]
-        reached.append((scales * np.logical_and.reduce(cleared)).max(axis=1))
-    return np.concatenate(reached)
+    from priorchain.priors.tally import reached
+
+    if all(bar.fits_int64 for bar in bars):
+        return reached([prior.scales for prior in priors], *_as_arrays(bars))
+    by_element = np.array([prior.scales for prior in priors]).T.tolist()
+    return np.array([min(reach(s, bar.holdings, bar.limit) for bar in bars) for s in by_element])
+
+
+def _as_arrays(bars: list[_Bar]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    holdings, limits = [bar.holdings for bar in bars], [bar.limit for bar in bars]
+    return np.array(holdings, np.int64), np.array(limits, np.int64)
 
 
 def _spare_bytes(priors: Sequence[Prior]) -> int:

@@ -136,7 +136,7 @@ class Prior:
     @property
     def is_empty(self) -> bool:
         """True if it would change no logit."""
-        return not any(self.scales[where // self.candidates].any() for where in self.positions())
+        return not self.scales[self.signs().any(axis=1)].any()
 
     def positions(self) -> tuple[Positions, Positions]:
         """Where the sign is +1, and where it is −1."""
@@ -148,6 +148,10 @@ class Prior:
         return np.flatnonzero(plus), np.flatnonzero(minus)
 
     def signs(self) -> NDArray[np.int8]:
+        if not self.is_sparse:
+            bits = np.unpackbits(self.bitmaps(), axis=1, count=self.size, bitorder="little")
+            sides = bits.view(np.int8).reshape(2, *self.shape)
+            return np.asarray(sides[0] - sides[1])
         signs = np.zeros(self.size, np.int8)
         plus, minus = self.positions()
         signs[plus], signs[minus] = 1, -1

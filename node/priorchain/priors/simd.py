@@ -1,19 +1,38 @@
-"""Vector instructions for Numba kernels.
+"""Vector instructions for Numba kernels, and the decorator that compiles those.
 
 LLVM will not vectorise a loop that updates two rows of one array, since they might be the same row.
 These work on 64 bytes at a time, which LLVM maps onto whatever registers the CPU has. They take
 plain addresses, so a kernel can read many buffers where they lie. They check no bounds.
 """
 
+import hashlib
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 BYTES = 64
+_SOURCE_HASH = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
+
+
+def kernel(**options: Any) -> Callable[[F], F]:
+    """Numba's `njit`, without the GIL, and cached on disk if any folder can be written."""
+
+    def decorate(function: F) -> F:
+        # Numba notices a change to the kernel's own file only. It names the cache after this.
+        function.__qualname__ += f"_{_SOURCE_HASH}"
+        try:
+            return cast(F, njit(cache=True, nogil=True, **options)(function))
+        except RuntimeError:  # it has nowhere to write, so each process compiles for itself
+            return cast(F, njit(nogil=True, **options)(function))
+
+    return decorate
 
 
 class _Vector(types.Type):
@@ -49,6 +68,10 @@ def _load(typing: Any, address: Any, like: Any) -> Any:
 
 def _load_one(typing: Any, address: Any, like: Any) -> Any:
     return like.dtype(types.intp, like), _read(like.dtype)
+
+
+def _count_bits(typing: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 def _prefetch(typing: Any, address: Any) -> Any:
@@ -87,6 +110,7 @@ def _extreme(name: str) -> Any:
 load: Any = intrinsic(_load)  # (address, any array of the lanes' type)
 load_one: Any = intrinsic(_load_one)  # the same, for a single value
 prefetch: Any = intrinsic(_prefetch)  # (address), which need not be valid
-store: Any = intrinsic(_store)  # (address, vector)
+store: Any = intrinsic(_store)  # (address, a vector or a single value)
+count_bits: Any = intrinsic(_count_bits)  # (one integer)
 both, either, differ = map(_lanewise, [ir.IRBuilder.and_, ir.IRBuilder.or_, ir.IRBuilder.xor])
 lower, higher = map(_extreme, ["minnum", "maxnum"])  # of floats, none of them NaN

@@ -1,30 +1,26 @@
-"""Weighted votes over sorted lists: which entries have backers who weigh more than a limit?
-
-The lists are walked together, a span of entries at a time, so the time follows their lengths.
-"""
+"""Weighted votes over lists of numbers, where backers must weigh more than a limit."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from priorchain.priors.simd import load_one
+from priorchain.priors.simd import kernel, load_one
 
 Entries = NDArray[np.uint32]
 Integers = NDArray[np.int64]
 
 _SPAN = 16_384  # long enough to hold several entries of a list, with tallies that stay in the cache
 _NO_ENTRY = 2**32
+_SORTED_AT_ONCE = 16_384
 
 
 def winners(lists: Sequence[Entries], weights: Integers, limits: Integers) -> Entries:
-    """The entries whose backers exceed every limit, by weights[limits, voters], in order."""
-    # The kernel reads by address, so these checks are all that keeps it inside the lists.
-    layouts = {(entries.dtype, entries.ndim, entries.flags.c_contiguous) for entries in lists}
-    if layouts != {(np.dtype(np.uint32), 1, True)} or weights.shape != (len(limits), len(lists)):
-        raise ValueError("expected a contiguous list of entries and a weight from each voter")
-    cursors = np.array([entries.ctypes.data for entries in lists], np.int64)
+    """The entries whose backers exceed every limit, by weights[limits, voters], in order.
+
+    The sorted lists are walked together, a span at a time, so the time follows their lengths.
+    """
+    cursors = _addresses(lists, weights, limits)
     ends = cursors + np.array([entries.nbytes for entries in lists], np.int64)
     tallies, stops = np.zeros((_SPAN, len(limits)), np.int64), np.empty_like(cursors)
     won, parts = np.empty(2 * _SPAN, np.uint32), []
@@ -34,7 +30,52 @@ def winners(lists: Sequence[Entries], weights: Integers, limits: Integers) -> En
     return np.concatenate([won[:0], *parts])
 
 
-@njit(cache=True, nogil=True)
+def reached(lists: Sequence[Entries], weights: Integers, limits: Integers) -> Integers:
+    """For each index, the largest value whose backers, those at it or above, exceed every limit.
+
+    It is 0 where there is none.
+    """
+    rows, length = _addresses(lists, weights, limits), min(map(len, lists))
+    values, step = np.zeros(length, np.int64), max(_SORTED_AT_ONCE // len(lists), 1)
+    space = np.empty((step, len(lists)), np.int64)
+    for start in range(0, length, step):
+        pairs = space[: length - start]
+        _pair_up(rows + 4 * start, pairs, lists[0])
+        pairs.sort()  # NumPy's is several times faster than Numba's
+        _reach(pairs, weights, limits, values[start:])
+    return values
+
+
+def _addresses(lists: Sequence[Entries], weights: Integers, limits: Integers) -> Integers:
+    # The kernels read by address, so these checks are all that keeps them inside the lists.
+    layouts = {(entries.dtype, entries.ndim, entries.flags.c_contiguous) for entries in lists}
+    if layouts != {(np.dtype(np.uint32), 1, True)} or weights.shape != (len(limits), len(lists)):
+        raise ValueError("expected a contiguous list of entries and a weight from each voter")
+    return np.array([entries.ctypes.data for entries in lists], np.int64)
+
+
+@kernel()
+def _pair_up(rows: Integers, pairs: Integers, like: Entries) -> None:
+    """As one integer, a value and its voter sort several times faster than by index."""
+    for voter in range(len(rows)):
+        for index in range(len(pairs)):
+            pairs[index, voter] = np.int64(load_one(rows[voter] + 4 * index, like)) << 32 | voter
+
+
+@kernel()
+def _reach(pairs: Integers, weights: Integers, limits: Integers, values: Integers) -> None:
+    for index in range(len(pairs)):
+        lowest = pairs.shape[1]  # the rank at which the last limit is passed
+        for bar in range(len(limits)):
+            rank, backing = pairs.shape[1], 0
+            while rank >= 0 and backing <= limits[bar]:
+                rank -= 1
+                backing += weights[bar, pairs[index, rank] & 0xFFFF_FFFF]
+            lowest = min(lowest, rank)
+        values[index] = pairs[index, lowest] >> 32 if lowest >= 0 else 0
+
+
+@kernel()
 def _count(
     cursors: Integers,
     ends: Integers,

@@ -20,7 +20,7 @@ def has_quorum(*, acted: int, seated: int) -> bool:
     return 3 * acted >= 2 * seated
 
 
-def _reach(values: Sequence[int], weights: Sequence[int], more_than: int) -> int:
+def reach(values: Sequence[int], weights: Sequence[int], more_than: int) -> int:
     """The largest v > 0 whose backers, those at v or above, weigh `more_than`; otherwise 0."""
     backing = 0
     for value, weight in sorted(zip(values, weights, strict=True), reverse=True):
@@ -33,7 +33,7 @@ def _reach(values: Sequence[int], weights: Sequence[int], more_than: int) -> int
 def weighted_median(values: Sequence[int], weights: Sequence[int]) -> int:
     """The value that a strict majority reaches, so an exact tie falls towards 0."""
     half = sum(weights) // 2
-    return _reach(values, weights, half) or -_reach([-v for v in values], weights, half)
+    return reach(values, weights, half) or -reach([-v for v in values], weights, half)
 
 
 def median_gains(ballots: Sequence[Sequence[int]], stakes: Sequence[int]) -> list[int]:
