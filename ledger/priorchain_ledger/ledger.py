@@ -1,7 +1,8 @@
 """A draft of the next state: writes held in memory, over a committed snapshot."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Protocol, TypeVar
 
 from priorchain_ledger.records import Key, Record
@@ -20,28 +21,43 @@ class Reader(Protocol):
         """The records whose key starts with `prefix`, in key order."""
 
 
+class Committed(Reader, Protocol):
+    def select(self, statement: str, *values: object) -> Sequence[Any]: ...
+
+
 class Ledger:
     """Nothing here is durable until `Store.commit` is given `writes`."""
 
-    def __init__(self, committed: Reader) -> None:
-        self._committed = committed
-        self._undo: list[tuple[dict[Key, Any], Key, object]] = []
+    def __init__(self, committed: Committed) -> None:
+        self.committed = committed
+        # It keeps all that it reads, so it is only for keys that the draft's own writes name.
+        self.get_committed_once = cache(committed.get)
         self.writes: Writes = defaultdict(dict)
-        # Keys by their first part, or a block of scans would read all its own writes each time.
-        self._touched: dict[tuple[type[Record], object], dict[Key, None]] = defaultdict(dict)
+        # The records put, by the first part of their key, so that a scan reads only its own.
+        self._put: dict[tuple[type[Record], object], dict[Key, Any]] = defaultdict(dict)
+        self._undo: list[tuple[type[Record], Key, object]] = []
+        self._depth = 0  # of nested steps
 
     def get(self, kind: type[R], *key: object) -> R | None:
         written: dict[Key, R | None] = self.writes[kind]
-        return written[key] if key in written else self._committed.get(kind, *key)
+        return written[key] if key in written else self.committed.get(kind, *key)
 
     def scan(self, kind: type[R], *prefix: object, limit: int | None = None) -> list[R]:
-        writes = self.writes[kind]
-        keys = self._touched.get((kind, prefix[0]), ()) if prefix else writes
-        written = {k: writes[k] for k in keys if k in writes and k[: len(prefix)] == prefix}
+        written = self.writes[kind]
         # Each write may hide one committed record, so read that many more.
         wanted = None if limit is None else limit + len(written)
-        merged = {r.key(): r for r in self._committed.scan(kind, *prefix, limit=wanted)} | written
-        return [merged[key] for key in sorted(merged) if merged[key] is not None][:limit]
+        found = self.committed.scan(kind, *prefix, limit=wanted)
+        if not written:
+            return found
+        merged = {key: r for r in found if (key := r.key()) not in written}
+        merged |= self.drafted(kind, *prefix)
+        return [merged[key] for key in sorted(merged)[:limit]]
+
+    def drafted(self, kind: type[R], *prefix: object) -> dict[Key, R]:
+        """The records under a prefix that this draft has put, and not deleted since."""
+        group = self._put.get((kind, prefix[0]), {}) if prefix else self.writes[kind]
+        length = len(prefix)
+        return {key: r for key, r in group.items() if r is not None and key[:length] == prefix}
 
     def put(self, record: Record) -> None:
         self._write(type(record), record.key(), record)
@@ -50,23 +66,36 @@ class Ledger:
         self._write(kind, key, None)
 
     def atomically(self, step: Callable[..., T], *arguments: object) -> T:
-        """Run a step, and undo its writes if it raises. Steps do not nest."""
-        self._undo.clear()
+        """Run a step, and undo its writes if it raises, with those of the steps inside it."""
+        start = len(self._undo)
+        self._depth += 1
         try:
             return step(*arguments)
         except BaseException:
-            for written, key, earlier in reversed(self._undo):
-                if earlier is _UNTOUCHED:
-                    del written[key]
-                else:
-                    written[key] = earlier
+            while len(self._undo) > start:
+                self._set(*self._undo.pop())
             raise
+        finally:
+            self._depth -= 1
+            if not self._depth:
+                self._undo.clear()
 
     def _write(self, kind: type[Record], key: Key, record: Record | None) -> None:
-        written = self.writes[kind]
-        self._touched[kind, key[0]][key] = None
-        self._undo.append((written, key, written.get(key, _UNTOUCHED)))
-        written[key] = record
+        if self._depth:
+            self._undo.append((kind, key, self.writes[kind].get(key, _UNTOUCHED)))
+        self._set(kind, key, record)
+
+    def _set(self, kind: type[Record], key: Key, value: object) -> None:
+        if value is _UNTOUCHED:
+            del self.writes[kind][key]
+        else:
+            self.writes[kind][key] = value
+        if isinstance(value, Record):
+            self._put[kind, key[0]][key] = value
+        elif group := self._put.get((kind, key[0])):
+            group.pop(key, None)
+            if not group:  # or each refused transaction would leave something behind
+                del self._put[kind, key[0]]
 
 
 _UNTOUCHED = object()

@@ -34,11 +34,17 @@ def move(ledger: Ledger, amount: Amount, *, source: Place, target: Place) -> Non
 
 
 def spend(ledger: Ledger, owner: Address, amount: Amount, *, target: Place, verb: str) -> None:
-    """Move tokens out of a free balance, or refuse. `verb` words the refusal."""
+    """Move tokens out of a free balance, or refuse."""
+    balance = require_balance(ledger, owner, amount, verb=verb)
+    _shift(ledger, amount, (owner, Pool.FREE), balance, target)
+
+
+def require_balance(ledger: Reader, owner: Address, amount: Amount, *, verb: str) -> Amount:
+    """Return the free balance, if it covers the amount. `verb` words the refusal."""
     balance = held(ledger, owner, Pool.FREE)
     if amount > balance:
         raise Rejected(Reason.BALANCE_TOO_LOW, f"cannot {verb} {amount}: the balance is {balance}")
-    _shift(ledger, amount, (owner, Pool.FREE), balance, target)
+    return balance
 
 
 def _shift(ledger: Ledger, amount: Amount, source: Place, available: Amount, target: Place) -> None:

@@ -115,3 +115,20 @@ def test_several_ledgers_can_be_created_at_once(tmp_path):
     for store in stores:
         assert "holding" in sa.inspect(store.engine).get_table_names()
         store.close()
+
+
+def test_steps_nest_and_each_undoes_only_its_own(store):
+    def outer(draft, fails):
+        draft.put(Event("n", 1, b"outer"))
+        draft.atomically(change, draft, Event("n", 2, b"kept"), True, False)
+        with suppress(KeyError):
+            draft.atomically(change, draft, Event("n", 1, b"undone"), True, True)
+        change(draft, Event("n", 3, b"last"), True, fails)
+
+    for fails, expected in [(False, [b"outer", b"kept", b"last"]), (True, [])]:
+        with store.snapshot() as committed:
+            draft = Ledger(committed)
+            with suppress(KeyError):
+                draft.atomically(outer, draft, fails)
+            assert [event.data for event in draft.scan(Event, "n")] == expected
+            assert len(draft.writes[Event]) == len(expected)

@@ -35,6 +35,8 @@ class QueryService(QueryServiceServicer):
             time_ms=head.time,
             running_time_ms=head.running_time,
             max_gain=self._genesis.parameters.max_gain,
+            fee=self._genesis.parameters.fee,
+            fee_per_byte=self._genesis.parameters.fee_per_byte,
             problem=self._engine.problem(),
         )
 

@@ -26,7 +26,11 @@ class Verified(NamedTuple):
     account: Address
     signer: Address
     public_key: bytes
-    action: pb.Action
+
+    @property
+    def action(self) -> pb.Action:
+        """Decoded each time: kept, a queued one would hold up to 20 times its bytes again."""
+        return _action_in(self.raw)
 
 
 def is_turn(action: pb.Action) -> bool:
@@ -68,7 +72,7 @@ def verify(raw: bytes, chain_id: str) -> Verified:
         raise Rejected(Reason.BAD_SIGNATURE, "the signature does not match the signer's key")
     signer = Address.of(key)
     account = signer if named == signer else Address.parse(named)
-    return Verified(raw, transaction_id(signed), nonce, account, signer, key, body.action)
+    return Verified(raw, transaction_id(signed), nonce, account, signer, key)
 
 
 def verify_each(raws: Iterable[bytes], chain_id: str) -> dict[bytes, Verified | Rejected]:
@@ -77,16 +81,15 @@ def verify_each(raws: Iterable[bytes], chain_id: str) -> dict[bytes, Verified | 
         try:
             results[raw] = verify(raw, chain_id)
         except Rejected as refusal:
-            results[raw] = refusal
+            # A fresh one, since its traceback would keep the decoded message alive.
+            results[raw] = Rejected(refusal.reason, str(refusal))
     return results
 
 
 def is_one_turn(raws: Sequence[bytes]) -> bool:
     """Whether a call says that it holds a turn and nothing else. Nothing is checked."""
     try:
-        return len(raws) == 1 and is_turn(
-            pb.Body.FromString(pb.Transaction.FromString(raws[0]).body).action
-        )
+        return len(raws) == 1 and is_turn(_action_in(raws[0]))
     except DecodeError:
         return False
 
@@ -100,6 +103,10 @@ def seal_digest(chain_id: str, author: Address, opening: pb.Open) -> bytes:
 def node_consent(chain_id: str, owner: Address) -> bytes:
     """What a node's key signs, so that nobody can register a key that is not theirs."""
     return digest("node/1", chain_id, owner)
+
+
+def _action_in(raw: bytes) -> pb.Action:
+    return pb.Body.FromString(pb.Transaction.FromString(raw).body).action
 
 
 def _signed_digest(chain_id: str, nonce: int, body: bytes) -> bytes:

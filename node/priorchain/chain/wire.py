@@ -4,9 +4,10 @@ import re
 from typing import TypeVar
 
 from google.protobuf.descriptor import EnumDescriptor
+from google.protobuf.internal import api_implementation
 from google.protobuf.message import DecodeError, Message
 
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Fault, Reason, Rejected
 
 M = TypeVar("M", bound=Message)
 
@@ -14,6 +15,15 @@ M = TypeVar("M", bound=Message)
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 MAX_REQUEST_BYTES = 1024 * 1024
 REASON_METADATA = "priorchain-reason"
+
+
+def require_c_runtime() -> None:
+    """Protobuf's runtimes disagree on which odd bytes are a message, and that decides a hash."""
+    if (runtime := api_implementation.Type()) != "upb":
+        raise Fault(
+            f"executing blocks needs protobuf's C runtime (upb), and this is {runtime!r}: "
+            "unset PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION, or install protobuf's binary wheel"
+        )
 
 
 def decode(kind: type[M], data: bytes, reason: Reason = Reason.UNDECODABLE) -> M:

@@ -5,9 +5,11 @@ room of its own and first call on most of each block. Anyone can make turns to s
 their own, so an account gets only a few places there, and a full lane goes by stake.
 """
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from priorchain import v1 as pb
@@ -41,6 +43,7 @@ class Mempool:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._queue: dict[bytes, _Entry] = {}  # in order of arrival
+        self._poorest_first: list[_Entry] = []  # the urgent lane
         self.counts: Counter[Lane] = Counter()
         self._bytes: Counter[Lane] = Counter()
         self._queued_by: Counter[Address] = Counter()
@@ -62,6 +65,8 @@ class Mempool:
             raise Rejected(Reason.MEMPOOL_FULL, "the node's queue is full: try again shortly")
         if not self._admit(entry):
             return False
+        if displaced:
+            del self._poorest_first[: len(displaced)]
         for loser in displaced or []:
             del self._queue[loser.transaction.raw]
             self._count(loser, -1)
@@ -99,8 +104,8 @@ class Mempool:
     def recheck(self) -> None:
         """After a commit, drop what is done or would now fail. Resending tells the sender why."""
         waiting, self._queue = self._queue, {}
-        for counter in (self.counts, self._bytes, self._queued_by):
-            counter.clear()
+        for index in (self._poorest_first, self.counts, self._bytes, self._queued_by):
+            index.clear()
         for entry in waiting.values():
             if self._machine.head.height - entry.since < MAX_BLOCKS_WAITED:
                 with suppress(Rejected):
@@ -109,7 +114,7 @@ class Mempool:
     def _entry(self, transaction: Verified) -> _Entry:
         account, height = transaction.account, self._machine.head.height
         queued = max(self._queued_by[account], self._queued_by[transaction.signer])
-        if is_turn(transaction.action) and queued < MAX_URGENT_PER_ACCOUNT:
+        if queued < MAX_URGENT_PER_ACCOUNT and is_turn(transaction.action):
             return _Entry(transaction, URGENT, height, self._machine.stake(account))
         return _Entry(transaction, ORDINARY, height, 0)
 
@@ -121,8 +126,7 @@ class Mempool:
         if extra <= 0 and extra_bytes <= 0:
             return displaced
         if lane is URGENT:
-            poorer = (e for e in self._queue.values() if e.lane is lane and e.stake < entry.stake)
-            for loser in sorted(poorer, key=lambda e: (e.stake, -e.transaction.nonce)):
+            for loser in takewhile(lambda e: e.stake < entry.stake, self._poorest_first):
                 displaced.append(loser)
                 extra_bytes -= len(loser.transaction.raw)
                 if len(displaced) >= extra and extra_bytes <= 0:
@@ -139,6 +143,8 @@ class Mempool:
         if not self._machine.check(entry.transaction):
             return False
         self._queue[entry.transaction.raw] = entry
+        if entry.lane is URGENT:
+            insort(self._poorest_first, entry, key=lambda e: (e.stake, -e.transaction.nonce))
         self._count(entry, +1)
         return True
 

@@ -1,7 +1,7 @@
 """The state transition: from the genesis to height 0, and from each height to the next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
@@ -11,7 +11,7 @@ from priorchain.chain.transactions import Verified
 from priorchain.protocol import execution, nodes, phases, unbonding
 from priorchain.protocol.state import State
 from priorchain_ledger import Fault, Rejected, hashing, merkle, money
-from priorchain_ledger.ledger import Ledger, Reader
+from priorchain_ledger.ledger import Ledger, Reader, Writes
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Deadline, Head, Holding, Power, Receipt, StoredBlock
 
@@ -22,9 +22,11 @@ class BlockResult:
     # One per transaction. A Rejected one changed nothing and has no receipt.
     outcomes: list[Receipt | Rejected]
     power_changes: list[Power]
+    writes: Writes = field(repr=False)
 
 
 def apply_genesis(ledger: Ledger, genesis: Genesis) -> Head:
+    wire.require_c_runtime()
     for account in genesis.accounts:
         ledger.put(Holding(account.address, Pool.FREE, account.balance + account.stake))
         money.stake(ledger, account.address, account.stake)
@@ -42,6 +44,7 @@ def apply_block(
     verified: Mapping[bytes, Verified],
 ) -> BlockResult:
     """`verified` spares checking a signature twice, and changes no result."""
+    wire.require_c_runtime()
     check_block(block, head, genesis.parameters)
     # A long gap counts as a short one, so that an outage costs nobody a bond.
     now = head.running_time + min(block.time_ms - head.time, genesis.parameters.max_block_gap_ms)
@@ -59,7 +62,7 @@ def apply_block(
 
     stored = StoredBlock(block.height, wire.encode(block), bool(raws))
     new_head = _finish(ledger, head.state_hash, stored, block.time_ms, now)
-    return BlockResult(new_head, outcomes, power_changes)
+    return BlockResult(new_head, outcomes, power_changes, ledger.writes)
 
 
 def check_block(block: pb.Block, head: Head, limits: Parameters) -> None:
@@ -89,7 +92,7 @@ def _outcome(state: State, transaction: Verified | Rejected) -> Receipt | Reject
     try:
         return state.ledger.get(Receipt, transaction.id) or execution.execute(state, transaction)
     except Rejected as rejected:
-        return rejected
+        return Rejected(rejected.reason, str(rejected))  # without the frames that it holds
 
 
 def _finish(ledger: Ledger, previous: bytes, block: StoredBlock, time: int, now: int) -> Head:

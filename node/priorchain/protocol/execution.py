@@ -22,7 +22,7 @@ def execute(state: State, transaction: Verified) -> Receipt:
     try:
         refusal = state.ledger.atomically(_act, state, transaction)
     except Rejected as rejected:
-        refusal = rejected
+        return _issue_receipt(state, transaction, fee, rejected)
     return _issue_receipt(state, transaction, fee, refusal)
 
 

@@ -7,7 +7,7 @@ from priorchain.chain.genesis import voting_power
 from priorchain.chain.keys import node_id, verifies
 from priorchain.chain.transactions import node_consent
 from priorchain.protocol.state import State, note_payout
-from priorchain_ledger import Address, Amount, Reason, Rejected, money
+from priorchain_ledger import Address, Amount, Reason, Rejected, lookups, money
 from priorchain_ledger.ledger import Ledger, Reader
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Node, NodeSeat, Power
@@ -73,12 +73,12 @@ def update_power(ledger: Ledger) -> list[Power]:
 
 
 def _make_room(state: State, stake: Amount) -> None:
-    seats = state.ledger.scan(NodeSeat)
-    if len(seats) < state.parameters.max_nodes:
+    stakes = lookups.node_stakes(state.ledger)
+    if len(stakes) < state.parameters.max_nodes:
         return
-    least, weakest = min((_stake(state.ledger, taken.owner), taken.owner) for taken in seats)
+    least, weakest = lookups.weakest(stakes)
     if stake <= least:
-        cause = f"every node seat is taken: a stake of more than {least} would get one"
+        cause = f"every node seat is taken: a stake of more than {Amount(least)} would get one"
         raise Rejected(Reason.STAKE_TOO_LOW, cause)
     state.ledger.delete(NodeSeat, weakest)
 

@@ -12,9 +12,10 @@ from priorchain.priors import Prior, aggregate_priors
 from priorchain.priors.voting import best_strength, has_quorum, quality
 from priorchain.protocol import banks, windows
 from priorchain.protocol.record import weight
-from priorchain.protocol.schemas import progress_of, schema_of
+from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.settlement import burn_bond, close_round
 from priorchain.protocol.state import State
+from priorchain.protocol.terms import terms_of
 from priorchain_ledger.records import Deadline, OpenRound, StoredPrior, Turn
 
 
@@ -69,7 +70,7 @@ def _close_validate(state: State, round: OpenRound) -> None:
 
 def _close_appraise(state: State, round: OpenRound) -> None:
     quarters, gain = best_strength(windows.tally(state.ledger, round, pb.PHASE_APPRAISE))
-    if gain < schema_of(state.ledger, round.schema).rules.min_gain:
+    if gain < terms_of(state.ledger, round.schema).rules.min_gain:
         close_round(state, round, pb.OUTCOME_REJECTED)
         return
     banks.add(state.ledger, round, quarters)
@@ -92,7 +93,7 @@ def _score_priors(state: State, round: OpenRound) -> None:
 
 
 def _aggregate(state: State, round: OpenRound) -> Prior | None:
-    rules = schema_of(state.ledger, round.schema).rules
+    rules = terms_of(state.ledger, round.schema).rules
     agents = state.ledger.scan(Turn, round.schema, pb.PHASE_SUBMIT)
     weighted = [turn for turn in agents if weight(turn, rules)]
     if not weighted:

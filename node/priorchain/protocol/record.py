@@ -4,8 +4,9 @@ from priorchain import v1 as pb
 from priorchain.priors import Rules
 from priorchain.priors.voting import QUALITY_UNIT, best_strength, quality, weighted_median
 from priorchain.protocol import sybil, windows
-from priorchain.protocol.schemas import progress_of, schema_of
+from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.state import State
+from priorchain.protocol.terms import terms_of
 from priorchain_ledger.ledger import Reader
 from priorchain_ledger.records import OpenRound, Turn
 
@@ -27,7 +28,7 @@ def describe_open(ledger: Reader, round: OpenRound, now: int) -> pb.Round:
 def describe_closed(state: State, round: OpenRound, outcome: pb.Outcome.ValueType) -> pb.Round:
     record = _describe(state.ledger, round)
     record.outcome, record.closed_height = outcome, state.height
-    rules = schema_of(state.ledger, round.schema).rules
+    rules = terms_of(state.ledger, round.schema).rules
     top_quality = quality(state.parameters.max_gain)
     record.sybil_bound.CopyFrom(sybil.bound(record.submissions, rules, top_quality))
     if outcome in (pb.OUTCOME_ACCEPTED, pb.OUTCOME_REJECTED):
@@ -39,7 +40,7 @@ def describe_closed(state: State, round: OpenRound, outcome: pb.Outcome.ValueTyp
 
 
 def _describe(ledger: Reader, round: OpenRound) -> pb.Round:
-    rules = schema_of(ledger, round.schema).rules
+    rules = terms_of(ledger, round.schema).rules
     agents = ledger.scan(Turn, round.schema, pb.PHASE_SUBMIT)
     submissions = [_submission(turn, rules) for turn in agents]
     return pb.Round(

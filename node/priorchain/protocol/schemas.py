@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import fields
-from functools import lru_cache
-from itertools import pairwise
+
+import numpy as np
 
 from priorchain import v1 as pb
 from priorchain.chain import proofs, wire
 from priorchain.chain.parameters import Parameters
-from priorchain.priors import MAX_PRIOR_BYTES, MAX_SCALE, Bank, Rules, Schema
+from priorchain.priors import MAX_PRIOR_BYTES, MAX_SCALE, Rules, Schema
+from priorchain.priors.bank import encode_empty
 from priorchain.priors.prior import largest_size
 from priorchain.priors.voting import quality
 from priorchain_ledger import Address, Amount, Reason, Rejected, merkle, money
@@ -20,16 +21,19 @@ from priorchain_ledger.values import MAX_SUPPLY, check_name
 
 
 def schema_of(ledger: Reader, name: str) -> Schema:
-    definition = ledger.get(Definition, name)
-    if definition is None:
-        raise _unknown(name)
-    return _decode(definition.data)
+    """The whole schema, which can take milliseconds to read. A transaction uses `terms_of`."""
+    return Schema.from_wire(pb.Schema.FromString(definition_of(ledger, progress_of(ledger, name))))
+
+
+def definition_of(ledger: Reader, progress: Progress) -> bytes:
+    (definition,) = ledger.scan(Definition, progress.schema)
+    return definition.data
 
 
 def progress_of(ledger: Reader, name: str) -> Progress:
     progress = ledger.get(Progress, name)
     if progress is None:
-        raise _unknown(name)
+        raise Rejected(Reason.NOT_FOUND, f"there is no schema {name[:60]!r:.60}")
     return progress
 
 
@@ -44,15 +48,16 @@ def store_basis_part(ledger: Ledger, data: bytes) -> None:
 
 def create(ledger: Ledger, limits: Parameters, creator: Address, definition: bytes) -> None:
     require_identity(ledger, creator)
-    schema = _decode(definition)
+    # Checked as a message: as Python objects, an overlong list would take 60 times its bytes.
+    schema = wire.decode(pb.Schema, definition, Reason.BAD_SCHEMA)
     if ledger.get(Progress, check_name(schema.name)):
         raise Rejected(Reason.ALREADY_EXISTS, f"schema {schema.name} already exists")
     _check_model(schema)
     _check_shape(schema, limits)
-    _check_rules(schema.rules, limits)
+    _check_rules(Rules.from_wire(schema.rules), limits)
     _check_allowed(schema, limits)
     _check_basis(ledger, schema, limits)  # last, so that a schema can be tried before the upload
-    bank = Bank.empty(*schema.shape).encode()
+    bank = encode_empty(schema.elements, len(schema.candidates))
     ledger.put(Definition(schema.name, creator, definition))
     ledger.put(CurrentBank(schema.name, bank))
     publish(ledger, Progress(schema.name, schema_id=sha256(definition), bank_id=sha256(bank)))
@@ -78,12 +83,7 @@ def leaf_of(progress: Progress) -> pb.SchemaLeaf:
     )
 
 
-@lru_cache(maxsize=32)
-def _decode(definition: bytes) -> Schema:
-    return Schema.from_wire(wire.decode(pb.Schema, definition, Reason.BAD_SCHEMA))
-
-
-def _check_model(schema: Schema) -> None:
+def _check_model(schema: pb.Schema) -> None:
     for what, text in [("model id", schema.model_id), ("basis kind", schema.basis_kind)]:
         # An explicit range, since what counts as printable changes with the Unicode version.
         if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,256}", text):
@@ -92,12 +92,13 @@ def _check_model(schema: Schema) -> None:
         raise _bad("each fingerprint must be 32 bytes")
 
 
-def _check_shape(schema: Schema, limits: Parameters) -> None:
-    elements, candidates = schema.shape
+def _check_shape(schema: pb.Schema, limits: Parameters) -> None:
+    elements, candidates = schema.elements, len(schema.candidates)
     _check_range("the number of elements", elements, 1, limits.max_elements)
     _check_range("the number of candidates", candidates, 1, limits.max_candidates)
-    _check_range("the size of a full prior", largest_size(*schema.shape), 0, MAX_PRIOR_BYTES)
-    if any(first >= second for first, second in pairwise(schema.candidates)):
+    _check_range("the size of a full prior", largest_size(elements, candidates), 0, MAX_PRIOR_BYTES)
+    ids = np.array(schema.candidates)
+    if (ids[:-1] >= ids[1:]).any():
         raise _bad("the candidates must be in increasing order, each once")
     if len(schema.candidate_text) != candidates:
         raise _bad(f"there are {len(schema.candidate_text)} texts for {candidates} candidates")
@@ -122,14 +123,14 @@ def _check_rules(rules: Rules, limits: Parameters) -> None:
         _check_range(rule.name, getattr(rules, rule.name), *ranges[rule.name])
 
 
-def _check_allowed(schema: Schema, limits: Parameters) -> None:
+def _check_allowed(schema: pb.Schema, limits: Parameters) -> None:
     for allowed in (schema.allowed_agents, schema.allowed_validators):
         _check_range("the length of an allow-list", len(allowed), 0, limits.max_allowed)
         for address in allowed:
             Address.parse(address)
 
 
-def _check_basis(ledger: Reader, schema: Schema, limits: Parameters) -> None:
+def _check_basis(ledger: Reader, schema: pb.Schema, limits: Parameters) -> None:
     _check_range("the number of basis parts", len(schema.basis_parts), 0, limits.max_basis_parts)
     for part in schema.basis_parts:
         if ledger.get(BasisPart, part) is None:
@@ -143,7 +144,3 @@ def _check_range(what: str, value: int, least: int, most: int) -> None:
 
 def _bad(cause: str) -> Rejected:
     return Rejected(Reason.BAD_SCHEMA, f"bad schema: {cause}")
-
-
-def _unknown(name: str) -> Rejected:
-    return Rejected(Reason.NOT_FOUND, f"there is no schema {name!r:.60}")

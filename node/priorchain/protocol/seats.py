@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.priors import Schema
-from priorchain.protocol.schemas import require_identity, schema_of
+from priorchain.protocol.schemas import progress_of, require_identity
 from priorchain.protocol.state import State
-from priorchain_ledger import Address, Amount, Reason, Rejected
-from priorchain_ledger.ledger import Ledger, Reader
+from priorchain.protocol.terms import Terms, terms_of
+from priorchain_ledger import Address, Amount, Reason, Rejected, lookups
+from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.money import Pool, held
 from priorchain_ledger.records import Seat
 
 
 def join(ledger: Ledger, address: Address, name: str, role: int) -> None:
-    schema, title = schema_of(ledger, name), _title(role)
+    schema, title = terms_of(ledger, name), _title(role)
     require_identity(ledger, address)
     if not schema.allows(role, address):
         raise Rejected(Reason.NOT_AUTHORISED, f"{address} is not on {name}'s {title} allow-list")
@@ -30,20 +30,20 @@ def join(ledger: Ledger, address: Address, name: str, role: int) -> None:
 
 def leave(ledger: Ledger, address: Address, name: str, role: int) -> None:
     """An open round keeps its own copy of the seat, so leaving escapes nothing."""
-    schema_of(ledger, name)
+    progress_of(ledger, name)
     if ledger.get(Seat, name, role, address) is None:
         raise Rejected(Reason.NOT_SEATED, f"{address} is not seated in {name} as {_title(role)}")
     ledger.delete(Seat, name, role, address)
 
 
-def eligible(ledger: Reader, schema: Schema, role: int) -> dict[Address, Amount]:
+def eligible(ledger: Ledger, schema: Terms, role: int) -> dict[Address, Amount]:
     """The seats that a round would count now, by address."""
-    seats = ledger.scan(Seat, schema.name, role)
-    stakes = {seat.address: held(ledger, seat.address, Pool.STAKED) for seat in seats}
-    return {address: stake for address, stake in stakes.items() if stake >= schema.rules.min_stake}
+    stakes = sorted(lookups.seat_stakes(ledger, schema.name, role).items())
+    least = schema.rules.min_stake
+    return {Address(address): Amount(stake) for address, stake in stakes if stake >= least}
 
 
-def drop_all_but(ledger: Ledger, schema: Schema, role: int, kept: dict[Address, Amount]) -> None:
+def drop_all_but(ledger: Ledger, schema: Terms, role: int, kept: dict[Address, Amount]) -> None:
     for seat in ledger.scan(Seat, schema.name, role):
         if seat.address not in kept:
             ledger.delete(Seat, *seat.key())
@@ -61,14 +61,14 @@ def note_attendance(state: State, name: str, role: int, address: Address, missed
         state.ledger.put(replace(seat, absence=absence))
 
 
-def _make_room(ledger: Ledger, schema: Schema, role: int, stake: Amount) -> None:
-    seats = ledger.scan(Seat, schema.name, role)
-    if len(seats) < schema.rules.seats(role):
+def _make_room(ledger: Ledger, schema: Terms, role: int, stake: Amount) -> None:
+    stakes = lookups.seat_stakes(ledger, schema.name, role)
+    if len(stakes) < schema.rules.seats(role):
         return
-    least, weakest = min((held(ledger, s.address, Pool.STAKED), s.address) for s in seats)
+    least, weakest = lookups.weakest(stakes)
     if stake <= least:
-        cause = f"every {_title(role)} seat is taken: a stake of more than {least} would get one"
-        raise Rejected(Reason.STAKE_TOO_LOW, cause)
+        remedy = f"a stake of more than {Amount(least)} would get one"
+        raise Rejected(Reason.STAKE_TOO_LOW, f"every {_title(role)} seat is taken: {remedy}")
     ledger.delete(Seat, schema.name, role, weakest)
 
 

@@ -8,13 +8,14 @@ from priorchain.priors import Rules
 from priorchain.protocol import schemas, seats, windows
 from priorchain.protocol.record import describe_closed, weight
 from priorchain.protocol.state import State, note_payout
+from priorchain.protocol.terms import terms_of
 from priorchain_ledger import Address, Amount, merkle, money
 from priorchain_ledger.money import BURNED, Pool
 from priorchain_ledger.records import ClosedRound, Deadline, Freeze, OpenRound, Turn
 
 
 def close_round(state: State, round: OpenRound, outcome: pb.Outcome.ValueType) -> None:
-    rules = schemas.schema_of(state.ledger, round.schema).rules
+    rules = terms_of(state.ledger, round.schema).rules
     _return_bonds(state, round)
     if outcome in (pb.OUTCOME_ACCEPTED, pb.OUTCOME_REJECTED):
         _pay_validators(state, round, rules)

@@ -8,12 +8,15 @@ from priorchain.chain.transactions import SALT_BYTES, seal_digest
 from priorchain.priors import Prior
 from priorchain.priors.voting import STRENGTHS
 from priorchain.protocol import seats, windows
-from priorchain.protocol.schemas import progress_of, schema_of
+from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.settlement import burn_bond
 from priorchain.protocol.state import State
-from priorchain_ledger import Address, Reason, Rejected, money
+from priorchain.protocol.terms import Terms, terms_of
+from priorchain_ledger import Address, Reason, Rejected, lookups, money
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Freeze, OpenRound, Seat, StoredPrior, Turn
+from priorchain_ledger.records import Freeze, OpenRound, Progress, Seat, StoredPrior, Turn
+
+_LOCKING = "lock a bond of"
 
 
 def seal(state: State, author: Address, sealed: pb.Seal) -> None:
@@ -26,7 +29,7 @@ def seal(state: State, author: Address, sealed: pb.Seal) -> None:
     if round.phase == pb.PHASE_SUBMIT:
         turn = replace(turn, bond=state.parameters.bond(turn.stake))
         bonded = (author, Pool.BONDED)
-        money.spend(state.ledger, author, turn.bond, target=bonded, verb="lock a bond of")
+        money.spend(state.ledger, author, turn.bond, target=bonded, verb=_LOCKING)
     windows.take_turn(state, round, replace(turn, status=pb.ACT_SEALED, seal=sealed.digest))
 
 
@@ -58,22 +61,17 @@ def open_seal(state: State, author: Address, opening: pb.Open) -> Rejected | Non
 
 def _open_round(state: State, author: Address, name: str, number: int) -> None:
     """Freeze the seats and their stake, for every phase to come."""
-    ledger = state.ledger
-    schema, progress = schema_of(ledger, name), progress_of(ledger, name)
-    if number != progress.closed_rounds + 1:
-        raise _out_of_phase(
-            f"the next round of {name} is {progress.closed_rounds + 1}, not {number}"
-        )
-    if state.now < progress.ready_at:
-        raise _out_of_phase(
-            f"round {number} of {name} may open in {progress.ready_at - state.now} ms"
-        )
-    if ledger.get(Seat, name, pb.ROLE_AGENT, author) is None:  # before reading every seat
+    ledger, schema = state.ledger, terms_of(state.ledger, name)
+    progress = progress_of(ledger, name)
+    # Every refusal comes before the work for each agent, since a refusal is free.
+    _check_next_round(state, progress, number)
+    if ledger.get(Seat, name, pb.ROLE_AGENT, author) is None:
         raise Rejected(Reason.NOT_SEATED, f"{author} has no agent seat in {name}")
-    agents = seats.eligible(ledger, schema, pb.ROLE_AGENT)
     validators = seats.eligible(ledger, schema, pb.ROLE_VALIDATOR)
     if not validators:
         raise Rejected(Reason.NO_VALIDATOR, f"no round can open until a validator joins {name}")
+    _check_first_sealer(state, schema, author)
+    agents = seats.eligible(ledger, schema, pb.ROLE_AGENT)
     seats.drop_all_but(ledger, schema, pb.ROLE_AGENT, agents)
     seats.drop_all_but(ledger, schema, pb.ROLE_VALIDATOR, validators)
     # It takes over the interval's deadline, in case that has not been closed yet.
@@ -81,6 +79,22 @@ def _open_round(state: State, author: Address, name: str, number: int) -> None:
     ledger.put(Freeze(state.now, name))
     windows.seat_phase(state, round, pb.PHASE_VALIDATE, validators)
     windows.begin_phase(state, round, pb.PHASE_SUBMIT, agents)
+
+
+def _check_next_round(state: State, progress: Progress, number: int) -> None:
+    name, expected = progress.schema, progress.closed_rounds + 1
+    if number != expected:
+        raise _out_of_phase(f"the next round of {name} is {expected}, not {number}")
+    if (wait := progress.ready_at - state.now) > 0:
+        raise _out_of_phase(f"round {number} of {name} may open in {wait} ms")
+
+
+def _check_first_sealer(state: State, schema: Terms, author: Address) -> None:
+    stake, least = money.held(state.ledger, author, Pool.STAKED), schema.rules.min_stake
+    if stake < least:
+        cause = f"a seat in {schema.name} counts with a stake of {least}; the stake is {stake}"
+        raise Rejected(Reason.NOT_SEATED, cause)
+    money.require_balance(state.ledger, author, state.parameters.bond(stake), verb=_LOCKING)
 
 
 def _round_at(state: State, name: str, number: int, phase: int, window: int) -> OpenRound:
@@ -108,7 +122,7 @@ def _awaited_turn(state: State, round: OpenRound, author: Address) -> Turn:
 
 
 def _accept_prior(state: State, round: OpenRound, content: bytes) -> bytes:
-    prior, shape = Prior.decode(content), schema_of(state.ledger, round.schema).shape
+    prior, shape = Prior.decode(content), terms_of(state.ledger, round.schema).shape
     if prior.shape != shape:
         cause = f"malformed prior: its shape is {prior.shape}, and the schema's is {shape}"
         raise Rejected(Reason.MALFORMED_PRIOR, cause)
@@ -120,7 +134,9 @@ def _accept_ballot(state: State, round: OpenRound, content: bytes) -> bytes:
     gains = wire.decode(pb.Ballot, content, Reason.MALFORMED_BALLOT).gains
     expected = len(STRENGTHS)
     if round.phase == pb.PHASE_VALIDATE:
-        expected = len(windows.opened(state.ledger, round, pb.PHASE_SUBMIT))
+        expected = lookups.count_turns(state.ledger, round.schema, pb.PHASE_SUBMIT, pb.ACT_OPENED)
+        if len(gains) != expected:  # a ballot is not refused on the word of an unchecked row
+            expected = len(windows.opened(state.ledger, round, pb.PHASE_SUBMIT))
     if len(gains) != expected:
         cause = f"the ballot has {len(gains)} gains, and a complete one has {expected}"
         raise Rejected(Reason.MALFORMED_BALLOT, cause)

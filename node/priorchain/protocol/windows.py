@@ -5,8 +5,9 @@ from dataclasses import replace
 from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.priors.voting import median_gains
-from priorchain.protocol.schemas import progress_of, schema_of
+from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.state import State
+from priorchain.protocol.terms import terms_of
 from priorchain_ledger import Address, Amount
 from priorchain_ledger.ledger import Reader
 from priorchain_ledger.records import Deadline, Event, OpenRound, Turn
@@ -29,7 +30,7 @@ def begin_window(
 ) -> None:
     round = replace(round, phase=phase, window=window)
     round = replace(round, awaited=len(awaited(state.ledger, round)))
-    length = schema_of(state.ledger, round.schema).rules.window_ms if round.awaited else 0
+    length = terms_of(state.ledger, round.schema).rules.window_ms if round.awaited else 0
     _schedule(state, round, state.now + length)
     kind = pb.EVENT_KIND_WINDOW_BEGAN
     announce(

@@ -3,12 +3,12 @@
 from priorchain import v1 as pb
 from priorchain.chain.parameters import Parameters
 from priorchain.protocol import record, schemas
+from priorchain.protocol.terms import terms_of
 from priorchain.views.paging import read_page
-from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger import Address, Reason, Rejected, lookups
 from priorchain_ledger.money import Pool, held
 from priorchain_ledger.records import (
     ClosedRound,
-    Definition,
     Holding,
     Identity,
     Name,
@@ -81,13 +81,12 @@ def payout(entry: Payout) -> pb.Payout:
 
 def schema_status(ledger: Snapshot, progress: Progress) -> pb.SchemaStatus:
     name = progress.schema
-    (definition,) = ledger.scan(Definition, name)
     current = ledger.get(OpenRound, name)
     return pb.SchemaStatus(
         name=name,
         id=progress.schema_id,
-        creator=definition.creator,
-        model_id=schemas.schema_of(ledger, name).model_id,
+        creator=lookups.creator_of(ledger, name),
+        model_id=terms_of(ledger, name).model_id,
         pool=held(ledger, name, Pool.REWARDS),
         closed_rounds=progress.closed_rounds,
         last_accepted_round=progress.last_accepted,
