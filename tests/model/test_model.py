@@ -147,12 +147,6 @@ def test_a_probe_that_would_burn_honest_bonds_is_refused(model):
         design_schema(model, "code", source(model, inspect, 511))
 
 
-@pytest.mark.parametrize("field", ["model_fingerprint", "tokenizer_fingerprint"])
-def test_another_model_is_refused(model, design, field):
-    with rejected(Reason.MODEL_MISMATCH):
-        model.check_matches(replace(design[0], **{field: bytes(32)}))
-
-
 def test_a_folder_with_no_model_is_named(tmp_path):
     with rejected(Reason.NOT_FOUND, "cannot load model"):
         LanguageModel(str(tmp_path))

@@ -1,6 +1,5 @@
 """A schema's author chooses the model. These are the ways in which one can carry code."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -13,6 +12,7 @@ from transformers.integrations import hub_kernels
 
 from priorchain.model.language_model import LanguageModel
 from priorchain_ledger import Reason
+from tests.model.checkpoints import edit
 from tests.world import rejected
 
 pytestmark = pytest.mark.model
@@ -30,10 +30,6 @@ def honest(model, tmp_path_factory):
 @pytest.fixture
 def folder(honest, tmp_path):
     return shutil.copytree(honest, tmp_path / "model")
-
-
-def edit(file, **changes):
-    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "unheard-of"])

@@ -13,6 +13,7 @@ from priorchain.cli import (
     keys,
     lab,
     node,
+    preview,
     query,
     roles,
     schema,
@@ -28,6 +29,7 @@ app.add_typer(demo.commands)
 app.add_typer(devnet.commands, name="devnet", help="Run a local network of nodes.")
 app.add_typer(keys.commands, name="keys", help="Keep signing keys.")
 app.add_typer(wallet.commands)
+app.add_typer(preview.commands)
 app.add_typer(schema.commands, name="schema", help="Create schemas and take seats in them.")
 app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
 app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")

@@ -13,6 +13,7 @@ import typer
 from priorchain.cli.command import Options
 from priorchain.cli.output import progress
 from priorchain.corpus import Corpus
+from priorchain.corpus.layouts import LayoutName
 from priorchain.priors import Schema
 
 if TYPE_CHECKING:
@@ -37,8 +38,17 @@ def _option(panel: str, help: str, **settings: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class TextOptions(Options):
-    encoding: Annotated[str, _option("Text", "Of the text, such as cp1252.")] = "utf-8"
-    field: Annotated[str, _option("Text", "The key or column with the text.")] = "text"
+    encoding: Annotated[
+        str, _option("Text", "Of files with no byte-order mark, such as cp1252.")
+    ] = "utf-8"
+    layout: Annotated[
+        LayoutName | None, _option("Text", "For rows that fit several; by default the first.")
+    ] = None
+    field: Annotated[str | None, _option("Text", "Read only this key or column.")] = None
+    question_field: Annotated[
+        str | None, _option("Text", "The key or column with the user's question.")
+    ] = None
+    answer_field: Annotated[str | None, _option("Text", "The one with the answer to learn.")] = None
 
     def find(self, paths: Iterable[Path]) -> Corpus:
         return Corpus.find(paths, **vars(self))
@@ -90,12 +100,23 @@ class NewModelOptions(Hardware):
         return model
 
 
-def report(*corpora: Corpus) -> dict[str, Any]:
+def report(*corpora: Corpus, warn: bool = True) -> dict[str, Any]:
     """Warn of all that was left out, and return it for --json. Call it once the text is read."""
     tallies = [corpus.tally for corpus in corpora]
     skipped = {file: cause for tally in tallies for file, cause in tally.skipped.items()}
     dropped = sum((tally.dropped for tally in tallies), Counter[str]())
     cut_short = sum(tally.cut_short for tally in tallies)
+    if warn:
+        _warn(skipped, dropped, cut_short)
+    return {
+        "documents": sum(tally.documents for tally in tallies),
+        "skipped": [{"file": str(file), "cause": cause} for file, cause in skipped.items()],
+        "dropped": [{"cause": cause, "count": count} for cause, count in dropped.items()],
+        "cut_short": cut_short,
+    }
+
+
+def _warn(skipped: dict[Path, str], dropped: Counter[str], cut_short: int) -> None:
     for file, cause in islice(skipped.items(), _MOST_WARNINGS):
         log.warning("warning: skipped %s: %s", file, cause)
     if (more := len(skipped) - _MOST_WARNINGS) > 0:
@@ -104,12 +125,6 @@ def report(*corpora: Corpus) -> dict[str, Any]:
         log.warning("warning: dropped %s: %d", cause, count)
     if cut_short:
         log.warning("warning: records cut short to fit the context: %d", cut_short)
-    return {
-        "documents": sum(tally.documents for tally in tallies),
-        "skipped": [{"file": str(file), "cause": cause} for file, cause in skipped.items()],
-        "dropped": [{"cause": cause, "count": count} for cause, count in dropped.items()],
-        "cut_short": cut_short,
-    }
 
 
 def sample(model: "LanguageModel", corpus: Corpus, max_tokens: int) -> "list[Passage]":

@@ -44,13 +44,19 @@ class Chat:
 
     def plain(self, end_of_answer: str = "") -> str:
         """How it is written for a model that has no chat template."""
-        lines = [f"tools: {_json(self.tools)}"] if self.tools else []
-        for message in self.messages:
+        return "".join(part for part, _ in self.spans(end_of_answer))
+
+    def spans(self, end_of_answer: str = "") -> list[tuple[str, bool]]:
+        """The plain form in parts, each with whether it is an answer."""
+        spans = [(f"tools: {_json(self.tools)}", False)] if self.tools else []
+        answers = set(self.answers)
+        for at, message in enumerate(self.messages):
             calls = (_json(call["function"]) for call in message.get("tool_calls", ()))
             parts = filter(None, [message.get("reasoning_content"), message["content"], *calls])
             end = end_of_answer if message["role"] == "assistant" else ""
-            lines.append(f"{message['role']}: " + "\n".join(parts) + end)
-        return "\n".join(lines)
+            spans.append(("\n" * bool(spans) + f"{message['role']}: ", False))
+            spans.append(("\n".join(parts) + end, at in answers))
+        return spans
 
 
 Record = Text | Pair | Chat

@@ -7,11 +7,16 @@ from pathlib import Path
 
 @dataclass
 class Tally:
-    documents: int = 0
+    read: Counter[Path] = field(default_factory=Counter)  # documents, by file
     skipped: dict[Path, str] = field(default_factory=dict)  # files, each with its cause
     dropped: Counter[str] = field(default_factory=Counter)  # records and their parts, by cause
     cut_short: int = 0  # records that were longer than the context
 
+    @property
+    def documents(self) -> int:
+        return self.read.total()
+
     def start_again(self) -> None:
-        self.documents = self.cut_short = 0
+        self.read.clear()
         self.dropped.clear()
+        self.cut_short = 0

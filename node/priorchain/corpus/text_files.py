@@ -1,25 +1,23 @@
-"""Finding users' files, and decoding each a piece at a time, with errors that name the line."""
+"""Decompressing and decoding a file a piece at a time, with errors that name the line."""
 
 import codecs
-import glob
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from priorchain.corpus.tally import Tally
+import webencodings  # type: ignore[import-untyped]
+
+from priorchain.corpus.limits import MAX_RECORD, Unreadable, check_expansion, too_long
 from priorchain_ledger import Reason, Rejected
 
-MAX_LINE = 2**24  # characters, where a file is read by lines
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _CHUNK = 2**16
-_BINARY = "has NUL bytes, so it is binary, or UTF-16 and needs --encoding"
+_BINARY = "has NUL bytes: the file is binary, or is UTF-16 with no byte-order mark (see --encoding)"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 OnBytes = Callable[[int], None]
 
@@ -30,61 +28,82 @@ codecs.register_error("priorchain.mark", lambda error: ("\udcff", error.end))
 @dataclass(frozen=True)
 class TextFile:
     path: Path
-    encoding: str
+    encoding: str  # unless the file has a byte-order mark
     on_bytes: OnBytes | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TextFile, (self.path, self.encoding)  # a progress bar cannot be pickled
 
     def __iter__(self) -> Iterator[str]:
-        return self._read(lambda file: file.read(_CHUNK))
+        """The text in chunks, with "\\n" for every kind of line end."""
+        otherwise = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+        chunks, encoding = webencodings.iter_decode(self._bytes(), otherwise, "priorchain.mark")
+        line_ends, line = io.IncrementalNewlineDecoder(None, translate=True), 1
+        for chunk in chunks:
+            text = line_ends.decode(chunk)
+            if flaw := NOT_TEXT.search(text):
+                cause = f"is not {encoding.name.upper()} text: see --encoding"
+                line += text.count("\n", 0, flaw.start())
+                raise self.unreadable(line, _BINARY if "\0" in text else cause)
+            line += text.count("\n")
+            yield text
+        yield line_ends.decode("", final=True)
 
     def lines(self) -> Iterator[str]:
-        for number, line in enumerate(self._read(lambda file: file.readline(MAX_LINE + 1)), 1):
-            if len(line) > MAX_LINE:
-                raise self.unreadable(number, f"is longer than {MAX_LINE} characters")
-            yield line
+        start: list[str] = []  # of a line that spans chunks
+        number, length = 1, 0
+        for chunk in self:
+            *whole, rest = chunk.split("\n")
+            if length + len(whole[0] if whole else rest) > MAX_RECORD:
+                raise self.unreadable(number, too_long())
+            if whole:
+                whole[0], start, length = "".join([*start, whole[0]]), [], 0
+            yield from (line + "\n" for line in whole)
+            start.append(rest)
+            number, length = number + len(whole), length + len(rest)
+        if length:
+            yield "".join(start)
 
-    def is_binary(self) -> bool:
-        with self._open() as file:
-            return "\0" in file.read(8192)
+    def unreadable(self, line: int, cause: str) -> Unreadable:
+        return Unreadable(self.path, f"line {line} {cause}")
 
-    def unreadable(self, line: int, cause: str) -> Rejected:
-        return Rejected(Reason.BAD_FILE, f"cannot read {self.path}: line {line} {cause}")
-
-    def _read(self, take: Callable[[TextIO], str]) -> Iterator[str]:
-        line = 1
-        with self._open() as file:
-            for text in chain([take(file).removeprefix("\ufeff")], iter(lambda: take(file), "")):
-                if flaw := NOT_TEXT.search(text):
-                    cause = f"is not {self.encoding.upper()} text: see --encoding"
-                    line += text.count("\n", 0, flaw.start())
-                    raise self.unreadable(line, _BINARY if "\0" in text else cause)
-                line += text.count("\n")
-                yield text
-
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
+    def _bytes(self) -> Iterator[bytes]:
+        suffix, expanded = self.path.suffix.lower(), 0
         try:
-            with _Counted(self.path) as raw:
-                raw.on_bytes = self.on_bytes
+            with CountedFile(self.path, self.on_bytes) as raw:
                 data: Any = io.BufferedReader(raw)
-                if self.path.suffix.lower() == ".gz":
-                    data = gzip.GzipFile(fileobj=data)
-                with io.TextIOWrapper(data, self.encoding, errors="priorchain.mark") as file:
-                    yield file
-        except (OSError, EOFError, zlib.error, UnicodeError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise Rejected(Reason.BAD_FILE, f"cannot read {self.path}: {cause}") from error
+                if suffix in COMPRESSIONS:
+                    from xopen import xopen
+
+                    data = xopen(data, "rb", format=suffix[1:], threads=0)
+                with data:
+                    while chunk := data.read(_CHUNK):
+                        expanded += len(chunk)
+                        check_expansion(self.path, stored=raw.count, expanded=expanded)
+                        yield chunk
+        except Unreadable:
+            raise
+        except Exception as error:  # each decompressor has errors of its own
+            raise Unreadable(self.path, getattr(error, "strerror", None) or str(error)) from error
 
 
-class _Counted(io.FileIO):
-    on_bytes: OnBytes | None = None
+class CountedFile(io.FileIO):
+    def __init__(self, path: Path, on_bytes: OnBytes | None) -> None:
+        super().__init__(path)
+        self.count, self._on_bytes = 0, on_bytes
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self._add(len(data))
+        return data
 
     def readinto(self, buffer: Any) -> int:
-        count = super().readinto(buffer) or 0
-        if self.on_bytes:
-            self.on_bytes(count)
+        return self._add(super().readinto(buffer) or 0)
+
+    def _add(self, count: int) -> int:
+        self.count += count
+        if self._on_bytes:
+            self._on_bytes(count)
         return count
 
 
@@ -95,26 +114,11 @@ def check_encoding(encoding: str) -> None:
         raise Rejected(Reason.BAD_ARGUMENT, f"{encoding!r} is not a text encoding") from None
 
 
-def expand(path: Path, encoding: str, tally: Tally) -> Iterator[Path]:
-    """A file that was named must be text. One that a folder or glob found may be skipped."""
-    if path.exists() and not path.is_dir():
-        yield path
-        return
-    matches = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-    if not matches:
-        raise Rejected(Reason.BAD_FILE, f"there is no file or folder {path}")
-    for file in dict.fromkeys(f for match in sorted(matches) for f in _walk(Path(match))):
-        if TextFile(file, encoding).is_binary():
-            tally.skipped[file] = f"it {_BINARY}"
-        else:
-            yield file
-
-
-def _walk(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    elif path.is_dir():
-        for entry in sorted(path.iterdir()):
-            is_link_to_folder = entry.is_symlink() and entry.is_dir()
-            if not (entry.name.startswith(".") or entry.name == "__pycache__" or is_link_to_folder):
-                yield from _walk(entry)
+def check_not_lfs_pointer(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(_LFS_POINTER))
+    except OSError as error:
+        raise Unreadable(path, error.strerror or str(error)) from error
+    if start == _LFS_POINTER:
+        raise Unreadable(path, "it is a Git LFS pointer: `git lfs pull` fetches the real file")

@@ -1,14 +1,16 @@
 """Records as tokens to train on, and prompts as tokens to serve. The two always agree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from os.path import commonprefix
 
-from priorchain.corpus import Chat, Pair, Record, Tally, Text
+from priorchain.corpus import Chat, Message, Pair, Record, Tally, Text
 from priorchain.model import chat_template
 from priorchain.model.language_model import LanguageModel
 
 _PIECE = 2**16  # characters of plain text to tokenize at a time
+_LONGEST_TOKEN = 128  # characters
 _LOOK_BACK = 256  # characters before a boundary that may change the tokens after it
 
 
@@ -23,13 +25,16 @@ def examples(
     model: LanguageModel, record: Record, context: int, tally: Tally | None = None
 ) -> Iterator[Example]:
     """Each has at most `context` tokens and learns at least one. `tally` counts what is lost."""
-    if isinstance(record, Text):
-        found, is_cut = _windows(model, record, context), False
-    else:
-        split = _of_pair if isinstance(record, Pair) else _of_chat
-        whole, is_cut = split(model, record, context)  # type: ignore[arg-type]
-        found = iter(whole)
     tally = tally or Tally()
+    found: Iterable[Example]
+    match record:
+        case Text():
+            found, is_cut = _windows(model, record, context), False
+        case Pair():
+            found, is_cut = _of_pair(model, record, context)
+        case Chat():
+            chat_template.check_complete(model.tokenizer, record, tally.dropped)
+            found, is_cut = _of_chat(model, record, context)
     tally.cut_short += is_cut
     is_empty = True
     for example in found:
@@ -71,8 +76,8 @@ def _plain(tokens: Sequence[int]) -> Example:
 
 
 def _of_pair(model: LanguageModel, pair: Pair, context: int) -> tuple[list[Example], bool]:
-    prompt, end = prompt_tokens(model, pair.prompt), model.tokenizer.eos_token_id
-    answer = _after(model, pair.prompt, pair.completion)
+    prompt, end = prompt_tokens(model, _ends(pair.prompt, context)), model.tokenizer.eos_token_id
+    answer = _after(model, pair.prompt, _ends(pair.completion, context))
     if end is not None and answer[-1:] != [end]:
         answer.append(end)
     return [_fitted(model, prompt, answer, context)], len(prompt) + len(answer) > context
@@ -81,25 +86,33 @@ def _of_pair(model: LanguageModel, pair: Pair, context: int) -> tuple[list[Examp
 def _of_chat(model: LanguageModel, chat: Chat, context: int) -> tuple[list[Example], bool]:
     """Answers share an example while it has room, and the template leaves earlier turns alone."""
     found: list[Example] = []
-    written, oldest, is_cut = "", 0, False
-    system = chat.messages[:1] if chat.messages and chat.messages[0]["role"] == "system" else ()
-    for at in chat.answers:
-        history = (system if oldest else ()) + chat.messages[oldest : at + 1]
-        prompt, answer = _last_turn(model, replace(chat, messages=history))
-        learned = _after(model, prompt, answer)
+    history: list[Message] = []
+    written, is_cut = "", False
+    for last, at in pairwise((-1, *chat.answers)):
+        history += chat.messages[last + 1 : at + 1]
+        prompt, answer = _last_turn(model, replace(chat, messages=tuple(history)))
+        learned = _after(model, prompt, _ends(answer, context))
         if written and prompt.startswith(written):
-            longer = _extended(found[-1], _after(model, written, prompt[len(written) :]), learned)
+            between = _after(model, written, _ends(prompt[len(written) :], context))
+            longer = _extended(found[-1], between, learned)
             if len(longer.tokens) <= context:
                 found[-1], written = longer, prompt + answer
                 continue
-        tokens = _chat_tokens(model, prompt)
+        tokens = _chat_tokens(model, _ends(prompt, context))
         found.append(_fitted(model, tokens, learned, context))
         written = prompt + answer
         if len(tokens) + len(learned) > context:
-            # Later answers start from this question, or each would render the whole chat again.
-            questions = (n for n in range(at, oldest, -1) if chat.messages[n]["role"] == "user")
-            written, oldest, is_cut = "", next(questions, oldest), True
+            # Or each later answer would have the whole chat written out again.
+            system = [message for message in history[:1] if message["role"] == "system"]
+            question = [message for message in history if message["role"] == "user"][-1:]
+            history, written, is_cut = [*system, *question, history[-1]], "", True
     return found, is_cut
+
+
+def _ends(text: str, context: int) -> str:
+    """Without the middle of a text so long that only its start or its end can be kept."""
+    enough = _LONGEST_TOKEN * context
+    return text if len(text) <= 2 * enough else text[:enough] + text[-enough:]
 
 
 def _last_turn(model: LanguageModel, chat: Chat) -> tuple[str, str]:

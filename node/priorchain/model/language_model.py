@@ -1,23 +1,19 @@
 """A causal language model from Hugging Face, and the one pass that it makes over a text."""
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
-from transformers.utils.hub import cached_file
 
-from priorchain.corpus import Chat, Corpus, Record, excerpts
+from priorchain.corpus import Chat, Corpus, Record, Tally, excerpts
 from priorchain.corpus.records import plain_text
 from priorchain.corpus.text_files import OnBytes
-from priorchain.model import chat_template, matching
-from priorchain.priors import Schema
+from priorchain.model import chat_template, matching, settings
+from priorchain.model.checkpoint import Checkpoint, check_causal
 from priorchain_ledger import Reason, Rejected
 
 CONTEXT = 256  # tokens that the model reads at a time
@@ -46,34 +42,14 @@ class Pass:
 
 class LanguageModel:
     def __init__(self, model_id: str, device: str = "cpu", revision: str | None = None) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         self.id, self.device = model_id, _device(device)
-        # On a CPU, bfloat16 is several times slower.
-        dtype = torch.float32 if self.device.type == "cpu" else "auto"
-        try:
-            self.commit = _commit(model_id, revision)
-            # A schema names the model, and its author is a stranger: run none of the model's code.
-            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-                model_id, revision=self.commit, trust_remote_code=False
-            )
-            self.network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                model_id,
-                revision=self.commit,
-                dtype=dtype,
-                trust_remote_code=False,
-                weights_only=True,
-                use_kernels=False,
-                attn_implementation=None,  # or its config could name a kernel on the Hub
-            )
-        except pickle.UnpicklingError as error:
-            cause = f"the pickle of model {model_id} is damaged, or holds more than tensors"
-            raise Rejected(Reason.BAD_FILE, cause) from error
-        except (OSError, ValueError, ImportError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise Rejected(Reason.NOT_FOUND, f"cannot load model {model_id}: {cause}") from error
-        self.network.to(self.device).eval().requires_grad_(False)
+        self._checkpoint = Checkpoint.find(model_id, revision)
+        self.commit = self._checkpoint.commit
+        self.network: Any = self._checkpoint.network(_dtype(self.device)).to(self.device)
+        check_causal(model_id, self.network)
+        self.tokenizer: Any = self._checkpoint.tokenizer()
         self.start = _start(self.tokenizer)
+        self.passage_start = self.start  # what `read` puts before each passage
 
     @property
     def head(self) -> Any:
@@ -81,7 +57,14 @@ class LanguageModel:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        return matching.weights_fingerprint(self.network)
+        """Of the weights as they are stored, so it is the same on every device."""
+        is_rounded = self._checkpoint.is_rounded_in(self.network)
+        exact = self._checkpoint.network(torch.float32) if is_rounded else self.network
+        return matching.weights_fingerprint(exact)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return settings.of(self.network.config, self.tokenizer, self.start)
 
     @cached_property
     def tokenizer_fingerprint(self) -> bytes:
@@ -91,28 +74,23 @@ class LanguageModel:
     def added_tokens(self) -> tuple[str, ...]:
         return tuple(self.tokenizer.get_added_vocab())
 
-    def check_matches(self, schema: Schema) -> None:
-        """Those who fit or score need the very same model, or their votes mean different things."""
-        matching.check_tokenizer(self.id, self.tokenizer_fingerprint, schema)
-        matching.check_weights(self.id, self.fingerprint, schema)
-
     def tokenize(self, text: str) -> list[int]:
         tokens: list[int] = self.tokenizer(text, add_special_tokens=False)["input_ids"]
         return tokens
 
-    def _text(self, record: Record) -> Iterable[str]:
-        if isinstance(record, Chat) and self.tokenizer.chat_template:
-            return [chat_template.render(self.tokenizer, record)]
-        return plain_text(record)
-
     def sample(
         self, corpus: Corpus, max_tokens: int, on_bytes: OnBytes | None = None
     ) -> list[Passage]:
-        passages = self.passages(map(self._text, corpus.records(on_bytes)), max_tokens)
-        if not passages:
-            where = ", ".join(map(str, corpus.files[:3])) or "the folders given"
-            raise Rejected(Reason.BAD_FILE, f"there is no text of two tokens or more in {where}")
+        documents = (self._text(record, corpus.tally) for record in corpus.records(on_bytes))
+        if not (passages := self.passages(documents, max_tokens)):
+            raise corpus.nothing_found("text of two tokens or more")
         return passages
+
+    def _text(self, record: Record, tally: Tally) -> Iterable[str]:
+        if isinstance(record, Chat) and self.tokenizer.chat_template:
+            chat_template.check_complete(self.tokenizer, record, tally.dropped)
+            return [chat_template.render(self.tokenizer, record)]
+        return plain_text(record)
 
     def passages(self, documents: Iterable[Iterable[str]], max_tokens: int) -> list[Passage]:
         """A fair sample of at most `max_tokens`. Documents are numbered in the order chosen."""
@@ -135,25 +113,30 @@ class LanguageModel:
             if on_tokens:
                 on_tokens(len(passage))
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        """hidden[tokens, hidden] through the output layer, and any scale or cap that follows it."""
+        states = hidden[None].to(self.head.weight)
+        with self.head.register_forward_pre_hook(lambda *_: states):
+            return self._run(torch.zeros(1, dtype=torch.long, device=self.device))
+
     def _forward(self, passage: Passage) -> Pass:
+        start = self.passage_start
+        added = [] if list(passage.tokens[: len(start)]) == start else start
+        tokens, own = torch.tensor([*added, *passage.tokens], device=self.device), len(added)
         # What the output layer takes in is the final hidden state, whatever the architecture.
         seen: list[Tensor] = []
-        tokens = torch.tensor(passage.tokens, device=self.device)
         with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-            logits = self.network(input_ids=tokens[None, :-1], use_cache=False).logits
-        return Pass(seen[0][0].float(), logits[0].float(), tokens[1:], passage.document)
+            logits = self._run(tokens[:-1])
+        return Pass(seen[0][0, own:].float(), logits[own:], tokens[own + 1 :], passage.document)
+
+    def _run(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.network(input_ids=tokens[None], use_cache=False).logits
+        return logits[0].float()
 
 
-def _commit(model_id: str, revision: str | None) -> str | None:
-    """Asked once, so that every file comes from the same commit. A folder has none."""
-    if not Path(model_id).is_dir():
-        config = cached_file(model_id, "config.json", revision=revision)
-        if config is None:
-            raise ValueError("it has no config.json")
-        return Path(config).parent.name
-    if revision is not None:
-        raise Rejected(Reason.BAD_ARGUMENT, f"{model_id} is a folder, which has no revisions")
-    return None
+def _dtype(device: torch.device) -> torch.dtype | str:
+    """On a CPU, bfloat16 is several times slower."""
+    return torch.float32 if device.type == "cpu" else "auto"
 
 
 def _start(tokenizer: Any) -> list[int]:

@@ -12,7 +12,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from priorchain.model import matching
+from priorchain.model import matching, settings
+from priorchain.model.checkpoint import looks_like_folder
 from priorchain.model.language_model import LanguageModel
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
@@ -25,13 +26,16 @@ _KEY = "priorchain.model"
 class Pin(BaseModel):
     version: Literal[1]
     commit: Annotated[str, Field(pattern="^[0-9a-f]{40}$")] | None
+    libraries: str
     settings: dict[str, str]
 
 
 def pin(basis: bytes, model: LanguageModel) -> bytes:
     """The same basis, with a record of the model. Hash its parts after this."""
     header, tensors = _split(basis)
-    record = Pin(version=1, commit=model.commit, settings={})
+    record = Pin(
+        version=1, commit=model.commit, libraries=settings.LIBRARIES, settings=model.settings
+    )
     header["__metadata__"] = header.get("__metadata__", {}) | {_KEY: record.model_dump_json()}
     text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)  # keeps the tensors aligned
@@ -61,18 +65,49 @@ def load_for(
     Those who fit or score must be `strict`, or their votes would mean different things. Others
     are only warned of a model that has the same vocabulary.
     """
-    record, name = recorded(basis), model_id or schema.model_id
-    is_on_hub = record and name == schema.model_id and not Path(name).is_dir()
-    model = load(name, record.commit if record and is_on_hub else None)
-    matching.check_tokenizer(name, model.tokenizer_fingerprint, schema)
+    record = recorded(basis)
+    model = load(*_whereabouts(schema, record, model_id))
+    if record is None:
+        # Release 0.1 read without BOS. With it, the basis would not fit, and priors could do harm.
+        model.passage_start = []
+    matching.check_tokenizer(model.id, model.tokenizer_fingerprint, schema)
     try:
-        model.check_matches(schema)
+        _check_weights(model, schema, record)
+        if record:
+            _check_settings(model, schema, record)
     except Rejected as different:
         if strict:
             raise
         advice = "the bank may gain less on a quantised or fine-tuned copy: see `priorchain eval`"
         log.warning("warning: %s; %s", different, advice)
     return model
+
+
+def _whereabouts(schema: Schema, record: Pin | None, given: str | None) -> tuple[str, str | None]:
+    name = given or schema.model_id
+    if name != schema.model_id or Path(name).is_dir():
+        return name, None
+    if looks_like_folder(name) or (record and not record.commit):
+        cause = f"schema {schema.name} was made from the folder {name}, which is not here"
+        raise Rejected(Reason.NOT_FOUND, f"{cause}: get a copy, and name it with --model")
+    return name, record.commit if record else None
+
+
+def _check_weights(model: LanguageModel, schema: Schema, record: Pin | None) -> None:
+    # Release 0.1 hashed the weights as the device held them, which may be rounded.
+    if record or matching.weights_fingerprint(model.network) != schema.model_fingerprint:
+        matching.check_weights(model.id, model.fingerprint, schema)
+
+
+def _check_settings(model: LanguageModel, schema: Schema, record: Pin) -> None:
+    if record.commit and record.commit == model.commit and record.libraries != settings.LIBRARIES:
+        return  # the files are the same, however this version describes them
+    if names := settings.differences(record.settings, model.settings, record.libraries):
+        raise Rejected(
+            Reason.MODEL_MISMATCH,
+            f"{model.id} is not set up as {schema.model_id} was when schema {schema.name} was "
+            f"made: it differs in {', '.join(names):.200}",
+        )
 
 
 def _split(basis: bytes) -> tuple[dict[str, Any], bytes]:

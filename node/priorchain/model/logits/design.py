@@ -95,9 +95,9 @@ def _survey(
 def _reread(
     model: LanguageModel, hidden: Tensor, targets: Tensor, basis: Basis, candidates: list[int]
 ) -> Reading:
-    """From the kept hidden states, with the output layer alone: all the logits would not fit."""
+    """From the kept hidden states, since all the logits would not have fitted in memory."""
     pieces = zip(hidden.split(256), targets.split(256), strict=True)
-    passes = (Pass(h, model.head(h.to(model.head.weight)).float(), t, 0) for h, t in pieces)
+    passes = (Pass(h, model.logits(h), t, 0) for h, t in pieces)
     return Reading.of(passes, basis, candidates)
 
 
