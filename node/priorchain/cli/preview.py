@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_CHARACTERS_A_TOKEN = 8  # enough plain text to fill an example
+_SHOWN = 1_000  # characters of a plain text
 _MOST_FILES = 20
 
 Spans = list[tuple[str, bool]]  # an example's text in parts, each with whether it is learned
@@ -33,18 +33,21 @@ def preview(
         str | None, typer.Option(help="Use this model's chat template and tokenizer.")
     ] = None,
     context: Annotated[
-        int, typer.Option(min=8, max=2**20, help="The most tokens in an example.")
-    ] = 256,
+        int,
+        typer.Option(min=8, max=2**20, help="The most tokens in an example, if the model allows."),
+    ] = 2_048,
     examples: Annotated[int, typer.Option(min=0, max=1_000, help="How many to show.")] = 5,
 ) -> Report:
     """Show what would be read from your text, and what would not. Nothing is published."""
     corpus = text_options.find(text)
     loaded = hardware.load(model) if model else None
+    if loaded:
+        context = min(context, getattr(loaded.network.config, "max_position_embeddings", context))
     shown: list[Spans] = []
     with progress("Scanning the text", corpus.size, quiet=True) as advance:
         for record in corpus.records(advance):
             if isinstance(record, Text):
-                record = _opening(record, _CHARACTERS_A_TOKEN * context)
+                record = _opening(record, _SHOWN)
             if loaded is None:
                 shown += [_as_written(record)][: examples - len(shown)]
             else:
