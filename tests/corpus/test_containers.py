@@ -54,6 +54,7 @@ FILES = {
         ("utf-16-le", "\ufeff", "utf-8"),
         ("utf-16-be", "\ufeff", "utf-16"),
         ("utf-16-le", "", "utf-16-le"),
+        ("utf-32-le", "\ufeff", "utf-32"),
         ("cp1252", "", "cp1252"),
     ],
 )
@@ -138,6 +139,17 @@ def test_arrow_gives_the_records_that_json_does(tmp_path, name, save):
 def test_in_tsv_that_no_spreadsheet_wrote_a_quote_is_text(tmp_path, cells):
     write(tmp_path, {"a.tsv": "id\ttext\n" + "".join(f"1\t{cell}\n" for cell in cells)})
     assert read(tmp_path / "a.tsv") == cells
+
+
+def test_a_comma_in_a_columns_name_is_not_the_delimiter(tmp_path):
+    write(tmp_path, {"a.csv": "price, in euros;text\n1,50;One, two\n"})
+    assert read(tmp_path / "a.csv") == ["One, two"]
+
+
+def test_utf_16_needs_its_mark_or_its_byte_order(tmp_path):
+    write(tmp_path, {"a.txt": "plain".encode("utf-16-be")})
+    with rejected(Reason.BAD_FILE, "BOM.*see --encoding"):
+        read(tmp_path / "a.txt", encoding="utf-16")
 
 
 def test_one_column_is_not_split(tmp_path):

@@ -9,7 +9,7 @@ from tests.corpus.files import as_lines, read, texts, write
 from tests.world import rejected
 
 CHECKOUT = {
-    ".gitignore": "node_modules/\r\n*.env\r\n!public.env\r\n/data/\r\n",
+    ".gitignore": "\ufeffnode_modules/\r\n*.env\r\n!public.env\r\n/data/\r\n",
     "a.py": "a",
     "local.env": "secret",
     "local.env~": "secret",

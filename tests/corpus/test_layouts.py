@@ -42,7 +42,8 @@ def read(tmp_path):
         {"instruction": "Why?", "input": "", "output": "So."},
         {"instruction": "Why?", "input": float("nan"), "output": "So."},
         {"instruction": "Why?", "response": "So."},
-        {"prompt": [ASKED], "completion": [ANSWER]},
+        {"prompt": [ASKED], "completion": [ANSWER], "label": True},
+        {"conversations": [ASKED], "chosen": ANSWER, "rejected": said("assistant", "No.")},
     ],
 )
 def test_each_layout_gives_the_question_and_answer_and_no_other_key(read, row):
@@ -129,8 +130,13 @@ AS_STRING = {"name": "set", "arguments": '{"valve": 1}'}
             {"from": "function_call", "value": json.dumps(CALL["function"])},
             {"from": "observation", "value": "Open."},
         ),
+        (
+            {"tools": json.dumps([TOOL])},
+            said("assistant", [{"type": "tool_call", "value": json.dumps(CALL["function"])}]),
+            said("tool", [{"type": "text", "value": "Open."}]),
+        ),
     ],
-    ids=["openai", "older openai", "anthropic", "sharegpt"],
+    ids=["openai", "older openai", "anthropic", "sharegpt", "llama-factory"],
 )
 def test_tools_calls_and_results_take_one_form(read, around, call, result):
     last = said("assistant", [{"type": "thinking", "thinking": "Hm."}, "So."])
@@ -140,11 +146,13 @@ def test_tools_calls_and_results_take_one_form(read, around, call, result):
     assert read(row) == [Chat((SYSTEM, ASKED, *called, thought), (2, 4), (TOOL,))]
 
 
-def test_images_and_empty_records_are_counted(read):
+def test_images_bad_examples_and_empty_records_are_counted(read):
     parts = [{"type": "image_url", "image_url": {"url": "a.png"}}, {"type": "text", "text": "Why?"}]
     empty = {"instruction": "Why?", "output": " "}, {"messages": []}, {"text": None}
-    assert read({"messages": [said("user", parts), ANSWER]}, *empty) == [EXCHANGE]
+    bad = {"prompt": "Why?", "completion": " No.", "label": False}
+    assert read({"messages": [said("user", parts), ANSWER]}, bad, *empty) == [EXCHANGE]
     assert read.dropped == {
+        "answers labelled false, as bad examples": 1,
         "image parts of messages": 1,
         "records with no text, question or answer": 3,
     }

@@ -3,6 +3,7 @@ from itertools import groupby
 import pytest
 
 from priorchain.corpus import Chat, Corpus, Pair, Tally, Text
+from priorchain.corpus.tally import NOTHING_TO_LEARN
 from priorchain.model import chat_template
 from priorchain.model.examples import examples, prompt_tokens
 from priorchain.model.language_model import LanguageModel
@@ -115,7 +116,7 @@ def test_a_long_record_loses_the_start_of_its_prompt_and_is_counted(tiny_with):
     (endless,) = examples(model, Pair("Why is", " " + long), 8, tally)
     assert model.tokenizer.decode(endless.tokens) == "<s> is" + " the boiler" * 3
     assert list(examples(model, chat_of("Why"), 8, tally)) == []
-    assert (tally.cut_short, tally.dropped) == (3, {"records with nothing to learn": 1})
+    assert (tally.cut_short, tally.dropped) == (3, {NOTHING_TO_LEARN: 1})
 
 
 def test_the_work_on_a_chat_grows_with_its_length(tiny_with, monkeypatch):

@@ -10,6 +10,7 @@ from priorchain.cli import texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, progress, table
 from priorchain.corpus import Chat, Corpus, Pair, Record, Text
+from priorchain.corpus.tally import NOTHING_TO_LEARN
 
 if TYPE_CHECKING:
     from priorchain.model.examples import Example
@@ -49,7 +50,7 @@ def preview(
             if isinstance(record, Text):
                 record = _opening(record, _SHOWN)
             if loaded is None:
-                shown += [_as_written(record)][: examples - len(shown)]
+                shown += _as_written(record, corpus)[: examples - len(shown)]
             else:
                 shown += _as_tokens(loaded, record, context, corpus, len(shown) < examples)
     document = texts.report(corpus, warn=False) | {
@@ -73,14 +74,16 @@ def _opening(text: Text, size: int) -> Text:
     return first
 
 
-def _as_written(record: Record) -> Spans:
+def _as_written(record: Record, corpus: Corpus) -> list[Spans]:
     match record:
         case Text():
-            return [("".join(record.chunks), True)]
+            return [[("".join(record.chunks), True)]]
         case Pair():
-            return [(record.prompt, False), (record.completion, True)]
+            return [[(record.prompt, False), (record.completion, True)]]
         case Chat():
-            return record.spans()
+            if not record.answers:
+                corpus.tally.dropped[NOTHING_TO_LEARN] += 1
+            return [record.spans()]
 
 
 def _as_tokens(

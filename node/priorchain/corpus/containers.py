@@ -54,8 +54,6 @@ def _from_rows(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterato
             raise Unreadable(file.path, f"{place} {error}") from error
         if record:
             yield record
-        else:
-            dropped["records with no text, question or answer"] += 1
     if place is None:
         dropped["empty files"] += 1
 

@@ -81,7 +81,7 @@ def _table(
 def _dialect(header: str, usual: str) -> dict[str, Any]:
     """From the header alone, since the rows are full of prose."""
     sniffer = csv.Sniffer()
-    sniffer.preferred = [usual, "\t", ";", ","]
+    sniffer.preferred = ["\t", ";", ","]  # a column's name is likeliest to have a comma
     try:
         found = sniffer.sniff(header[:1024], delimiters=",;\t")
     except csv.Error:  # there is one column

@@ -1,13 +1,15 @@
 """The files that a folder or a glob stands for, less those that were not meant as text."""
 
+import codecs
 import glob
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 from dulwich.errors import NotGitRepository
-from dulwich.ignore import IgnoreFilterManager
+from dulwich.ignore import IgnoreFilter, IgnoreFilterManager, read_ignore_patterns
 from dulwich.repo import Repo
 
 from priorchain.corpus.containers import holds_rows
@@ -15,6 +17,17 @@ from priorchain_ledger import Reason, Rejected
 
 _BACKUP = "it is an editor's backup"
 _IGNORED = "git ignores it: name it to have it read"
+
+
+class _Patterns(IgnoreFilterManager):
+    """Git skips the byte-order mark that Notepad may put in a .gitignore, and dulwich does not."""
+
+    def _load_path(self, path: str) -> IgnoreFilter | None:
+        file = Path(self._top_path, path, ".gitignore")
+        if path not in self._path_filters and file.is_file():
+            lines = io.BytesIO(file.read_bytes().removeprefix(codecs.BOM_UTF8))
+            self._path_filters[path] = IgnoreFilter(read_ignore_patterns(lines), self._ignorecase)
+        return super()._load_path(path)
 
 
 @dataclass(frozen=True)
@@ -26,10 +39,10 @@ class _IgnoreRules:
     def of(cls, folder: Path) -> "_IgnoreRules":
         """Its checkout's. One that is in none, or is itself ignored and was named, has its own."""
         folder = folder.resolve()
-        alone = cls(folder, IgnoreFilterManager(str(folder), [], ignorecase=False))
+        alone = cls(folder, _Patterns(str(folder), [], ignorecase=False))
         try:
             with Repo.discover(folder) as repo:
-                rules = cls(Path(repo.path).resolve(), IgnoreFilterManager.from_repo(repo))
+                rules = cls(Path(repo.path).resolve(), _Patterns.from_repo(repo))
         except NotGitRepository:
             return alone
         except Exception as error:  # without the rules, secrets would be read

@@ -33,6 +33,8 @@ def rows(file: TextFile, limit: int = MAX_RECORD) -> Iterator[tuple[str, Any]]:
 def notebook(file: TextFile) -> str:
     """The source of its cells, without their outputs."""
     match next(rows(file, MAX_NOTEBOOK), None):
+        case None:
+            return ""
         case (_, {"cells": list(cells)}):
             try:
                 return "\n\n".join(filter(None, ("".join(cell["source"]) for cell in cells)))

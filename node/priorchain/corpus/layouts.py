@@ -17,7 +17,7 @@ from priorchain_ledger import Reason, Rejected
 Row = dict[str, Any]
 Turns = list[tuple[Message, bool]]  # each with whether it is an answer to learn
 
-_BESIDE_A_CHAT = ("system", "tools", "functions")
+_BESIDE_A_CHAT = ("system", "tools", "functions", "label")
 
 
 class LayoutName(StrEnum):
@@ -74,7 +74,7 @@ class Layout:
         return found
 
     def record(self, row: Any, source: str, dropped: Counter[str]) -> Record | None:
-        """None if it is empty."""
+        """None if it is dropped."""
         if not isinstance(row, dict):
             raise ValueError("is not a JSON object")
         forms = [form for form in self.forms if all(key in row for key in form.keys)]
@@ -84,7 +84,11 @@ class Layout:
             is_filled = not _is_blank(row[form.keys[-1]])
             wanted = {key: row[key] for key in (*form.keys, *form.extras) if key in row}
             if is_filled and (record := form.read(wanted, source, dropped, *form.keys)):
+                if wanted.get("label") is False and not isinstance(record, Text):
+                    dropped["answers labelled false, as bad examples"] += 1  # in KTO's data
+                    return None
                 return record
+        dropped["records with no text, question or answer"] += 1
         return None
 
     def _missing(self, found: Collection[str]) -> ValueError:
@@ -119,8 +123,10 @@ def _exchange(
     row: Row, source: str, dropped: Counter[str], question: str, answer: str
 ) -> Record | None:
     def side(key: str, role: str) -> Turns:
-        listed = row[key] if isinstance(row[key], list) else [_said(role, _string(row, key))]
-        return messages.turns(listed, dropped)
+        if isinstance(row[key], list):
+            return messages.turns(row[key], dropped)
+        one = row[key] if isinstance(row[key], dict) else _said(role, _string(row, key))
+        return messages.turns([one], dropped)
 
     if _is_blank(row[question]):
         return None
@@ -179,6 +185,7 @@ _BESIDE_ALPACA = ("input", "context", "history", *_BESIDE_A_CHAT)
 _FORMS = [
     (LayoutName.TEXT, _Form(("text",), _text)),
     (LayoutName.MESSAGES, _Form(("messages",), _chat)),
+    (LayoutName.SHAREGPT, _Form(("conversations", "chosen"), _exchange)),
     (LayoutName.SHAREGPT, _Form(("conversations",), _chat)),
     (LayoutName.SHAREGPT, _Form(("conversation",), _chat)),
     (LayoutName.PROMPT_COMPLETION, _Form(("prompt", "completion"), _pair)),

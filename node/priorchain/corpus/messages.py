@@ -1,4 +1,4 @@
-"""Messages of OpenAI, Anthropic and ShareGPT, in the one form that chat templates take.
+"""Messages as data sets and APIs write them, in the one form that chat templates take.
 
 A ValueError's message completes a sentence that begins with the record's place.
 """
@@ -33,7 +33,7 @@ def turns(listed: Any, dropped: Counter[str]) -> list[tuple[Message, bool]]:
     found = []
     for given in listed:
         for message in _messages(given, dropped):
-            is_wanted = given.get("weight") != 0 and given.get("train") is not False
+            is_wanted = _first(given, "weight", "loss_weight", "train") != 0
             has_words = bool(message["content"].strip() or message.get("tool_calls"))
             found.append((message, message["role"] == "assistant" and is_wanted and has_words))
     return found
@@ -92,8 +92,10 @@ def _messages(given: Any, dropped: Counter[str]) -> Iterator[Message]:
         match part:
             case {"type": "tool_use"}:
                 calls.append(part)
-            case {"type": "thinking", "thinking": thought}:
-                thoughts.append(thought)
+            case {"type": "tool_call", "value": call}:
+                calls.append(decoded(call, "a tool call"))
+            case {"type": "thinking" | "reasoning"}:
+                thoughts.append(_first(part, "thinking", "text", "value"))
             case {"type": "tool_result"}:
                 has_results = True
                 result = {"role": "tool", "content": _words(part.get("content"), dropped)}

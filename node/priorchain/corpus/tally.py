@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+NOTHING_TO_LEARN = "records with nothing for an adapter to learn"
+
 
 @dataclass
 class Tally:

@@ -22,7 +22,8 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 OnBytes = Callable[[int], None]
 
 # A decoder works ahead of the lines. Marking the place lets the error name the right one.
-codecs.register_error("priorchain.mark", lambda error: ("\udcff", error.end))
+_MARK = "priorchain.mark"
+codecs.register_error(_MARK, lambda error: ("\udcff", error.end))
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,11 @@ class TextFile:
 
     def __iter__(self) -> Iterator[str]:
         """The text in chunks, with "\\n" for every kind of line end."""
-        otherwise = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
-        chunks, encoding = webencodings.iter_decode(self._bytes(), otherwise, "priorchain.mark")
         line_ends, line = io.IncrementalNewlineDecoder(None, translate=True), 1
-        for chunk in chunks:
+        for chunk, encoding in self._decoded():
             text = line_ends.decode(chunk)
             if flaw := NOT_TEXT.search(text):
-                cause = f"is not {encoding.name.upper()} text: see --encoding"
+                cause = f"is not {encoding.upper()} text: see --encoding"
                 line += text.count("\n", 0, flaw.start())
                 raise self.unreadable(line, _BINARY if "\0" in text else cause)
             line += text.count("\n")
@@ -66,6 +65,17 @@ class TextFile:
 
     def unreadable(self, line: int, cause: str) -> Unreadable:
         return Unreadable(self.path, f"line {line} {cause}")
+
+    def _decoded(self) -> Iterator[tuple[str, str]]:
+        otherwise = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+        try:
+            if otherwise.codec_info.name == "utf-32":  # its mark begins like that of UTF-16
+                chunks, encoding = codecs.iterdecode(self._bytes(), "utf-32", _MARK), otherwise
+            else:
+                chunks, encoding = webencodings.iter_decode(self._bytes(), otherwise, _MARK)
+            yield from ((chunk, encoding.name) for chunk in chunks)
+        except UnicodeError as error:  # as when UTF-16 is named, and there is no mark
+            raise Unreadable(self.path, f"{error}: see --encoding") from error
 
     def _bytes(self) -> Iterator[bytes]:
         suffix, expanded = self.path.suffix.lower(), 0

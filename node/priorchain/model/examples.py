@@ -6,6 +6,7 @@ from itertools import pairwise
 from os.path import commonprefix
 
 from priorchain.corpus import Chat, Message, Pair, Record, Tally, Text
+from priorchain.corpus.tally import NOTHING_TO_LEARN
 from priorchain.model import chat_template
 from priorchain.model.language_model import LanguageModel
 
@@ -42,7 +43,7 @@ def examples(
             is_empty = False
             yield example
     if is_empty:
-        tally.dropped["records with nothing to learn"] += 1
+        tally.dropped[NOTHING_TO_LEARN] += 1
 
 
 def prompt_tokens(model: LanguageModel, prompt: str | Chat) -> list[int]:
@@ -121,8 +122,9 @@ def _last_turn(model: LanguageModel, chat: Chat) -> tuple[str, str]:
     prompt = chat_template.render(tokenizer, before, generation_prompt=True)
     whole = chat_template.render(tokenizer, chat)
     start = len(commonprefix([prompt, whole]))  # noqa: RUF071
-    if start < len(prompt) and (content := chat.messages[-1]["content"].strip()):
-        start = max(start, whole.rfind(content))  # the template wrote the prompt another way
+    if prompt[start:].strip():  # the template now writes the prompt another way
+        words = (chat.messages[-1].get(key, "").strip() for key in ("reasoning_content", "content"))
+        start = next((at for w in words if w and (at := whole.rfind(w, start)) >= 0), start)
     answer = whole[start:].rstrip()
     if not answer.endswith(model.added_tokens):
         answer += tokenizer.eos_token or ""
