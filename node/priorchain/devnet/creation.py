@@ -1,7 +1,6 @@
 """Writing a new devnet's keys, genesis and configs."""
 
 import secrets
-import tempfile
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -11,6 +10,7 @@ from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
 from priorchain.devnet.ports import free_endpoint, is_free
+from priorchain.disk.scratch import scratch_folder
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Amount
@@ -25,9 +25,8 @@ _PORTS = ("listen", "peer_listen", "explorer", "metrics")
 
 def create(folder: Path, nodes: int, engine: EngineName) -> None:
     """Build it beside its place and then rename it, so that no half-made devnet is left."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        draft = Path(scratch, folder.name)
+    with scratch_folder(folder.parent) as scratch:
+        draft = scratch / folder.name
         homes = [NodeHome(draft / f"node{index}") for index in range(nodes)]
         keys = [home.initialise(Config(block_interval_ms=_BLOCK_INTERVAL_MS)) for home in homes]
         faucet = Key.generate()
@@ -48,7 +47,7 @@ def assign_ports(nodes: list[NodeHome], stopped: Collection[int], *, afresh: boo
             if afresh or (endpoint and not is_free(endpoint)):
                 used.append(free_endpoint(avoid=used))
                 _configure(nodes[index], **{name: used[-1]})
-    orderer, peers = nodes[0].config().listen, tuple(node.peer() for node in nodes)
+    orderer, peers = nodes[0].config().listen, tuple(filter(None, map(NodeHome.peer, nodes)))
     for index in stopped:
         _configure(nodes[index], orderer=orderer, peers=peers)
 

@@ -1,9 +1,11 @@
 """Reading users' files with clear errors, and writing files that survive a crash."""
 
+import fcntl
 import os
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+from priorchain.disk.scratch import scratch_folder
 from priorchain_ledger import Reason, Rejected
 
 PRIVATE, SHARED = 0o600, 0o666  # file modes, before the umask
@@ -22,30 +24,37 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
 
 def write_durably(path: Path, data: bytes, *, overwrite: bool = False, mode: int = PRIVATE) -> None:
     """Write the whole file or none of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-        draft = Path(scratch, path.name)
+    with scratch_folder(path.parent) as scratch:
+        draft = scratch / path.name
         draft.touch(mode=mode)
         with draft.open("wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            _flush(file.fileno())
         try:
             # Unlike a rename, a link refuses to replace a file.
             (os.replace if overwrite else os.link)(draft, path)
         except FileExistsError:
             raise Rejected(Reason.ALREADY_EXISTS, f"{path} already exists") from None
-    _sync(path.parent)
+    sync(path.parent)
 
 
 def sync_tree(folder: Path) -> None:
     for path in [*folder.rglob("*"), folder]:
-        _sync(path)
+        sync(path)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _flush(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush(descriptor: int) -> None:
+    os.fsync(descriptor)
+    # On macOS, that leaves the data in the drive's cache. Some file systems can do no more.
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, full)

@@ -31,6 +31,9 @@ class PidLock:
             file.truncate(0)
             yield file
 
+    def was_ever_held(self) -> bool:
+        return self._path.exists()
+
     def pid(self) -> int | None:
         """The lock dies with its process, so a stale pid is never returned."""
         if not self._path.exists():
