@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -49,6 +50,22 @@ def check_endpoint(text: str) -> str:
 def split_endpoint(endpoint: str) -> tuple[str, int]:
     host, _, port = endpoint.rpartition(":")
     return host.strip("[]"), int(port)
+
+
+def is_loopback(endpoint: str) -> bool:
+    host, _ = split_endpoint(endpoint)
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:  # any other name could resolve to anything
+        return host == "localhost"
+
+
+def is_wildcard(endpoint: str) -> bool:
+    """Whether it means "every address of this machine", which no other machine can dial."""
+    try:
+        return ip_address(split_endpoint(endpoint)[0]).is_unspecified
+    except ValueError:
+        return False
 
 
 def check_target(text: str) -> str:

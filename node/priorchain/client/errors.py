@@ -25,6 +25,8 @@ def translate(error: grpc.RpcError, node: str) -> PriorchainError:
         return Busy(f"{node} is busy: {details}")
     if code == StatusCode.DEADLINE_EXCEEDED:
         return Unavailable(f"{node} did not answer in time")
+    if details.startswith("Locally cancelled"):
+        return Unavailable(f"{node} was left for another node")
     if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED):
         return Unavailable(f"cannot reach {node}: {_cause(details)}")
     return PriorchainError(f"{node} answered {code.name}: {details}")
