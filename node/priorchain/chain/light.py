@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Self
 
 from priorchain import v1 as pb
-from priorchain.chain import cometbft, headers
+from priorchain.chain import cometbft, headers, zip215
 from priorchain.chain.genesis import Genesis
-from priorchain.chain.keys import verifies
+from priorchain.chain.parameters import Parameters
 from priorchain_ledger import PriorchainError
+
+MAX_CLOCK_DRIFT_MS = 10_000  # between two machines, as in CometBFT's light client
 
 
 class Unverified(PriorchainError):
@@ -49,11 +51,12 @@ class Trust:
 
     start: Header | tuple[int, bytes]
     max_age: float = 60.0
+    known_genesis: Genesis | None = None
 
     @classmethod
     def genesis(cls, source: Genesis | Path | str, *, max_age: float = 60.0) -> Self:
         """It cannot expose a history forged with keys whose stake unbonded long ago."""
-        genesis = source if isinstance(source, Genesis) else Genesis.load(Path(source))
+        genesis = _loaded(source)
         start = Header(
             engine=genesis.engine,
             chain_id=genesis.chain_id,
@@ -65,12 +68,23 @@ class Trust:
             signers=frozenset(),
             next_voters_hash=cometbft.voters_hash(genesis.voters),
         )
-        return cls(start, max_age)
+        return cls(start, max_age, genesis)
 
     @classmethod
-    def header(cls, height: int, hash: bytes, *, max_age: float = 60.0) -> Self:
-        """Safe while it is younger than the unbonding period."""
-        return cls((height, hash), max_age)
+    def header(
+        cls,
+        height: int,
+        hash: bytes,
+        *,
+        max_age: float = 60.0,
+        genesis: Genesis | Path | str | None = None,
+    ) -> Self:
+        """It expires after the unbonding period: that of `genesis`, or else the default one."""
+        return cls((height, hash), max_age, None if genesis is None else _loaded(genesis))
+
+
+def _loaded(source: Genesis | Path | str) -> Genesis:
+    return source if isinstance(source, Genesis) else Genesis.load(Path(source))
 
 
 class LightClient:
@@ -78,27 +92,49 @@ class LightClient:
 
     def __init__(self, trust: Trust, fetch: Callable[[int], pb.LightBlock]) -> None:
         self._fetch, self._max_age = fetch, trust.max_age
-        self.trusted = (
+        self.trusted = self._start = (
             trust.start if isinstance(trust.start, Header) else self._pinned(*trust.start)
         )
+        self._known_height, known = self._start.height, trust.known_genesis
+        is_ours = known and known.chain_id == self._start.chain_id
+        self._unbonding_ms = (known.parameters if known and is_ours else Parameters()).unbonding_ms
 
     def verify(self, light_block: pb.LightBlock, now_ms: int) -> Header:
         header = read_header(light_block)
-        if header.height < self.trusted.height:
-            cause = f"it is from height {header.height}, and {self.trusted.height} is already known"
+        if header.height < self._known_height:
+            cause = f"it is from height {header.height}, and {self._known_height} is already known"
             raise Unverified(f"the answer is stale: {cause}")
+        if (ahead := header.time_ms - now_ms) >= MAX_CLOCK_DRIFT_MS:
+            cause = f"is dated {ahead / 1000:.0f} s ahead of this machine's clock"
+            raise Unverified(f"header {header.height} {cause}")
+        self._expire(now_ms)
         self._advance_to(header)
+        self._known_height = header.height
         if (age := (now_ms - header.time_ms) / 1000) > self._max_age:
             cause = f"its header is {age:.0f} s old by this machine's clock"
             raise Unverified(f"the answer is stale: {cause}, and the limit is {self._max_age:g} s")
         return header
+
+    def _expire(self, now_ms: int) -> None:
+        """Once its voters may have unbonded, they have nothing to lose by signing a forgery."""
+        if (age := now_ms - self.trusted.time_ms) < self._unbonding_ms:
+            return
+        if self._start.height:
+            raise Unverified(
+                f"the trusted header {self.trusted.height} is {age / 1000:.0f} s old, and stake "
+                f"unbonds in {self._unbonding_ms / 1000:.0f} s: get a newer one"
+            )
+        self.trusted = self._start  # whoever starts from a genesis has accepted that risk
 
     def _advance_to(self, target: Header) -> None:
         """Where too many voters changed to jump there at once, go by way of the middle."""
         while not _vouches_for(self.trusted, target):
             if target.height <= self.trusted.height + 1:
                 raise Unverified(f"header {target.height} is not signed by nodes that are trusted")
-            self._advance_to(self._header_at((self.trusted.height + target.height) // 2))
+            middle = self._header_at((self.trusted.height + target.height) // 2)
+            _require_in_order(middle, target)
+            self._advance_to(middle)
+        _require_in_order(self.trusted, target)
         self.trusted = target
 
     def _pinned(self, height: int, hash: bytes) -> Header:
@@ -123,6 +159,12 @@ def read_header(light_block: pb.LightBlock) -> Header:
     if 3 * header.power_of(header.signers) <= 2 * header.total_power:
         raise Unverified(f"header {header.height} is not signed by over two thirds of the power")
     return header
+
+
+def _require_in_order(earlier: Header, later: Header) -> None:
+    """They may be equal: times are cut to milliseconds, and block 1 can have the genesis's."""
+    if later.time_ms < earlier.time_ms:
+        raise Unverified(f"header {later.height} is dated before header {earlier.height}")
 
 
 def _vouches_for(trusted: Header, header: Header) -> bool:
@@ -170,7 +212,7 @@ def _cometbft(block: pb.CometLightBlock) -> Header:
         signers=frozenset(
             p.node_key
             for p in block.precommits
-            if verifies(p.node_key, p.signature, cometbft.signed_bytes(block, p))
+            if zip215.verifies(p.node_key, p.signature, cometbft.signed_bytes(block, p))
         ),
         next_voters_hash=header.next_validators_hash,
     )

@@ -151,14 +151,14 @@ def round_summary(round: pb.Round) -> dict[str, Any]:
 
 
 def _client(env: Env, verify: bool, genesis: Path | None, header: str | None) -> Client:
-    if genesis and header:
-        raise Rejected(Reason.BAD_ARGUMENT, "give --genesis or --trust, not both")
     if header:
         if not (match := re.fullmatch("([1-9][0-9]{0,17}):([0-9a-fA-F]{64})", header)):
             raise Rejected(
                 Reason.BAD_ARGUMENT, f"{header!r} is not HEIGHT:HASH, as `node status` shows"
             )
-        trust = Trust.header(int(match[1]), bytes.fromhex(match[2]))
+        # A genesis only says how soon the header expires.
+        genesis = genesis or (env.genesis_file if env.genesis_file.exists() else None)
+        trust = Trust.header(int(match[1]), bytes.fromhex(match[2]), genesis=genesis)
     elif verify or genesis:
         trust = Trust.genesis(genesis or env.genesis_file)
     else:
