@@ -5,6 +5,7 @@ import pytest
 
 from priorchain.chain.keys import Key
 from priorchain.devnet.ports import free_endpoint
+from priorchain_ledger import Amount
 from tests.world import ALICE
 
 
@@ -110,3 +111,36 @@ def test_the_faucet_pays_only_on_its_own_devnet(terminal, new_terminal, new_devn
     assert "only a devnet has a faucet" in new_terminal().fails(*stranger)
     nodes = f"{free_endpoint()}, {client.endpoint}"
     assert terminal("faucet", key, 1, "--node", nodes)["amount"] == "1"
+
+
+def test_a_stake_that_could_not_be_undone_is_refused_with_the_most_that_can(terminal):
+    key = terminal.new_key(funds=10)
+    for amount in ("10", "9.998"):
+        refusal = terminal.fails("stake", key, amount)
+        assert refusal.startswith("BALANCE_TOO_LOW")
+    most = Amount.parse(refusal.rpartition("the most is ")[2])
+    assert most > Amount.parse("9.997")
+    assert "the most is" in terminal.fails("stake", key, most + 1)
+    terminal("stake", key, most)
+    assert terminal("unstake", key, "all")["amount"] == str(most)
+
+
+def test_hidden_files_among_the_keys_are_ignored(new_terminal):
+    terminal = new_terminal()
+    terminal("keys", "new", "bob")
+    (terminal.home / "keys/._bob.pem").write_bytes(b"\x00\x05\x16\x07\xff")
+    assert [key["name"] for key in terminal("keys", "list")["keys"]] == ["bob"]
+
+
+def test_a_tilde_in_a_path_is_the_home_folder(new_terminal, tmp_path, monkeypatch):
+    terminal = new_terminal()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.chdir(tmp_path)
+    address = terminal("keys", "new", "bob")["address"]
+    terminal("keys", "export", "bob", "--out=~/k.pem")
+    assert (tmp_path / "user/k.pem").exists()
+    assert terminal("keys", "import", "copy", "~/k.pem")["address"] == address
+    refusal = terminal.fails("node", "init", "--tls-cert=~/a.crt", "--tls-key=~/a.key")
+    assert f"cannot read {tmp_path}/user/a.crt" in refusal
+    terminal("keys", "export", "bob", "--out=~no-such-user.pem")
+    assert (tmp_path / "~no-such-user.pem").exists()

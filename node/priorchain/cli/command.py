@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -121,6 +122,14 @@ def _is_group(annotation: Any) -> bool:
 Command = Callable[..., Report]
 
 
+def _expanded(value: Any) -> Any:
+    """A shell leaves `~` as it is in `--out=~/file`, and in a variable that was quoted."""
+    if isinstance(value, list):
+        return list(map(_expanded, value))
+    # Path.expanduser would fail on a file named like `~draft`.
+    return Path(os.path.expanduser(value)) if isinstance(value, Path) else value  # noqa: PTH111
+
+
 def command(
     group: typer.Typer, name: str | None = None, *, talks_to_node: bool = True
 ) -> Callable[[Command], Command]:
@@ -130,10 +139,11 @@ def command(
         shared = _CONNECTION if talks_to_node else []
 
         def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
+            arguments = {name: _expanded(value) for name, value in arguments.items()}
             connection = {name: arguments.pop(name) for name, _, _ in shared}
             for group, kind in groups.items():
                 arguments[group] = kind(**{f.name: arguments.pop(f.name) for f in fields(kind)})
-            report = function(Env(home.expanduser(), as_json, **connection), **arguments)
+            report = function(Env(_expanded(home), as_json, **connection), **arguments)
             print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
 
         declared = list(inspect.signature(function).parameters.values())[1:]

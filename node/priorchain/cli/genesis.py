@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import check_peer
+from priorchain.chain.documents import check_peer, is_wildcard
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import parse_public_key
+from priorchain.chain.staking_fee import staking_fee
 from priorchain.cli.command import Env, TokensArgument, command
 from priorchain.cli.devnet import Engine
 from priorchain.cli.output import Report, fields
@@ -58,16 +59,25 @@ def add(
         )
     total = Amount.parse(amount)
     staked = Amount.parse(stake) if stake else _DEFAULT_NODE_STAKE if node_key else ZERO
-    if staked > total:
-        raise Rejected(Reason.BAD_AMOUNT, f"cannot stake {staked} out of {total}: set --stake")
+    genesis = Genesis.load(home.genesis_file)
+    most = Amount(max(total - staking_fee(genesis.chain_id, genesis.parameters), 0))
+    if staked > most:
+        raise Rejected(
+            Reason.BAD_AMOUNT,
+            f"cannot stake {staked} out of {total}, since unstaking has a fee that stake cannot "
+            f"pay: the most is {most}. Set --stake, or give the account more",
+        )
+    if peer and is_wildcard(check_peer(peer).partition("@")[2]):
+        cause = "its operator should set `peer_address`, and run `priorchain node show`"
+        raise Rejected(Reason.BAD_ARGUMENT, f"no other machine can dial {peer}: {cause}")
     account = {
         "address": env.keys.address(address) if address in env.keys.names() else address,
         "balance": total - staked,
         "stake": staked,
         "node_key": node_key and parse_public_key(node_key),
-        "peer": peer and check_peer(peer),
+        "peer": peer,
     }
-    content = Genesis.load(home.genesis_file).model_dump()
+    content = genesis.model_dump()
     content["accounts"] = [*content["accounts"], account]
     Genesis.checked(content, "the genesis").save(home.genesis_file, overwrite=True)
     return show(env)

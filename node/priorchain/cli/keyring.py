@@ -15,7 +15,8 @@ class Keyring:
         self._folder = folder
 
     def names(self) -> list[str]:
-        return sorted(file.stem for file in self._folder.glob("*.pem"))
+        """Hidden files are no keys: macOS leaves a `._bob.pem` beside `bob.pem` on some disks."""
+        return sorted(file.stem for file in self._folder.glob("[!.]*.pem"))
 
     def file(self, name: str) -> Path:
         if name not in self.names():

@@ -9,6 +9,8 @@ from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.errors import Unavailable, refusal
 from priorchain.chain.keys import Key
+from priorchain.chain.parameters import Parameters
+from priorchain.chain.staking_fee import staking_fee
 from priorchain.client.connection import RETRY_SECONDS, Connection
 from priorchain.priors import Schema
 from priorchain.priors.schema import split_basis
@@ -29,7 +31,9 @@ class Actions(Connection):
         return self.send(key, pb.Action(register=pb.Register(name=name)))
 
     def stake(self, key: Key, amount: Amount) -> pb.Receipt:
-        return self.send(key, pb.Action(stake=pb.Stake(amount=_units(amount))))
+        """It refuses to leave less than the fee for unstaking."""
+        self._require_way_back(key, _units(amount))
+        return self.send(key, pb.Action(stake=pb.Stake(amount=amount)))
 
     def unstake(self, key: Key, amount: Amount) -> pb.Receipt:
         return self.send(key, pb.Action(unstake=pb.Unstake(amount=_units(amount))))
@@ -140,6 +144,21 @@ class Actions(Connection):
         """The receipt, whether the action succeeded or not."""
         request = pb.AwaitReceiptRequest(transaction_id=transaction_id)
         return self._call(self._transactions.AwaitReceipt, request).receipt
+
+    def _require_way_back(self, key: Key, stake: Amount) -> None:
+        status, fees = self._call(self._queries.GetStatus, pb.GetStatusRequest()), Parameters()
+        if status.HasField("fee"):
+            fees = Parameters(fee=Amount(status.fee), fee_per_byte=Amount(status.fee_per_byte))
+        request = pb.GetAccountRequest(address=key.address)
+        balance = Amount(self._call(self._queries.GetAccount, request).account.balance)
+        most = Amount(max(balance - 2 * staking_fee(status.chain_id, fees), 0))
+        # More than the balance is for the node to refuse: it may know of a payment on its way.
+        if most < stake <= balance:
+            raise Rejected(
+                Reason.BALANCE_TOO_LOW,
+                f"cannot stake {stake} out of {balance}, since staking and unstaking have fees "
+                f"that stake cannot pay: the most is {most}",
+            )
 
     def _receipt_unless_dropped(self, transaction_id: bytes) -> pb.Receipt | None:
         try:
