@@ -30,6 +30,7 @@ from priorchain.consensus.cometbft import binary, settings
 from priorchain.consensus.cometbft.process import Process
 from priorchain.consensus.cometbft.rpc import Rpc
 from priorchain.devnet import Devnet, creation
+from priorchain.server import signing
 from priorchain.server.node import cometbft_settings
 
 NODES, TRANSACTIONS, REPEATS, RECEIPTS = 4, 2_048, 3, 40
@@ -109,6 +110,7 @@ def kvstore_network() -> Iterator[list[Rpc]]:
             )
             chosen = cometbft_settings(node, node.config(), genesis)
             settings.write(chosen, genesis, abci_socket=abci, rpc_socket=rpc)
+            signing.require_record(node, genesis)
             command = [
                 binary.installed("abci/cmd/abci-cli"),
                 "kvstore",

@@ -53,13 +53,14 @@ def devnet(tmp_path_factory):
 def new_devnet(tmp_path):
     networks = []
 
-    def start(nodes, engine="embedded", **settings):
+    def start(nodes, engine="embedded", *, up=True, **settings):
         networks.append(Devnet(tmp_path / f"home{len(networks)}"))
         creation.create(networks[-1].folder, nodes, engine)
         for node in networks[-1].nodes:
             changed = Config(**node.config().model_dump() | settings)
             changed.save(node.config_file, overwrite=True)
-        networks[-1].up()
+        if up:
+            networks[-1].up()
         return networks[-1]
 
     yield start

@@ -1,7 +1,10 @@
 """People and schemas on a real network, for tests that go through gRPC."""
 
+import json
 import os
+import re
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +22,10 @@ from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
 from priorchain.client import Client, Unavailable
+from priorchain.devnet.ports import free_endpoint
 from priorchain.roles import Agent, Journal, Validator
+from priorchain.server.config import Config
+from priorchain.server.home import NodeHome
 from tests.world import GOOD, WORTHWHILE, make_schema, prior, tokens
 
 
@@ -91,6 +97,17 @@ def connect(devnet, index, **options):
     return Client(devnet.nodes[index].config().listen, **options)
 
 
+def extra_home(path, devnet, peers):
+    home, listen = NodeHome(path), free_endpoint()
+    peer_listen = free_endpoint()
+    addresses = tuple(devnet.nodes[index].peer() for index in peers)
+    home.initialise(
+        Config(listen=listen, peer_listen=peer_listen, peers=addresses, block_interval_ms=200)
+    )
+    shutil.copy(devnet.nodes[0].genesis_file, home.genesis_file)
+    return home
+
+
 def eventually(condition, seconds=90):
     """Its first true result. The limit only keeps a failure from hanging."""
     give_up = time.monotonic() + seconds
@@ -125,6 +142,12 @@ def running(home, module="priorchain", *arguments):
             process.terminate()
 
 
+def manual(page):
+    """The scripts in a page of the docs, by their titles."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    return dict(re.findall(r'```sh title="(.*?)"\n(.*?)```', text, re.DOTALL))
+
+
 def get(url, context=None):
     """The status and the text."""
     opener = request.build_opener(request.ProxyHandler({}), request.HTTPSHandler(context=context))
@@ -133,6 +156,12 @@ def get(url, context=None):
             return response.status, response.read().decode()
     except HTTPError as error:
         return error.code, error.read().decode()
+
+
+def health(home):
+    """The status of /health, and the problem."""
+    status, text = get(f"http://{home.config().metrics}/health")
+    return status, json.loads(text)["problem"]
 
 
 def metric(devnet, name, node=0, **labels):

@@ -16,7 +16,7 @@ STILL_THERE = SimpleNamespace(is_active=lambda: True)
 
 def test_a_committed_transaction_gets_its_receipt_and_a_queued_one_does_not(chain):
     (committed,) = chain.block(chain.sign(ALICE, stake={"amount": 1})).outcomes
-    engine = Orderer(chain.machine, NODE)
+    engine = Orderer(chain.machine, NODE, chain.path.with_name("signed.json"))
     (queued,) = engine.submit([chain.sign(BOB, stake={"amount": 1})])
     engine.stop()
 
@@ -31,7 +31,7 @@ def test_a_committed_transaction_gets_its_receipt_and_a_queued_one_does_not(chai
 
 def test_a_stream_ends_after_the_last_block(chain):
     chain.block()
-    engine = Orderer(chain.machine, NODE)
+    engine = Orderer(chain.machine, NODE, chain.path.with_name("signed.json"))
     engine.stop()
     stream = BlockService(engine).WatchBlocks(pb.WatchBlocksRequest(), STILL_THERE)
     assert next(stream).block.height == 1

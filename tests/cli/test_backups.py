@@ -1,15 +1,18 @@
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
 from priorchain.chain.keys import Key
-from priorchain_ledger import Amount
+from priorchain_ledger import Amount, PriorchainError
+from priorchain_ledger.store import Store
 from tests.cli.conftest import Terminal
 from tests.damage import forge
 from tests.live import assert_in_step, connect, eventually, funded
@@ -85,6 +88,7 @@ def test_a_damaged_or_foreign_backup_is_refused_and_changes_nothing(
         "node.pem",
         "peer.pem",
         "node.lock",
+        "signed.json",
     }
 
 
@@ -112,10 +116,17 @@ def test_a_lone_cometbft_node_outlives_a_killed_backup_and_returns_from_a_whole_
         paid = len(receipts)
         eventually(lambda: len(receipts) > paid + 1)
     assert not (tmp_path / "cut short").exists()
+    assert list(tmp_path.glob(".*"))
+    operator("node", "backup", tmp_path / "next")
+    assert not list(home.cometbft_folder.glob(".*"))
     devnet.down()
     shutil.rmtree(home.cometbft_folder)
     home.ledger_file.unlink()
     assert operator("node", "restore", tmp_path / "backup")["replaced"] is None
+    assert not list(tmp_path.glob(".*"))
+    with pytest.raises(PriorchainError, match="may sign twice"):
+        devnet.up()
+    operator("node", "reset-signing", saved["height"], "--force")
     devnet.up()
     with connect(devnet, 0) as client:
         assert client.block(saved["height"]).state_hash.hex() == saved["state_hash"]
@@ -123,3 +134,17 @@ def test_a_lone_cometbft_node_outlives_a_killed_backup_and_returns_from_a_whole_
             r.height <= saved["height"] for r in receipts
         )
         funded(client, devnet)
+
+
+def test_a_ledger_of_the_first_release_is_backed_up_and_audited_as_it_is(new_terminal, tmp_path):
+    operator, old = new_terminal(), Path(__file__).parents[1] / "compatibility/0.1/embedded"
+    shutil.copytree(old, operator.home)
+    ledger = operator.home / "ledger.db"
+    with closing(sqlite3.connect(ledger)) as running_node:
+        running_node.execute("PRAGMA journal_mode = WAL")
+        running_node.execute("BEGIN IMMEDIATE")  # so any write would fail
+        (audited,) = operator("audit")["ledgers"]
+        assert operator("node", "backup", tmp_path / "b")["state_hash"] == audited["state_hash"]
+    for file in (ledger, tmp_path / "b/ledger.db"):
+        with closing(Store(file, read_only=True)) as store:
+            assert store.revision() == "0001"

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import subprocess
@@ -64,3 +65,29 @@ def test_a_stopped_node_stays_listed_and_returns_caught_up(new_terminal):
     finally:
         terminal("devnet", "down")
     assert len(terminal("audit")["ledgers"]) == 2
+
+
+def test_a_genesis_account_keeps_enough_to_unstake(new_terminal):
+    operator = new_terminal()
+    node_key = operator("node", "init")["node_key"]
+    operator("keys", "new", "owner")
+    operator("genesis", "new")
+    add = ["genesis", "add", "owner", "100", "--node-key", node_key]
+    most = re.search(r"the most is (99\.99\d+)\.", operator.fails(*add))[1]
+    assert operator(*add, "--stake", most)["accounts"][0]["stake"] == most
+
+
+def test_an_address_that_nobody_can_dial_is_never_given_out(new_terminal, caplog):
+    hidden, public = new_terminal("hidden"), new_terminal("public")
+    init = ["node", "init", "--peer-listen", "0.0.0.0:7451"]
+    assert hidden(*init)["peer"] is None
+    assert "set peer_address" in caplog.text
+    assert "cannot dial [::]:1" in public.fails(*init, "--peer-address", "[::]:1")
+    node = public(*init, "--peer-address", "node.example.org:17451")
+    assert node["peer"].endswith("@node.example.org:17451")
+
+    public("keys", "new", "owner")
+    public("genesis", "new", "--engine", "cometbft")
+    add = ["genesis", "add", "owner", "1000", "--node-key", node["node_key"], "--peer"]
+    assert "no other machine can dial" in public.fails(*add, node["peer"][:41] + "0.0.0.0:7451")
+    assert public(*add, node["peer"])["accounts"][0]["peer"] == node["peer"]

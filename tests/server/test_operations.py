@@ -16,7 +16,7 @@ from priorchain.devnet import Devnet, creation
 from priorchain.protocol.audit import audit
 from priorchain_ledger.records import Receipt
 from priorchain_ledger.store import Store
-from tests.live import connect, eventually, funded, get, metric, need, running
+from tests.live import connect, eventually, funded, health, metric, need, running
 from tests.world import tokens
 
 
@@ -29,11 +29,10 @@ def test_metrics_health_and_the_log_follow_the_chain(devnet, client):
     receipt = client.stake(funded(client, devnet), tokens(1))
     eventually(lambda: metric(devnet, "priorchain_transactions_total", node=1) >= before + 2)
     assert metric(devnet, "priorchain_height", node=1) >= receipt.height
-    assert metric(devnet, "priorchain_healthy", node=1) == 1
+    eventually(lambda: metric(devnet, "priorchain_healthy", node=1) == 1)
     assert metric(devnet, "priorchain_block_execute_seconds_count", node=1) >= receipt.height
     assert metric(devnet, "priorchain_calls_total", node=1, method="GetNonce", result="OK") >= 2
-    status, answer = get(f"http://{devnet.nodes[1].config().metrics}/health")
-    assert (status, json.loads(answer)["problem"]) == (200, "")
+    eventually(lambda: health(devnet.nodes[1]) == (200, ""))
 
     (entry,) = eventually(
         lambda: [e for e in log_of(devnet.nodes[1]) if e.get("height") == receipt.height]
@@ -109,6 +108,7 @@ def test_a_full_disk_stops_the_node_and_loses_nothing(tmp_path, stack, capfd):
             receipts.extend(store_part(client, devnet, 300_000) for _ in range(100))
         assert node.wait() == 1
     assert receipts
-    assert capfd.readouterr().err.endswith("ledger.db: database or disk is full\n")
+    causes = ("ledger.db: database or disk is full\n", "signed.json: No space left on device\n")
+    assert capfd.readouterr().err.endswith(causes)
     subprocess.run(["mount", "-o", "remount,size=64m", tmp_path], check=True)
     assert_nothing_is_lost(devnet, receipts, failure.value)

@@ -77,16 +77,17 @@ def serving(
 
 
 def _report_health(engine: Engine, healthy: health.HealthServicer) -> None:
-    """An engine can stall with its process alive, so health follows the height."""
+    """An engine can stall with its process alive, so health is the engine's own word."""
     states = health_pb2.HealthCheckResponse
-    was_stalled = False
+    last_kind = ""
     while not engine.stopping.is_set():
         problem = engine.problem()
         for service in ("", *_SERVICES):
             healthy.set(service, states.NOT_SERVING if problem else states.SERVING)
-        if problem and not was_stalled:
+        kind = problem.partition(":")[0]
+        if problem and kind != last_kind:
             log.warning("unhealthy", extra={"cause": problem, "height": engine.height})
-        elif was_stalled and not problem:
+        elif last_kind and not problem:
             log.info("healthy", extra={"height": engine.height})
-        was_stalled = bool(problem)
+        last_kind = kind
         engine.stopping.wait(0.5)

@@ -26,25 +26,35 @@ def sign_block(
     header.signature = key.sign(header_hash(block))
 
 
+def is_intact(block: pb.Block) -> bool:
+    return is_signed(block) and block.header.contents == _contents(block)
+
+
 def verify_block(
     block: pb.Block, orderer: bytes, *, chain_id: str, previous: bytes, state_hash: bytes
 ) -> None:
     """Raise unless the orderer signed this block, on top of the given header and state."""
+    if cause := flaw(block, orderer, chain_id=chain_id, previous=previous, state_hash=state_hash):
+        raise Fault(f"block {block.height} does not verify: {cause}")
+
+
+def flaw(
+    block: pb.Block, orderer: bytes, *, chain_id: str, previous: bytes, state_hash: bytes
+) -> str:
+    """Why the block does not verify, or nothing."""
     header = block.header
     if (header.chain_id, header.orderer) != (chain_id, orderer) or not is_signed(block):
-        cause = "the orderer did not sign it"
-    elif block.evidence:
+        return "the orderer did not sign it"
+    if block.evidence:
         # Only the orderer signs, so evidence could only be its word against another node's stake.
-        cause = "it carries evidence, which this engine cannot check"
-    elif header.contents != _contents(block):
-        cause = "its contents are not those that were signed"
-    elif header.previous != previous:
-        cause = "it does not follow this node's last block"
-    elif header.state_hash != state_hash:
-        cause = f"it builds on state {header.state_hash.hex()}, not on {state_hash.hex()}"
-    else:
-        return
-    raise Fault(f"block {block.height} does not verify: {cause}")
+        return "it carries evidence, which this engine cannot check"
+    if header.contents != _contents(block):
+        return "its contents are not those that were signed"
+    if header.previous != previous:
+        return "it does not follow this node's last block"
+    if header.state_hash != state_hash:
+        return f"it builds on state {header.state_hash.hex()}, not on {state_hash.hex()}"
+    return ""
 
 
 def _contents(block: pb.Block) -> bytes:

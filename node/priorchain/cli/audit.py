@@ -1,6 +1,5 @@
 """priorchain audit"""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +31,15 @@ def audit(env: Env) -> Report:
 
 def _audit(file: Path) -> dict[str, Any]:
     from priorchain.protocol.audit import audit
+    from priorchain_ledger.scrub import scrub
     from priorchain_ledger.store import Store
 
-    with closing(Store(file)) as store:
+    with Store.reading(file) as store:
         with store.snapshot() as ledger:
             height = ledger.head().height
         with progress(f"Replaying {file}", height) as advance:
             result = audit(store, advance)
+        scrub(store)  # for the indexes and the sums, which a replay does not read
     return {
         "ledger": str(file),
         "chain_id": result.genesis.chain_id,

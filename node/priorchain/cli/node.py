@@ -1,5 +1,7 @@
 """priorchain node"""
 
+import logging
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +14,12 @@ from priorchain.cli.command import Env, KeyName, command
 from priorchain.cli.output import Report, progress
 from priorchain.cli.wallet import committed
 from priorchain.client import Unavailable
+from priorchain.consensus import problems
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Reason, Rejected
 
+log = logging.getLogger(__name__)
 commands = typer.Typer()
 
 
@@ -24,7 +28,7 @@ def _endpoint(help: str) -> Any:
 
 
 def _pem(help: str) -> Any:
-    return typer.Option(resolve_path=True, help=help)
+    return typer.Option(help=help)
 
 
 @command(commands, talks_to_node=False)
@@ -35,8 +39,11 @@ def init(
         str | None, _endpoint("Embedded: the first node in the genesis. May start with tls://.")
     ] = None,
     peer_listen: Annotated[
-        str, _endpoint("CometBFT: where other nodes reach this one.")
+        str, _endpoint("CometBFT: where this node listens for other nodes.")
     ] = Config().peer_listen,
+    peer_address: Annotated[
+        str | None, _endpoint("CometBFT: what other nodes dial, if not --peer-listen.")
+    ] = None,
     explorer: Annotated[str | None, _endpoint("Serve the explorer here.")] = None,
     metrics: Annotated[str | None, _endpoint("Serve /metrics and /health here.")] = None,
     tls_cert: Annotated[Path | None, _pem("Serve over TLS, with this certificate.")] = None,
@@ -50,14 +57,16 @@ def init(
     ] = False,
 ) -> Report:
     """Make the home a node: write its keys and node.toml."""
+    certificate, key, ca = (file and file.resolve() for file in (tls_cert, tls_key, tls_ca))
     settings = {
         "listen": listen,
         "orderer": orderer,
         "peer_listen": peer_listen,
+        "peer_address": peer_address,
         "explorer": explorer,
         "metrics": metrics,
         "allow_plaintext": allow_plaintext,
-        "tls": {"certificate": tls_cert, "key": tls_key, "ca": tls_ca, "mutual": mutual_tls},
+        "tls": {"certificate": certificate, "key": key, "ca": ca, "mutual": mutual_tls},
     }
     NodeHome(env.home).initialise(Config.checked(settings, "", Reason.BAD_ARGUMENT))
     return show_node(env)
@@ -69,7 +78,12 @@ def show_node(env: Env) -> Report:
     home = NodeHome(env.home)
     config, key = home.config(), stated_public_key(home.key_file)
     places = {"listen": config.listen, "explorer": config.url(config.explorer)}
-    return Report({"node_key": key.hex(), "peer": home.peer(), **places})
+    if (peer := home.peer()) is None:
+        log.warning(
+            f"Other nodes cannot dial {config.peer_listen}. To get a peer address, set "
+            f'peer_address = "HOST:PORT" in {home.config_file} and run `priorchain node show`.'
+        )
+    return Report({"node_key": key.hex(), "peer": peer, **places})
 
 
 @command(commands)
@@ -94,8 +108,13 @@ def register(env: Env, key: KeyName) -> Report:
 def status(env: Env) -> Report:
     """Show a node's height and a recent header, and every node's power."""
     state = env.client.status()
+    if state.problem.startswith(problems.DAMAGED):  # it answers nothing else
+        return Report(document(state) | {"header": None, "nodes": []})
     # The one before the latest, for which the node may not have every signature yet.
-    header = read_header(env.client.light_block(state.height - 1)) if state.height > 1 else None
+    header = None
+    with suppress(Unavailable) if state.problem else nullcontext():  # CometBFT may be down
+        if state.height > 1:
+            header = read_header(env.client.light_block(state.height - 1))
     nodes = [
         document(node) | {"signed_header": bool(header and node.node_key in header.signers)}
         for node in env.client.nodes()
@@ -132,3 +151,35 @@ def restore(
     with progress(f"Replaying {folder}", manifest.height, quiet=True) as advance:
         aside = backups.restore(NodeHome(env.home), folder, advance)
     return Report(manifest.model_dump(exclude={"version"}) | {"replaced": aside and str(aside)})
+
+
+@command(commands, talks_to_node=False)
+def repair(
+    env: Env,
+    resync: Annotated[
+        bool, typer.Option("--resync", help="CometBFT: fetch its blocks from peers again, too.")
+    ] = False,
+) -> Report:
+    """Make the stopped node's ledger again, from its blocks. Its old data is kept aside."""
+    from priorchain.server.repair import repair
+
+    with progress("Replaying the ledger's blocks", None, quiet=True) as advance:
+        height, aside = repair(NodeHome(env.home), advance, resync=resync)
+    return Report({"height": height, "replaced": aside and str(aside)})
+
+
+@command(commands, talks_to_node=False)
+def reset_signing(
+    env: Env,
+    height: Annotated[
+        int, typer.Argument(min=0, max=2**60, help="The node will sign only above this height.")
+    ],
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it is known to have signed above it.")
+    ] = False,
+) -> Report:
+    """Replace the stopped node's lost signing record. Too low a height can make it sign twice."""
+    from priorchain.server import signing
+
+    signing.reset(NodeHome(env.home), height, force=force)
+    return Report({"height": height}, f"This node will sign only above height {height}")

@@ -36,7 +36,7 @@ def table(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] | None = Non
 
 @contextmanager
 def progress(
-    description: str, total: int, *, quiet: bool = False
+    description: str, total: int | None, *, quiet: bool = False
 ) -> Iterator[Callable[[int], None]]:
     """A bar on stderr, or a line unless `quiet`. Call what it yields with each amount done."""
     from rich.console import Console

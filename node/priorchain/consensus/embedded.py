@@ -5,16 +5,19 @@ The orderer cannot forge a transaction or a result, but it can stall or censor.
 
 import threading
 import time
+from pathlib import Path
 
 from priorchain import v1 as pb
 from priorchain.chain import headers
 from priorchain.chain.keys import Key
 from priorchain.chain.transactions import Verified
-from priorchain.consensus import metrics
+from priorchain.consensus import metrics, problems
+from priorchain.consensus.clock import BlockClock
 from priorchain.consensus.engine import Engine
 from priorchain.consensus.mempool import Mempool
+from priorchain.consensus.signed import Signed
 from priorchain.protocol import Machine
-from priorchain_ledger import Address
+from priorchain_ledger import Address, Fault
 from priorchain_ledger.hashing import writes_digest
 from priorchain_ledger.records import StoredBlock
 
@@ -41,9 +44,23 @@ class Embedded(Engine):
         block.ClearField("transactions")
         return pb.LightBlock(embedded=block)
 
-    def _apply(self, block: pb.Block) -> None:
+    def _follow(self, block: pb.Block) -> None:
+        """Commit a block that is already signed, if it verifies."""
+        headers.verify_block(
+            block,
+            self.genesis.node_keys[0],
+            chain_id=self.genesis.chain_id,
+            previous=self._last_header,
+            state_hash=self._machine.head.state_hash,
+        )
+        self._execute(block)
+        self._append(block)
+
+    def _execute(self, block: pb.Block) -> None:
         with metrics.EXECUTE_SECONDS.time():
             self._machine.finalize(block)
+
+    def _append(self, block: pb.Block) -> None:
         self._commit()
         self._last_header = headers.header_hash(block)
 
@@ -51,9 +68,12 @@ class Embedded(Engine):
 class Orderer(Embedded):
     """Followers read blocks from its ledger, so nobody sees one that a crash could take back."""
 
-    def __init__(self, machine: Machine, key: Key) -> None:
+    def __init__(self, machine: Machine, key: Key, signed_file: Path) -> None:
         super().__init__(machine)
-        self._key = key
+        self._key, self._signed_file = key, signed_file
+        if signed_file.exists():
+            self._resume(Signed.load(signed_file))
+        self._clock = BlockClock(self.genesis.parameters.max_block_gap_ms)
         self._mempool = Mempool(machine)
         metrics.watch(self._mempool)
         self._lock = threading.Condition()
@@ -91,6 +111,24 @@ class Orderer(Embedded):
         with self._lock:
             return self._machine.knows(transaction_id)
 
+    def _clock_problem(self) -> str:
+        if jump := self._clock.doubted_ms:
+            return (
+                f"{problems.WRONG_CLOCK}this machine's clock has jumped {jump / 1000:.0f} s ahead, "
+                "and blocks do not follow it yet"
+            )
+        return self._ahead_of_clock()
+
+    def _resume(self, signed: Signed) -> None:
+        signed.require_continuable(self.height, f"its ledger {self.store.path}")
+        if (block := signed.last_block()) is None:
+            return
+        if block.height > self.height:
+            self._follow(block)
+        elif self.light_block(block.height).embedded.header != block.header:
+            cause = f"block {block.height} in {self.store.path} is not the one in"
+            raise Fault(f"{cause} {self._signed_file}: this orderer's key has signed two chains")
+
     def _seconds_to_next_block(self) -> float:
         head = self._machine.head
         # A change is followed at once by a block whose header signs the new state.
@@ -100,13 +138,13 @@ class Orderer(Embedded):
         if (due_in := self._machine.due_in_ms()) is not None:
             # Inside the longest gap that counts, so that running time keeps up with the clock.
             gap = min(gap, due_in, self.genesis.parameters.max_block_gap_ms * 4 // 5)
-        return (head.time + gap - _clock_ms()) / 1000
+        return (gap - self._clock.since(head.time)) / 1000
 
     def _make_block(self) -> None:
         head = self._machine.head
         block = pb.Block(
             height=head.height + 1,
-            time_ms=max(_clock_ms(), head.time),
+            time_ms=self._clock.next_time(head.time),
             transactions=self._mempool.proposal(),
         )
         headers.sign_block(
@@ -116,11 +154,16 @@ class Orderer(Embedded):
             previous=self._last_header,
             state_hash=head.state_hash,
         )
-        self._apply(block)
+        self._execute(block)
+        # After executing, or a block that fails would be tried for ever. Before anyone can see it.
+        self._record(block)
+        self._append(block)
         self._mempool.recheck()
         if len(block.transactions) > 1 and not self._mempool:
             self._gather_until = time.monotonic() + _GATHER_SECONDS
 
-
-def _clock_ms() -> int:
-    return time.time_ns() // 1_000_000
+    def _record(self, block: pb.Block) -> None:
+        try:
+            Signed.of(block).save(self._signed_file, overwrite=True)
+        except OSError as error:
+            raise Fault(f"cannot write {self._signed_file}: {error.strerror}") from error

@@ -10,8 +10,9 @@ from typing import ClassVar
 from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.errors import Unavailable
+from priorchain.chain.light import MAX_CLOCK_DRIFT_MS
 from priorchain.chain.transactions import Verified
-from priorchain.consensus import metrics
+from priorchain.consensus import clock, metrics, problems
 from priorchain.consensus.mempool import refused
 from priorchain.protocol import Machine
 from priorchain_ledger import Address, Rejected
@@ -25,7 +26,7 @@ class Engine(ABC):
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.store, self.genesis = machine.store, machine.genesis
-        self.height = machine.head.height
+        self.height, self._time_ms = machine.head.height, machine.head.time
         self.stopping = threading.Event()
         self._committed = threading.Condition()
         self._committed_at = time.monotonic()
@@ -68,9 +69,36 @@ class Engine(ABC):
             raise Unavailable("the node is shutting down")
 
     def problem(self) -> str:
+        """Why this node is unhealthy, or nothing. It takes no lock, so it is always prompt."""
+        if self.store.damage:
+            return problems.DAMAGED + self.store.damage
+        return self._lag() or self._clock_problem()
+
+    def _lag(self) -> str:
         """Why this node is not keeping up with the chain, or nothing."""
         idle = time.monotonic() - self._committed_at
-        return f"no block has been committed for {idle:.0f} s" if idle > self.stall_seconds else ""
+        if idle > self.stall_seconds:
+            return f"{problems.STOPPED}no block has been committed for {idle:.0f} s"
+        return ""
+
+    def _clock_problem(self) -> str:
+        return self._ahead_of_clock() or self._behind_clock()
+
+    def _ahead_of_clock(self) -> str:
+        if (ahead := self._time_ms - clock.wall_ms()) <= MAX_CLOCK_DRIFT_MS:
+            return ""
+        what = "last block" if self.height else "genesis"
+        cause = f"the {what} is dated {ahead / 1000:.0f} s ahead of this machine's clock"
+        return problems.WRONG_CLOCK + cause
+
+    def _behind_clock(self) -> str:
+        age = (clock.wall_ms() - self._time_ms) / 1000
+        if age <= self.stall_seconds + MAX_CLOCK_DRIFT_MS / 1000:
+            return ""
+        return (
+            f"{problems.BEHIND}the last block is dated {age:.0f} s ago, so this node lags, "
+            "or its clock is ahead of the chain's"
+        )
 
     def stop(self) -> None:
         self.stopping.set()
@@ -88,6 +116,7 @@ class Engine(ABC):
             result = self._machine.commit()
         with self._committed:
             self.height, self._committed_at = result.head.height, time.monotonic()
+            self._time_ms = result.head.time
             self._committed.notify_all()
         count = len(result.outcomes)
         metrics.TRANSACTIONS.inc(count)

@@ -1,21 +1,25 @@
 """A node of the embedded engine that does not order blocks."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 from priorchain import v1 as pb
-from priorchain.chain import headers
 from priorchain.chain.transactions import Verified
 from priorchain.client import Client, Tls, Unavailable
+from priorchain.consensus import problems
 from priorchain.consensus.embedded import Embedded
 from priorchain.protocol import Machine
-from priorchain_ledger import Address, Fault, Reason, Rejected
+from priorchain_ledger import Address, Fault, PriorchainError, Reason, Rejected
 
 log = logging.getLogger(__name__)
 
 _BLOCKS_TO_LAND = 16
+MAX_LAG_SECONDS = 3.0
+_COMPARE_SECONDS, _ANSWER_SECONDS = 0.5, 2.0
 
 
 class _OrdererClient(Client):
@@ -39,13 +43,16 @@ class Follower(Embedded):
         self._forwarded: dict[bytes, int] = {}  # ids, with the height when each was sent
         self._lock = threading.Lock()
         self._last_failure = ""
+        self._unanswered_since = math.inf
+        self._in_step_at = -math.inf  # this node has all that the orderer had at that time
+        self._difference = f"{problems.BEHIND}the node is starting"
 
     def run(self) -> None:
+        threading.Thread(target=self._keep_comparing, daemon=True).start()
         while not self.stopping.is_set():
             try:
                 for block in self._orderer.watch_blocks(after=self.height):
-                    self._verify(block)
-                    self._apply(block)
+                    self._follow(block)
                     self._forget(self._has_landed)
                     self._last_failure = ""
             except Unavailable as error:
@@ -64,9 +71,42 @@ class Follower(Embedded):
         super().stop()
         self._orderer.close()
 
-    def problem(self) -> str:
-        stalled = super().problem()
-        return f"{stalled}: {self._last_failure}" if stalled and self._last_failure else stalled
+    def _lag(self) -> str:
+        now = time.monotonic()
+        if now - self._in_step_at <= MAX_LAG_SECONDS:
+            return super()._lag()
+        if now - self._unanswered_since > _ANSWER_SECONDS:
+            return f"{problems.STOPPED}the orderer is not answering"
+        return self._difference
+
+    def _keep_comparing(self) -> None:
+        """The stream cannot show what it has yet to bring, or that the orderer is frozen."""
+        while not self.stopping.is_set():
+            try:
+                self._compare()
+            except PriorchainError as error:
+                self._difference = f"{problems.STOPPED}{error}"
+            self.stopping.wait(_COMPARE_SECONDS)
+
+    def _compare(self) -> None:
+        asked_at, own = time.monotonic(), self.height
+        self._unanswered_since = asked_at
+        try:
+            theirs = self._orderer.status()
+        finally:
+            self._unanswered_since = math.inf
+        if theirs.problem and not theirs.problem.startswith(problems.WRONG_CLOCK):
+            raise Unavailable(f"the orderer reports: {theirs.problem:.300}")
+        if theirs.height < own:
+            raise Unavailable(f"the orderer has gone back from block {own} to {theirs.height}")
+        while (height := self.height) < theirs.height and not self.stopping.is_set():
+            self._difference = (
+                f"{problems.BEHIND}this node is at block {height}, "
+                f"and the orderer has reached {theirs.height}"
+            )
+            self.wait_beyond(height, _COMPARE_SECONDS)
+        self._in_step_at = asked_at
+        self._difference = f"{problems.BEHIND}this node is slow to keep up with the orderer"
 
     def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
         unqueued = {transaction.id for transaction in verified}
@@ -101,12 +141,3 @@ class Follower(Embedded):
     def _forget(self, is_over: Callable[[bytes, int], bool]) -> None:
         with self._lock:
             self._forwarded = dict(e for e in self._forwarded.items() if not is_over(*e))
-
-    def _verify(self, block: pb.Block) -> None:
-        headers.verify_block(
-            block,
-            self.genesis.node_keys[0],
-            chain_id=self.genesis.chain_id,
-            previous=self._last_header,
-            state_hash=self._machine.head.state_hash,
-        )

@@ -13,6 +13,7 @@ from priorchain.chain.documents import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
+from priorchain.consensus import problems
 from priorchain.consensus.cometbft import binary
 from priorchain.devnet import creation, ports
 from priorchain.disk.pid_lock import end_holders
@@ -152,13 +153,18 @@ class Devnet:
             # With others down, there may be too few for any block to come.
             is_whole = all(node.pid() for node in nodes)
             wait_for(
-                lambda s: s.height is not None and s.height >= top and not (is_whole and s.problem)
+                lambda s: s.height is not None and s.height >= top and not (is_whole and _lags(s))
             )
         except BaseException:
             for process in processes.values():
                 process.terminate()
                 process.wait()
             raise
+
+
+def _lags(status: NodeStatus) -> bool:
+    """Waiting does not mend a clock, and the devnet's status shows it."""
+    return bool(status.problem) and not status.problem.startswith(problems.WRONG_CLOCK)
 
 
 def _require_free(orderer: str) -> None:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from priorchain.priors import Bank, Prior
-from priorchain.protocol.schemas import progress_of, schema_of
+from priorchain.protocol.schemas import progress_of
+from priorchain.protocol.terms import terms_of
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.ledger import Ledger, Reader
@@ -35,7 +36,7 @@ def encoded_as_of(ledger: Snapshot, schema: str, number: int) -> bytes:
     if number >= progress_of(ledger, schema).last_accepted:
         return _current(ledger, schema)
     kept = ledger.scan(PastBank, schema, after=(number + 1,), descending=True, limit=1)
-    bank = Bank.decode(kept[0].data) if kept else Bank.empty(*schema_of(ledger, schema).shape)
+    bank = Bank.decode(kept[0].data) if kept else Bank.empty(*terms_of(ledger, schema).shape)
     since = kept[0].round if kept else 0
     for step in ledger.scan(BankStep, schema, after=(since,), limit=_STRETCH):
         if step.round <= number:

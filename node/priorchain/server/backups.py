@@ -5,25 +5,26 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
 
 from priorchain.chain.documents import Document
 from priorchain.chain.genesis import Genesis
-from priorchain.chain.keys import stated_public_key
-from priorchain.disk.files import sync_tree
+from priorchain.consensus.cometbft import last_vote
+from priorchain.disk.files import sync, sync_tree
+from priorchain.disk.scratch import scratch_folder
 from priorchain.protocol.audit import audit
+from priorchain.server import signing
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Fault, Reason, Rejected
 from priorchain_ledger.records import Head
+from priorchain_ledger.scrub import scrub
 from priorchain_ledger.store import Store
 
 _MANIFEST = "backup.json"
-_SIGNED = "priv_validator_state.json"  # the last thing that CometBFT signed
 
 
 class Manifest(Document):
@@ -40,22 +41,23 @@ def back_up(home: NodeHome, folder: Path) -> Manifest:
     if folder.exists():
         raise Rejected(Reason.ALREADY_EXISTS, f"{folder} already exists")
     genesis = Genesis.load(home.genesis_file)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        draft = NodeHome(Path(scratch, "backup"))
+    with scratch_folder(folder.parent) as scratch:
+        draft = NodeHome(scratch / "backup")
         genesis.save(draft.genesis_file)
-        # The ledger first: CometBFT can bring it up to date, but not the reverse.
-        with closing(Store(home.ledger_file)) as store:
+        # The ledger first: CometBFT can bring it up to date, but not the reverse. It is not
+        # migrated, so the release that wrote it can still run on it, and restore the copy.
+        with closing(Store(home.ledger_file, read_only=True)) as store:
             store.copy_to(draft.ledger_file)
         if genesis.engine == "cometbft":
-            _copy_cometbft(home, _data(draft))
-        head = _head(draft)
+            _copy_cometbft(home, draft.cometbft_data)
+        head = _checked_head(draft.ledger_file, home.ledger_file)
         manifest = Manifest(
             chain_id=genesis.chain_id, height=head.height, state_hash=head.state_hash.hex()
         )
         manifest.save(draft.path / _MANIFEST)
         sync_tree(draft.path)
         draft.path.rename(folder)
+    sync(folder.parent)
     return manifest
 
 
@@ -69,27 +71,23 @@ def restore(home: NodeHome, folder: Path, on_blocks: Callable[[int], None]) -> P
     """Audit a backup, and make it a stopped node's data. Returns where the old data went."""
     manifest, backup = read_manifest(folder), NodeHome(folder)
     home.config()
-    with (
-        home.lock.held(),
-        tempfile.TemporaryDirectory(dir=home.path, prefix=".") as scratch,
-    ):
-        if home.cometbft_lock.pid():
-            raise Fault(f"CometBFT still runs in {home.path}: start the node, and then stop it")
-        draft = NodeHome(Path(scratch))
+    with home.lock.held(), scratch_folder(home.path) as scratch:
+        home.require_no_cometbft()
+        draft = NodeHome(scratch)
         genesis = _audited_copy(backup, draft, manifest, on_blocks)
         if home.genesis_file.exists() and Genesis.load(home.genesis_file).id != genesis.id:
             cause = f"{folder} is a backup of {genesis.chain_id}, from another genesis"
             raise Rejected(Reason.WRONG_CHAIN, f"{cause} than {home.genesis_file}")
-        if genesis.engine == "cometbft":
-            shutil.copytree(_data(backup), _data(draft))
-            if (_data(home) / _SIGNED).exists():  # it must never go back, or the node signs twice
-                shutil.copy(_data(home) / _SIGNED, _data(draft))
-        elif stated_public_key(home.key_file) == genesis.node_keys[0]:
-            _refuse_to_rewind(home, manifest.height)
-        sync_tree(draft.path)
+        signed = signing.known_record(home, genesis) if signing.signs(home, genesis) else None
+        if on_cometbft := genesis.engine == "cometbft":
+            shutil.copytree(backup.cometbft_data, draft.cometbft_data)
+            # It is out of date, and may be another node's.
+            last_vote.file_in(draft.cometbft_folder).unlink(missing_ok=True)
+        elif signed:
+            signed.require_continuable(manifest.height, "the backup")
         if not home.genesis_file.exists():
             genesis.save(home.genesis_file)
-        return _swap(home, draft)
+        return home.replace_data(draft, with_cometbft=on_cometbft)
 
 
 def _audited_copy(
@@ -99,7 +97,11 @@ def _audited_copy(
     try:
         with closing(Store(draft.ledger_file)) as store:
             result = audit(store, on_blocks)
-        if result.head.state_hash.hex() != manifest.state_hash:
+            scrub(store)
+        if (result.head.height, result.head.state_hash.hex()) != (
+            manifest.height,
+            manifest.state_hash,
+        ):
             raise Fault(f"its ledger does not end at the state in {_MANIFEST}")
     except (Fault, Rejected) as error:
         cause = str(error).replace(str(draft.path), str(backup.path))
@@ -107,30 +109,15 @@ def _audited_copy(
     return result.genesis
 
 
-def _refuse_to_rewind(orderer: NodeHome, height: int) -> None:
-    with suppress(Fault):  # a ledger that cannot be read is the reason to restore
-        if orderer.ledger_file.exists() and (signed := _head(orderer).height) > height:
-            raise Rejected(
-                Reason.BAD_ARGUMENT,
-                f"this orderer has signed block {signed}, and the backup ends at {height}: it "
-                "would fork the chain. Restore a fresh backup of the follower that is furthest on",
-            )
-
-
-def _swap(home: NodeHome, draft: NodeHome) -> Path | None:
-    """The ledger goes first and returns last: a node without one can always catch up."""
-    old = [*home.path.glob(f"{home.ledger_file.name}*"), *filter(Path.exists, [_data(home)])]
-    aside = None
-    if old:
-        stamp = time.strftime("replaced-%Y%m%d-%H%M%S-")
-        aside = Path(tempfile.mkdtemp(dir=home.path, prefix=stamp))
-        for path in old:
-            path.rename(aside / path.name)
-    if _data(draft).exists():
-        home.cometbft_folder.mkdir(exist_ok=True)
-        _data(draft).rename(_data(home))
-    draft.ledger_file.rename(home.ledger_file)
-    return aside
+def _checked_head(copy: Path, original: Path) -> Head:
+    """A backup of damage could replace the last good one, and would fail only when needed."""
+    try:
+        with Store.reading(copy) as store:
+            scrub(store)
+            with store.snapshot() as ledger:
+                return ledger.head()
+    except Fault as error:
+        raise type(error)(str(error).replace(str(copy), str(original))) from error
 
 
 def _copy_cometbft(home: NodeHome, target: Path) -> None:
@@ -140,9 +127,11 @@ def _copy_cometbft(home: NodeHome, target: Path) -> None:
         # LevelDB's tables and rotated logs never change, so they can be copied after the pause.
         (os.link if re.search(r"\.ldb$|wal\.\d+$", source) else shutil.copy)(source, copy)
 
-    with tempfile.TemporaryDirectory(dir=home.cometbft_folder, prefix=".") as still:
+    with scratch_folder(home.cometbft_folder) as still:
         with _paused(pid) if (pid := home.cometbft_lock.pid()) else nullcontext():
-            shutil.copytree(_data(home), still, copy_function=link_or_copy, dirs_exist_ok=True)
+            shutil.copytree(
+                home.cometbft_data, still, copy_function=link_or_copy, dirs_exist_ok=True
+            )
         shutil.copytree(still, target)
 
 
@@ -154,12 +143,3 @@ def _paused(pid: int) -> Iterator[None]:
         os.kill(pid, signal.SIGSTOP)
         time.sleep(0.1)  # for a write that is under way
         yield
-
-
-def _head(home: NodeHome) -> Head:
-    with closing(Store(home.ledger_file)) as store, store.snapshot() as ledger:
-        return ledger.head()
-
-
-def _data(home: NodeHome) -> Path:
-    return home.cometbft_folder / "data"

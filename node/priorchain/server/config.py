@@ -1,13 +1,12 @@
 """node.toml"""
 
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from priorchain.api.limits import Limits
-from priorchain.chain.documents import Document, Endpoint, Peer, Target, split_endpoint
+from priorchain.chain.documents import Document, Endpoint, Peer, Target, is_loopback, is_wildcard
 
 
 class TlsFiles(Document):
@@ -40,6 +39,7 @@ class Config(Document):
 
     # On CometBFT, which encrypts and authenticates its own connections.
     peer_listen: Endpoint = "127.0.0.1:7451"
+    peer_address: Endpoint | None = None  # what other nodes dial, if not `peer_listen`
     peers: tuple[Peer, ...] = ()  # if empty, those in the genesis
     block_interval_ms: int = Field(default=500, ge=10, le=4_000)
 
@@ -51,20 +51,19 @@ class Config(Document):
         if self.tls.certificate or self.allow_plaintext:
             return self
         for name in ("listen", "explorer", "metrics"):
-            if (endpoint := getattr(self, name)) and not _is_loopback(endpoint):
+            if (endpoint := getattr(self, name)) and not is_loopback(endpoint):
                 raise ValueError(
                     f"{name} is {endpoint}, which other machines can reach: give a TLS certificate "
                     "and key, or allow plaintext (`allow_plaintext = true`, `--allow-plaintext`)"
                 )
         return self
 
+    @field_validator("peer_address")
+    @classmethod
+    def _check_dialable(cls, endpoint: str | None) -> str | None:
+        if endpoint and is_wildcard(endpoint):
+            raise ValueError(f"other nodes cannot dial {endpoint}: give this machine's address")
+        return endpoint
+
     def url(self, endpoint: str | None, path: str = "") -> str | None:
         return endpoint and f"{'https' if self.tls.certificate else 'http'}://{endpoint}{path}"
-
-
-def _is_loopback(endpoint: str) -> bool:
-    host, _ = split_endpoint(endpoint)
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:  # any other name could resolve to anything
-        return host == "localhost"

@@ -1,15 +1,22 @@
 """The files that make up one node."""
 
+import shutil
+import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
+from priorchain.chain.documents import is_wildcard
 from priorchain.chain.keys import Key, node_id, stated_public_key
 from priorchain.client import Client, Tls
 from priorchain.client.tls import for_own_node
+from priorchain.consensus.cometbft import last_vote
 from priorchain.consensus.cometbft.process import lock_in
+from priorchain.consensus.signed import Signed
+from priorchain.disk.files import sync, sync_tree
 from priorchain.disk.pid_lock import PidLock
 from priorchain.server.config import Config
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Fault, Reason, Rejected
 
 
 class NodeHome:
@@ -18,10 +25,12 @@ class NodeHome:
         self.config_file = path / "node.toml"
         self.key_file = path / "node.pem"
         self.peer_key_file = path / "peer.pem"
+        self.signed_file = path / "signed.json"
         self.genesis_file = path / "genesis.json"
         self.ledger_file = path / "ledger.db"
         self.log_file = path / "node.log"
         self.cometbft_folder = path / "cometbft"
+        self.cometbft_data = self.cometbft_folder / "data"
         self.lock = PidLock(path / "node.lock")
         self.cometbft_lock = lock_in(self.cometbft_folder)
 
@@ -34,6 +43,7 @@ class NodeHome:
         # Not encrypted: a node restarts with nobody there to ask.
         key.save(self.key_file, passphrase=None)
         Key.generate().save(self.peer_key_file, passphrase=None)
+        Signed(node_key=key.public).save(self.signed_file, overwrite=True)
         config.save(self.config_file)
         return key
 
@@ -53,9 +63,46 @@ class NodeHome:
         config = self.config()
         return Client(config.listen, tls=for_own_node(self.tls(config)), **options)
 
-    def peer(self) -> str:
-        """What other nodes dial to reach this one, on CometBFT."""
-        return f"{node_id(stated_public_key(self.peer_key_file))}@{self.config().peer_listen}"
+    def peer(self) -> str | None:
+        """What other nodes dial to reach this one, on CometBFT. None if it has not been told."""
+        config = self.config()
+        if is_wildcard(address := config.peer_address or config.peer_listen):
+            return None
+        return f"{node_id(stated_public_key(self.peer_key_file))}@{address}"
 
     def pid(self) -> int | None:
         return self.lock.pid()
+
+    def is_unused(self) -> bool:
+        traces = [self.ledger_file, self.cometbft_data]
+        return not (self.lock.was_ever_held() or any(map(Path.exists, traces)))
+
+    def require_no_cometbft(self) -> None:
+        if self.cometbft_lock.pid():
+            raise Fault(f"CometBFT still runs in {self.path}: start the node, and then stop it")
+
+    def replace_data(self, draft: "NodeHome", *, with_cometbft: bool) -> Path | None:
+        """Take a draft's ledger, and perhaps its CometBFT stores. Returns where the old went.
+
+        The ledger goes first and returns last: CometBFT can bring one up, but not the reverse.
+        """
+        old, aside = list(self.path.glob(f"{self.ledger_file.name}*")), None
+        if with_cometbft:
+            draft.cometbft_data.mkdir(parents=True, exist_ok=True)
+            old += filter(Path.exists, [self.cometbft_data])
+            # The record of its votes must never go back, or the node signs twice.
+            if (votes := last_vote.file_in(self.cometbft_folder)).exists():
+                shutil.copy(votes, draft.cometbft_data)
+        sync_tree(draft.path)
+        if old:
+            stamp = time.strftime("replaced-%Y%m%d-%H%M%S-")
+            aside = Path(tempfile.mkdtemp(dir=self.path, prefix=stamp))
+            for path in old:
+                path.rename(aside / path.name)
+        if with_cometbft:
+            self.cometbft_folder.mkdir(exist_ok=True)
+            draft.cometbft_data.rename(self.cometbft_data)
+            sync(self.cometbft_folder)
+        draft.ledger_file.rename(self.ledger_file)
+        sync(self.path)
+        return aside

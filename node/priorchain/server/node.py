@@ -23,11 +23,13 @@ from priorchain.consensus.follower import Follower
 from priorchain.explorer import explorer
 from priorchain.priors.median import load_kernels
 from priorchain.protocol import Machine
-from priorchain.server import logs, web
+from priorchain.server import logs, signing, web
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
-from priorchain_ledger import PriorchainError, Reason, Rejected
+from priorchain.server.scrubbing import scrubbing
+from priorchain_ledger import Damaged, PriorchainError, Reason, Rejected
 from priorchain_ledger.records import Head
+from priorchain_ledger.scrub import STATE, scrub
 from priorchain_ledger.store import Store
 
 log = logging.getLogger(__name__)
@@ -40,33 +42,54 @@ def run(home: NodeHome) -> Head:
     make_engine = _choose_engine(home, config, genesis)
     load_kernels()  # now, so that no block waits for the compiler
     _allow_open_files()
-    with (
-        logs.structured(config.log_level),
-        home.lock.held() as lock,
-        closing(Store(home.ledger_file)) as store,
-        closing(Machine(store, genesis)) as machine,
-    ):
+    is_new = home.is_unused()
+    with logs.structured(config.log_level), home.lock.held() as lock:
         print(os.getpid(), file=lock)
-        engine = make_engine(machine)
-        # The engine has a thread of its own, so a signal never interrupts it inside a lock.
-        with _serving(engine, home, config), ThreadPoolExecutor(1) as thread:
-            for stop in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(stop, lambda *_: engine.stop())
-            places = config.model_dump(include={"listen", "explorer", "metrics"}, exclude_none=True)
-            log.info("started", extra={"chain": genesis.chain_id, "height": engine.height} | places)
-            try:
-                running = thread.submit(engine.run)
-                # A signal that lands on another thread is handled only when this one wakes.
-                while not wait([running], timeout=0.5).done:
-                    pass
-                running.result()
-            except PriorchainError as error:
-                log.error("failed", extra={"height": engine.height, "cause": str(error)})
-                raise
-            finally:
-                engine.stop()
-        log.info("stopped", extra={"height": engine.height})
-        return machine.head
+        if signing.signs(home, genesis):
+            signing.require_record(home, genesis, is_new=is_new)
+        try:
+            with closing(Store(home.ledger_file)) as store:
+                scrub(store, STATE)
+                with closing(Machine(store, genesis)) as machine, scrubbing(store):
+                    _serve(make_engine(machine), home, config)
+                    return machine.head
+        except Damaged as error:
+            raise Damaged(f"{error}. Run `priorchain node repair`") from error
+        finally:
+            if genesis.engine == "cometbft":  # so that an older copy of its votes is noticed
+                with suppress(OSError):
+                    signing.known_record(home, genesis)
+
+
+def _serve(engine: Engine, home: NodeHome, config: Config) -> None:
+    # The engine has a thread of its own, so a signal never interrupts it inside a lock.
+    with _serving(engine, home, config), ThreadPoolExecutor(1) as thread:
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: engine.stop())
+        places = config.model_dump(include={"listen", "explorer", "metrics"}, exclude_none=True)
+        facts = {"chain": engine.genesis.chain_id, "height": engine.height}
+        log.info("started", extra=facts | places)
+        try:
+            running = thread.submit(_run_engine, engine)
+            # A signal that lands on another thread is handled only when this one wakes.
+            while not wait([running], timeout=0.5).done:
+                pass
+            running.result()
+        finally:
+            engine.stop()
+    log.info("stopped", extra={"height": engine.height})
+
+
+def _run_engine(engine: Engine) -> None:
+    try:
+        engine.run()
+        engine.store.require_sound()
+    except PriorchainError as error:
+        log.error("failed", extra={"height": engine.height, "cause": str(error)})
+        if engine.store.damage:
+            # A restart would not mend it, and would hide it. So stay, and let health show it.
+            engine.stopping.wait()
+        raise
 
 
 @contextmanager
@@ -97,7 +120,7 @@ def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable
     if genesis.engine == "cometbft":
         return partial(CometEngine, chosen=cometbft_settings(home, config, genesis))
     if key.public == genesis.node_keys[0]:
-        return partial(Orderer, key=key)
+        return partial(Orderer, key=key, signed_file=home.signed_file)
     if config.orderer is None:
         cause = 'needs orderer = "HOST:PORT", since this is not the first node in the genesis'
         raise Rejected(Reason.BAD_FILE, f"{home.config_file} {cause}")
@@ -106,12 +129,14 @@ def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable
 
 
 def cometbft_settings(home: NodeHome, config: Config, genesis: Genesis) -> Settings:
+    founders = [account.peer for account in genesis.accounts if account.peer]
     return Settings(
         program=binary.cometbft(),
         folder=home.cometbft_folder.absolute(),
         node_key=Key.load(home.key_file),
         peer_key=Key.load(home.peer_key_file),
         listen=config.peer_listen,
-        peers=config.peers or [account.peer for account in genesis.accounts if account.peer],
+        peers=config.peers or founders,
         block_interval_ms=config.block_interval_ms,
+        known_peers=founders,
     )

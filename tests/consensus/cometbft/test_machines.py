@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import secrets
 import shutil
 import signal
@@ -16,10 +15,9 @@ from pathlib import Path
 import pytest
 
 from priorchain.server.home import NodeHome
-from tests.live import eventually, need
+from tests.live import eventually, manual, need
 
-MANUAL = (Path(__file__).parents[3] / "docs/nodes.md").read_text()
-STEPS = dict(re.findall(r'```sh title="(.*?)"\n(.*?)```', MANUAL, re.DOTALL))
+STEPS = manual("nodes.md")
 
 
 def ip(command):

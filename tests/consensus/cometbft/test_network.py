@@ -13,10 +13,8 @@ from priorchain import Client, PriorchainError
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Trust, Unavailable
-from priorchain.devnet.ports import free_endpoint
 from priorchain.protocol.audit import audit
-from priorchain.server.config import Config
-from priorchain.server.home import NodeHome
+from priorchain.server import signing
 from priorchain_ledger.store import Store
 from tests.live import (
     Stage,
@@ -24,6 +22,7 @@ from tests.live import (
     connect,
     enrolled,
     eventually,
+    extra_home,
     funded,
     get,
     kill,
@@ -34,17 +33,6 @@ from tests.live import (
 from tests.world import bank_of, prior, tokens
 
 pytestmark = pytest.mark.usefixtures("cometbft")
-
-
-def extra_home(path, devnet, peers):
-    home, listen = NodeHome(path), free_endpoint()
-    peer_listen = free_endpoint()
-    addresses = tuple(devnet.nodes[index].peer() for index in peers)
-    home.initialise(
-        Config(listen=listen, peer_listen=peer_listen, peers=addresses, block_interval_ms=200)
-    )
-    shutil.copy(devnet.nodes[0].genesis_file, home.genesis_file)
-    return home
 
 
 def test_four_nodes_survive_any_one_and_lose_nothing_with_two_down(new_devnet, tmp_path, stack):
@@ -138,6 +126,7 @@ def test_a_node_run_twice_with_one_key_is_slashed_exactly_once(new_devnet, tmp_p
     key, culprit = funded(client, devnet), Key.load(devnet.nodes[3].key_file)
     twin = extra_home(tmp_path / "twin", devnet, peers=[0, 1, 2])
     shutil.copy(devnet.nodes[3].key_file, twin.key_file)
+    signing.reset(twin, 0, force=False)
     stack.enter_context(running(twin))
     twin_client = stack.enter_context(Client(twin.config().listen))
 

@@ -4,13 +4,14 @@ import tempfile
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from priorchain import v1 as pb
 from priorchain.chain.errors import Unavailable
 from priorchain.chain.transactions import Verified
-from priorchain.consensus import metrics
-from priorchain.consensus.cometbft import abci, settings
+from priorchain.consensus import metrics, problems
+from priorchain.consensus.cometbft import abci, output, settings
 from priorchain.consensus.cometbft.application import Application
 from priorchain.consensus.cometbft.process import Process
 from priorchain.consensus.cometbft.rpc import Rpc
@@ -21,6 +22,7 @@ from priorchain_ledger import Address
 
 _TICK_SECONDS = 0.1
 _SYNC_CHECK_SECONDS = 1.0
+_REDIAL_SECONDS = 5.0
 _BATCH_BYTES = 2 * 2**20
 
 
@@ -38,6 +40,8 @@ class CometEngine(Engine):
         self._wake = threading.Event()
         self._failure: Exception | None = None
         self._is_synced, self._sync_checked_at = False, 0.0
+        self._process: Process | None = None
+        self._peers, self._is_answering = 0, False
         # Not in the home, because a socket's path must stay under about 100 bytes.
         self._sockets = tempfile.TemporaryDirectory(prefix="priorchain-")
         self._rpc = Rpc(Path(self._sockets.name, "rpc"))
@@ -46,9 +50,10 @@ class CometEngine(Engine):
         abci_socket, rpc_socket = (Path(self._sockets.name, name) for name in ("abci", "rpc"))
         settings.write(self._settings, self.genesis, abci_socket=abci_socket, rpc_socket=rpc_socket)
         with self._sockets, abci.listening(abci_socket, self._answer):
-            process = Process(self._settings.program, self._settings.folder)
+            process = self._process = Process(self._settings.program, self._settings.folder)
+            threading.Thread(target=self._keep_dialling, daemon=True).start()
             try:
-                while not self.stopping.is_set():
+                while not (self.stopping.is_set() or self._failure or self.store.damage):
                     self._wake.wait(_TICK_SECONDS)
                     self._wake.clear()
                     self._supervise(process, rpc_socket)
@@ -56,6 +61,7 @@ class CometEngine(Engine):
                 process.stop()
         if self._failure:
             raise self._failure
+        self.store.require_sound()
 
     def _queue(self, verified: list[Verified]) -> list[pb.Sent]:
         self._require_progress()
@@ -83,14 +89,32 @@ class CometEngine(Engine):
     def light_block(self, height: int) -> pb.LightBlock:
         return pb.LightBlock(cometbft=self._rpc.light_block(height))
 
-    def problem(self) -> str:
-        if stalled := super().problem():
-            return f"{stalled}: a third or more of the voting power may be down or out of reach"
-        return "" if self._is_synced else "the node is still catching up with its peers"
+    def _lag(self) -> str:
+        stalled = super()._lag()
+        if self._is_synced and not stalled:
+            return ""
+        # Its own faults first: they look just like the absence of its peers.
+        if ahead := self._ahead_of_clock():
+            return f"{ahead}, and CometBFT waits for that time"
+        if self._has_said(output.FUTURE_BLOCK):
+            cause = "CometBFT refuses blocks that are over 60 s ahead of this machine's clock"
+            return problems.WRONG_CLOCK + cause
+        if not stalled:
+            return f"{problems.BEHIND}the node is starting, or still catching up with its peers"
+        if not self._is_answering:
+            return f"{stalled}: this node's CometBFT process is not answering"
+        if self._has_said(output.SIGNED_HIGHER):
+            return f"{stalled}: this node has signed at a greater height, and cannot vote below it"
+        cause = "a third or more of the voting power may be down or out of reach"
+        return f"{stalled}: {cause} (connected peers: {self._peers})"
+
+    def _has_said(self, phrase: str) -> bool:
+        return self._process is not None and self._process.output.has_said(phrase)
 
     def _require_progress(self) -> None:
         """Say so at once, before the sender is left in doubt or refused on an old state."""
-        if problem := self.problem():
+        self.store.require_sound()
+        if problem := self._lag():
             raise Unavailable(problem)
 
     def _answer(self, request: pb.AbciRequest) -> pb.AbciResponse:
@@ -100,27 +124,38 @@ class CometEngine(Engine):
                     return self._application.answer(request)
         except Exception as error:
             self._failure = self._failure or error
-            self.stop()
+            self._wake.set()
         return pb.AbciResponse(exception=pb.AbciEcho(message=str(self._failure)))
 
     def _supervise(self, process: Process, rpc_socket: Path) -> None:
-        if self.stopping.is_set():
+        if self.stopping.is_set() or self._failure:
             return
-        if process.has_died():
+        if process.has_failed():
+            self._is_synced = False
             rpc_socket.unlink(missing_ok=True)
-            process.restart()
+            process.restart(self.height)
             with self._lock:  # its copy of the mempool died with it
-                self._is_synced, self._unsent = False, deque(self._mempool)
+                self._unsent = deque(self._mempool)
         try:
             if (
                 not self._is_synced
                 or time.monotonic() > self._sync_checked_at + _SYNC_CHECK_SECONDS
             ):
                 self._is_synced = not self._rpc.is_catching_up()
-                self._sync_checked_at = time.monotonic()
+                self._sync_checked_at, self._is_answering = time.monotonic(), True
             self._broadcast()
         except Unavailable:
-            self._is_synced = False
+            self._is_synced = self._is_answering = False
+
+    def _keep_dialling(self) -> None:
+        """After two minutes CometBFT would wait ever longer between tries, and then give up."""
+        while not self.stopping.wait(_REDIAL_SECONDS):
+            with suppress(Unavailable):
+                connected = self._rpc.connected_peers()
+                self._peers = len(connected)
+                peers = self._settings.others
+                if missing := [p for p in peers if settings.peer_id(p) not in connected]:
+                    self._rpc.dial(missing)
 
     def _broadcast(self) -> None:
         """From one thread, so that peers hear a key's transactions in the order of their nonces."""

@@ -3,17 +3,15 @@
 import logging
 import os
 import subprocess
-import time
-from collections import deque
 from pathlib import Path
 
+from priorchain.consensus.cometbft.output import Output
 from priorchain.disk.pid_lock import PidLock, end_holders
 from priorchain_ledger import Fault
 
 log = logging.getLogger(__name__)
 
-# It cannot run at all if it dies this often within this long.
-_MAX_DEATHS, _WITHIN_SECONDS = 4, 10.0
+MAX_FAILURES = 4  # with no block in between, this many mean that it cannot run
 
 
 def lock_in(folder: Path) -> PidLock:
@@ -24,27 +22,32 @@ class Process:
     def __init__(self, program: Path, folder: Path) -> None:
         self._command = [str(program), "start", "--home", str(folder)]
         self._lock, self._log_file = lock_in(folder), folder / "cometbft.log"
-        self._deaths: deque[float] = deque(maxlen=_MAX_DEATHS)
+        self._failures, self._failed_at_height = 0, 0
         end_holders([self._lock])  # one that outlived a killed node
         # Without its application, CometBFT may wait for ever on a reply or a connection. So it
         # joins the group of a shell that kills them both when our end of its pipe closes.
         self._tether = subprocess.Popen(
             "read _; kill -KILL 0", shell=True, stdin=subprocess.PIPE, process_group=0
         )
-        self._child = self._spawn()
+        self._spawn()
 
-    def has_died(self) -> bool:
-        return self._child.poll() is not None
+    def has_failed(self) -> bool:
+        return self.output.has_consensus_failed or self._child.poll() is not None
 
-    def restart(self) -> None:
-        self._deaths.append(time.monotonic())
-        if (
-            len(self._deaths) == _MAX_DEATHS
-            and self._deaths[-1] - self._deaths[0] < _WITHIN_SECONDS
-        ):
-            raise Fault(f"CometBFT keeps stopping: {self._complaint()} (see {self._log_file})")
-        log.warning("starting CometBFT again", extra={"status": self._child.returncode})
-        self._child = self._spawn()
+    def restart(self, height: int) -> None:
+        """`height` is the ledger's. CometBFT's signing record makes it safe at any point."""
+        self._child.kill()
+        status = self._child.wait()
+        cause = self.output.cause_of_death() or f"it ended with status {status}"
+        self._failures = self._failures + 1 if height == self._failed_at_height else 1
+        self._failed_at_height = height
+        if self._failures == MAX_FAILURES:
+            raise Fault(f"CometBFT keeps stopping: {cause} (see {self._log_file})")
+        log.warning("starting CometBFT again", extra={"status": status, "cause": cause})
+        try:
+            self._spawn()
+        except OSError as error:
+            raise Fault(f"cannot start CometBFT again ({error.strerror}) after: {cause}") from error
 
     def stop(self) -> None:
         self._child.terminate()
@@ -55,24 +58,19 @@ class Process:
             self._child.wait()
         self._tether.communicate()
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> None:
         # CometBFT lets these variables override its config.
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("CMT", "TMHOME"))}
-        with self._lock.held() as lock, self._log_file.open("ab") as output:
-            child = subprocess.Popen(
+        with self._lock.held() as lock:
+            self._child = subprocess.Popen(
                 self._command,
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 pass_fds=[lock.fileno()],
                 process_group=self._tether.pid,  # not ours: on Ctrl-C, the node stops it in order
             )
-            print(child.pid, file=lock)
-        return child
-
-    def _complaint(self) -> str:
-        lines = self._log_file.read_text(errors="replace").splitlines()
-        return next(
-            (x for x in reversed(lines) if x.startswith(("ERROR", "panic"))), "no cause given"
-        )
+            assert self._child.stdout
+            self.output = Output(self._child.stdout, self._log_file)
+            print(self._child.pid, file=lock)

@@ -27,6 +27,12 @@ class Rpc:
     def is_catching_up(self) -> bool:
         return bool(self.call("status")["sync_info"]["catching_up"])
 
+    def connected_peers(self) -> set[str]:
+        return {peer["node_info"]["id"] for peer in self.call("net_info")["peers"]}
+
+    def dial(self, peers: Sequence[str]) -> None:
+        self.call("dial_peers", peers=list(peers))
+
     def broadcast(self, transactions: Sequence[bytes]) -> list[bytes]:
         """Hand them over for gossip, in order. Returns those to offer again later."""
         calls = [
@@ -63,7 +69,7 @@ class Rpc:
             block.voters.append(cometbft.voter(key, int(voter["voting_power"])))
         return block
 
-    def call(self, method: str, **parameters: str) -> Any:
+    def call(self, method: str, **parameters: object) -> Any:
         (reply,) = self.batch([(method, parameters)])
         if not reply.get("result"):
             raise Unavailable(f"CometBFT did not answer {method}: {reply.get('error')}")
@@ -78,7 +84,7 @@ class Rpc:
                 break
         return voters
 
-    def batch(self, calls: Sequence[tuple[str, dict[str, str]]]) -> list[Any]:
+    def batch(self, calls: Sequence[tuple[str, dict[str, Any]]]) -> list[Any]:
         batch = [
             {"jsonrpc": "2.0", "id": number, "method": method, "params": parameters}
             for number, (method, parameters) in enumerate(calls)

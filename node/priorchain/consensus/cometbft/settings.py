@@ -19,6 +19,7 @@ from priorchain.disk.files import write_durably
 _MEBIBYTE = 2**20
 _BYTES_PER_VOTER = 4_000  # CometBFT keeps this much of a block for each signature
 MAX_BATCH = 256
+MAX_STRANGERS = 128
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,16 @@ class Settings:
     listen: str
     peers: Sequence[str]
     block_interval_ms: int
+    known_peers: Sequence[str] = ()  # besides `peers`. Strangers cannot take their places.
+
+    @property
+    def others(self) -> list[str]:
+        """The peers to dial."""
+        return [peer for peer in self.peers if peer_id(peer) != node_id(self.peer_key.public)]
+
+
+def peer_id(peer: str) -> str:
+    return peer.partition("@")[0]
 
 
 def write(settings: Settings, genesis: Genesis, *, abci_socket: Path, rpc_socket: Path) -> None:
@@ -43,31 +54,28 @@ def write(settings: Settings, genesis: Genesis, *, abci_socket: Path, rpc_socket
     }
     for name, text in files.items():
         write_durably(settings.folder / "config" / name, text.encode(), overwrite=True)
-    # This file is what stops a node from signing twice, so it is never reset beside existing data.
-    data = settings.folder / "data"
-    if not any(data.glob("[!.]*")):
-        write_durably(data / "priv_validator_state.json", b'{"height":"0","round":0,"step":0}')
 
 
 def _config(settings: Settings, abci_socket: Path, rpc_socket: Path) -> dict[str, Any]:
-    own = node_id(settings.peer_key.public)
+    known = {peer_id(peer) for peer in [*settings.peers, *settings.known_peers]}
     return {
-        "moniker": own[:8],
+        "moniker": node_id(settings.peer_key.public)[:8],
         "proxy_app": f"unix://{abci_socket}",
         "log_level": "error",
         "rpc": {
             "laddr": f"unix://{rpc_socket}",
             "max_body_bytes": 8 * _MEBIBYTE,
             "max_request_batch_size": MAX_BATCH,
+            "unsafe": True,  # for dial_peers. Only the node can reach this socket.
         },
         "p2p": {
             "laddr": f"tcp://{settings.listen}",
-            "persistent_peers": ",".join(p for p in settings.peers if not p.startswith(own)),
-            "persistent_peers_max_dial_period": "5s",
+            "persistent_peers": ",".join(settings.others),
+            "unconditional_peer_ids": ",".join(sorted(known)),
             "pex": False,
             "addr_book_strict": False,
             "allow_duplicate_ip": True,
-            "max_num_inbound_peers": 128,
+            "max_num_inbound_peers": MAX_STRANGERS,
             "flush_throttle_timeout": "10ms",
             "max_packet_msg_payload_size": 16 * 1024,
             "send_rate": 50 * _MEBIBYTE,
