@@ -7,6 +7,7 @@ import pytest
 
 from priorchain import v1 as pb
 from priorchain.protocol.audit import audit
+from tests.protocol import wide_simulation
 from tests.protocol.simulation import BLOCKS, Simulation, new_chain
 
 # If these change, old ledgers no longer replay: that takes a new protocol version.
@@ -16,6 +17,7 @@ FINAL_HASHES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", FINAL_HASHES)
 def test_random_traffic_keeps_the_supply_and_hashes_alike_everywhere(tmp_path, pytestconfig, seed):
     command = [sys.executable, "-m", "tests.protocol.simulation", tmp_path / "twin.db", str(seed)]
@@ -39,3 +41,12 @@ def test_random_traffic_keeps_the_supply_and_hashes_alike_everywhere(tmp_path, p
         assert set(simulation.outcomes()) == set(pb.Outcome.values()) - {0}
         assert set(simulation.causes()) == set(pb.Cause.values()) - {0, pb.CAUSE_DOUBLE_SIGNING}
         assert len(simulation.reasons) >= 15
+
+
+@pytest.mark.slow
+def test_every_action_and_fault_gives_the_hash_that_the_first_release_gives(tmp_path):
+    state_hash, counts = wide_simulation.run(tmp_path / "ledger.db", seed=1, transactions=6_000)
+    assert state_hash == "ec2d81dcab8844a9122670a6ec5628b0d054086e447058f5cc577f4eb2dad6cf"
+    assert set(counts["actions done"]) == set(pb.Action.DESCRIPTOR.fields_by_name)
+    assert (len(counts["faults"]), len(counts["rounds"])) == (6, 4)
+    assert counts["payouts"]["double_signing"] > 1
