@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import grpc
 import psutil
@@ -18,6 +19,11 @@ from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain_ledger import Reason
 from tests.live import Stage, connect, eventually, funded, get, metric, signed
 from tests.world import rejected
+
+pytestmark = pytest.mark.slow
+
+# Or gRPC would take in what a test does not read.
+SMALL_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1_024)]
 
 
 def test_past_its_rate_a_flooder_is_refused_and_a_round_from_its_address_goes_on(
@@ -73,9 +79,14 @@ def test_calls_that_never_send_a_request_count_and_are_given_back(new_devnet):
     with connect(devnet, 0, patience=0) as client, grpc.insecure_channel(client.endpoint) as raw:
         method = raw.stream_unary("/priorchain.v1.QueryService/GetStatus")
         calls = [method.future(silence()) for _ in range(200)]
-        eventually(lambda: sum(call.done() for call in calls) == 200 - 32)
-        with pytest.raises(Busy, match="one address may have 32 calls and streams open"):
-            client.status()
+        # Two are being read. The others give up their wait for a place, or find no room to open.
+        eventually(lambda: sum(call.done() for call in calls) == 200 - 2)
+        causes = {call.details() for call in calls if call.done()}
+        assert causes == {
+            "one address may have 32 calls and streams open at once",
+            "too many requests are coming in",
+        }
+        assert metric(devnet, "priorchain_open_calls") >= 2
         never.set()
         eventually(lambda: metric(devnet, "priorchain_open_calls") == 0)
         assert client.status().height
@@ -87,9 +98,7 @@ def test_subscribers_that_stop_reading_hold_up_nobody_and_little_memory(
     devnet = new_devnet(1)
     client, node = stack.enter_context(connect(devnet, 0)), psutil.Process(devnet.nodes[0].pid())
     stage = Stage(client, devnet, tmp_path)
-    # Or gRPC would take in what the test does not read.
-    small_window = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1_024)]
-    channel = stack.enter_context(grpc.insecure_channel(client.endpoint, small_window))
+    channel = stack.enter_context(grpc.insecure_channel(client.endpoint, SMALL_WINDOW))
     blocks = [BlockServiceStub(channel).WatchBlocks(pb.WatchBlocksRequest()) for _ in range(8)]
     events = QueryServiceStub(channel).WatchRounds(pb.WatchRoundsRequest(schema=stage.name))
 
@@ -109,6 +118,47 @@ def test_subscribers_that_stop_reading_hold_up_nobody_and_little_memory(
 def test_an_oversized_request_is_refused_by_name(client):
     with rejected(Reason.TOO_LARGE, r"larger than max \(\d+ vs. 1048576\)"):
         client.send_raw(bytes(20 * 2**20))
+
+
+def test_a_long_query_is_refused_by_name(client):
+    with rejected(Reason.TOO_LARGE, "a query's limit is 16384"):
+        client.identity("a" * 20_000)
+
+
+def test_a_compressed_request_is_refused_without_a_traceback(devnet):
+    home, request = devnet.nodes[1], pb.GetIdentityRequest(name_or_address="a" * 9_999)
+    before = len(home.log_file.read_text())
+    with grpc.insecure_channel(home.config().listen) as channel:
+        for _ in range(20):
+            with pytest.raises(grpc.RpcError):
+                QueryServiceStub(channel).GetIdentity(request, compression=grpc.Compression.Gzip)
+        QueryServiceStub(channel).GetStatus(pb.GetStatusRequest())
+    assert "Traceback" not in home.log_file.read_text()[before:]
+
+
+def test_answers_that_nobody_reads_take_little_memory_and_give_it_back(new_devnet, stack):
+    devnet = new_devnet(1)
+    client, node = stack.enter_context(connect(devnet, 0)), psutil.Process(devnet.nodes[0].pid())
+    part = pb.StoreBasisPart(data=os.urandom(500_000))
+    height = client.send(devnet.faucet(), pb.Action(store_basis_part=part)).height
+    channel = stack.enter_context(grpc.insecure_channel(client.endpoint, SMALL_WINDOW))
+    method, before = (
+        channel.unary_stream("/priorchain.v1.BlockService/GetBlock"),
+        node.memory_info(),
+    )
+    calls = [method(pb.GetBlockRequest(height=height).SerializeToString()) for _ in range(600)]
+
+    def refused():
+        with suppress(ValueError):  # until the first
+            return metric(devnet, "priorchain_calls_total", method="GetBlock", result="BUSY")
+        return 0
+
+    eventually(lambda: refused() >= 490)
+    assert node.memory_info().rss - before.rss < 250 * 10**6  # holding them all would take 600 MB
+    assert client.account(devnet.faucet().address).balance
+    for call in calls:
+        call.cancel()
+    assert eventually(lambda: client.block(height)).block.transactions
 
 
 def test_a_page_is_never_longer_than_its_limit(client, stage):

@@ -23,10 +23,10 @@ def quotas(clock):
     return Quotas(Limits(calls_per_second=8, open_calls_per_client=32, open_calls=48), clock)
 
 
-def admitted(quotas, host, purse="general", most=1_000):
+def admitted(quotas, host, bucket="general", most=1_000):
     for count in range(most):
         try:
-            quotas.admit(quotas.caller(host), purse)
+            quotas.admit(quotas.caller(host), bucket)
         except Busy:
             return count
     return most

@@ -34,6 +34,6 @@ def test_a_stream_ends_after_the_last_block(chain):
     engine = Orderer(chain.machine, NODE, chain.path.with_name("signed.json"))
     engine.stop()
     stream = BlockService(engine).WatchBlocks(pb.WatchBlocksRequest(), STILL_THERE)
-    assert next(stream).block.height == 1
+    assert next(stream)().block.height == 1
     with pytest.raises(Unavailable, match="shutting down"):
         next(stream)

@@ -54,3 +54,9 @@ def test_no_block_is_executed_with_the_python_runtime(tmp_path, pytestconfig):
         text=True,
     )
     assert "Fault: executing blocks needs protobuf's C runtime" in done.stderr
+
+
+@pytest.mark.parametrize("size", [0, 1, 127, 128, 2**21])
+def test_a_field_added_to_an_encoding_is_the_same_message(size):
+    data = wire.with_field(pb.GetBankResponse(round=3), "bank", b"x" * size)
+    assert wire.decode(pb.GetBankResponse, data) == pb.GetBankResponse(round=3, bank=b"x" * size)

@@ -10,7 +10,7 @@ import pytest
 
 from priorchain import PriorchainError
 from priorchain import v1 as pb
-from priorchain.api.desks import MAX_BACKLOG
+from priorchain.api.admission import MAX_BACKLOG
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
 from priorchain.consensus.follower import Follower

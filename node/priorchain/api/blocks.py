@@ -1,11 +1,12 @@
 """BlockService."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from grpc import ServicerContext
 
 from priorchain import v1 as pb
-from priorchain.api.streams import follow
+from priorchain.api.streams import each_commit
 from priorchain.consensus.engine import Engine
 from priorchain.v1.block_service_pb2_grpc import BlockServiceServicer
 from priorchain_ledger import Reason, Rejected
@@ -25,11 +26,24 @@ class BlockService(BlockServiceServicer):
                 raise Rejected(Reason.NOT_FOUND, cause)
             (head,) = ledger.scan(Head, request.height)
             (stored,) = ledger.scan(StoredBlock, request.height)
-        block = pb.Block.FromString(stored.data) if request.height else None
-        return pb.GetBlockResponse(block=block, state_hash=head.state_hash)
+        response = pb.GetBlockResponse(state_hash=head.state_hash)
+        if request.height:
+            response.block.MergeFromString(stored.data)
+        return response
 
-    def WatchBlocks(
+    def WatchBlocks(  # type: ignore[override]
         self, request: pb.WatchBlocksRequest, context: ServicerContext
-    ) -> Iterator[pb.WatchBlocksResponse]:
-        for stored in follow(self._engine, context, StoredBlock, after=request.after):
-            yield pb.WatchBlocksResponse(block=pb.Block.FromString(stored.data))
+    ) -> Iterator[Callable[[], pb.WatchBlocksResponse]]:
+        """The gate reads each block when it has room for it."""
+        height = request.after
+        for _ in each_commit(self._engine, context):
+            while height < self._engine.height:
+                height += 1
+                yield partial(self._watched, height)
+
+    def _watched(self, height: int) -> pb.WatchBlocksResponse:
+        with self._engine.store.snapshot() as ledger:
+            (stored,) = ledger.scan(StoredBlock, height)
+        response = pb.WatchBlocksResponse()
+        response.block.MergeFromString(stored.data)
+        return response

@@ -63,27 +63,27 @@ class Quotas:
             if not self._open[caller]:
                 del self._open[caller]
 
-    def admit(self, caller: Caller, purse: str) -> None:
-        """Charge for one call, or raise `Busy`. Each of a client's purses has the full rate."""
-        if self.wait(caller, purse):
+    def admit(self, caller: Caller, bucket: str) -> None:
+        """Charge for one call, or raise `Busy`. Each of a client's buckets has the full rate."""
+        if self.wait(caller, bucket):
             raise Busy(f"one address may make {self.limits.calls_per_second} calls a second")
-        self._charge(caller, purse, 1)
+        self._charge(caller, bucket, 1)
 
-    def charge_work(self, caller: Caller, purse: str, seconds: float, size: int) -> None:
+    def charge_work(self, caller: Caller, bucket: str, seconds: float, size: int) -> None:
         """Each millisecond of processor time counts as another call, and so does each 256 KiB."""
-        self._charge(caller, purse, 1_000 * seconds + size / _BYTES_PER_CALL)
+        self._charge(caller, bucket, 1_000 * seconds + size / _BYTES_PER_CALL)
 
-    def wait(self, caller: Caller, purse: str) -> float:
+    def wait(self, caller: Caller, bucket: str) -> float:
         """Seconds until the client is within its rate."""
         now = self._clock()
-        return max(self._paid_at.get((caller, purse), now) - now - BURST_SECONDS, 0)
+        return max(self._paid_at.get((caller, bucket), now) - now - BURST_SECONDS, 0)
 
-    def _charge(self, caller: Caller, purse: str, calls: float) -> None:
+    def _charge(self, caller: Caller, bucket: str, calls: float) -> None:
         if caller.is_exempt:
             return
         with self._lock:
-            since = max(self._paid_at.pop((caller, purse), 0), self._clock())
-            self._paid_at[caller, purse] = since + calls / self.limits.calls_per_second
+            since = max(self._paid_at.pop((caller, bucket), 0), self._clock())
+            self._paid_at[caller, bucket] = since + calls / self.limits.calls_per_second
             if len(self._paid_at) > _REMEMBERED_CLIENTS:
                 self._paid_at.popitem(last=False)
 

@@ -1,8 +1,9 @@
 """QueryService. Each answer is read from one snapshot."""
 
+import threading
 from collections.abc import Iterator
-from functools import lru_cache
 
+from cachetools import LRUCache, cached
 from grpc import ServicerContext as Context
 
 from priorchain import v1 as pb
@@ -12,8 +13,11 @@ from priorchain.consensus.engine import Engine
 from priorchain.protocol import banks, schemas, sybil
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
 from priorchain.views import records as views
+from priorchain.views.certificates import certificate_of
 from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, records
+
+_CACHED_BANK_BYTES = 40 * 2**20  # two of the largest
 
 
 class QueryService(QueryServiceServicer):
@@ -21,7 +25,8 @@ class QueryService(QueryServiceServicer):
         self._engine, self._genesis = engine, engine.genesis
         self._snapshot = engine.store.snapshot
         # Everyone asks for the same bank, and reading and encoding it cost more than sending it.
-        self._bank_response = lru_cache(8)(self._encode_bank_response)
+        responses = LRUCache[object, bytes](_CACHED_BANK_BYTES, getsizeof=len)
+        self._bank_response = cached(responses, condition=threading.Condition())(self._encode_bank)
 
     def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
         with self._snapshot() as ledger:
@@ -84,9 +89,10 @@ class QueryService(QueryServiceServicer):
 
     def GetSchema(self, request: pb.GetSchemaRequest, context: Context) -> pb.GetSchemaResponse:
         with self._snapshot() as ledger:
-            schema = schemas.schema_of(ledger, request.schema)
-            (definition,) = ledger.scan(records.Definition, request.schema)
-        return pb.GetSchemaResponse(schema=schema.to_wire(), definition=definition.data)
+            definition = schemas.definition_of(ledger, schemas.progress_of(ledger, request.schema))
+        response = pb.GetSchemaResponse(definition=definition)
+        response.schema.MergeFromString(definition)
+        return response
 
     def GetSchemaStatus(
         self, request: pb.GetSchemaStatusRequest, context: Context
@@ -133,8 +139,10 @@ class QueryService(QueryServiceServicer):
         with self._snapshot() as ledger:
             schemas.progress_of(ledger, request.schema)
             page, token = read_page(ledger, request.page, records.ClosedRound, request.schema)
-        rounds = [pb.Round.FromString(closed.data) for closed in page]
-        return pb.ListRoundsResponse(rounds=rounds, next_page_token=token)
+        response = pb.ListRoundsResponse(next_page_token=token)
+        for closed in page:
+            response.rounds.add().MergeFromString(closed.data)
+        return response
 
     def GetPrior(self, request: pb.GetPriorRequest, context: Context) -> pb.GetPriorResponse:
         with self._snapshot() as ledger:
@@ -153,18 +161,18 @@ class QueryService(QueryServiceServicer):
             number = views.closed_number(ledger, request.schema, _round(request), first=0)
         return self._bank_response(request.schema, number)
 
-    def _encode_bank_response(self, schema: str, number: int) -> bytes:
+    def _encode_bank(self, schema: str, number: int) -> bytes:
         with self._snapshot() as ledger:
             bank = banks.encoded_as_of(ledger, schema, number)
-        return wire.encode(pb.GetBankResponse(round=number, bank=bank))
+        return wire.with_field(pb.GetBankResponse(round=number), "bank", bank)
 
     def GetSybilBound(
         self, request: pb.GetSybilBoundRequest, context: Context
     ) -> pb.GetSybilBoundResponse:
         with self._snapshot() as ledger:
             record = views.closed_round(ledger, request.schema, _round(request))
-            given = request.stake if request.HasField("stake") else None
-            certificate = sybil.certificate(ledger, self._genesis.parameters, record, given)
+        given = request.stake if request.HasField("stake") else None
+        certificate = certificate_of(self._engine.store, self._genesis.parameters, record, given)
         stake = record.sybil_bound.stake_to_set_sign if given is None else given
         return pb.GetSybilBoundResponse(
             round=record.number,

@@ -32,6 +32,9 @@ _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or two nodes could silently share a port
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.compression_enabled_algorithms_bitset", 1),  # none: a small request must stay small
+    # Or a client could push a whole request on each stream before the gate has room to read it.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 16 * 1024),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
     # So that a client that vanished, or that only connects, gives back what it holds.
     ("grpc.keepalive_time_ms", 60_000),

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 from grpc import ServicerContext
 
 from priorchain import v1 as pb
-from priorchain.api.desks import Desks
-from priorchain.api.streams import each_commit
+from priorchain.api.admission import AdmissionQueue
+from priorchain.api.streams import each_commit, polling
 from priorchain.chain.errors import Unavailable, refusal
 from priorchain.chain.transactions import MAX_BATCH, is_one_turn
 from priorchain.consensus.engine import Engine
@@ -17,7 +17,7 @@ from priorchain_ledger.records import Receipt
 
 class TransactionService(TransactionServiceServicer):
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._desks = engine, Desks(engine)
+        self._engine, self._admission = engine, AdmissionQueue(engine)
 
     def GetNonce(
         self, request: pb.GetNonceRequest, context: ServicerContext
@@ -47,7 +47,7 @@ class TransactionService(TransactionServiceServicer):
     ) -> pb.AwaitReceiptResponse:
         wanted = request.transaction_id
         for _ in each_commit(self._engine, context):
-            with self._engine.store.snapshot() as ledger:
+            with polling(self._engine) as ledger:
                 receipt = ledger.get(Receipt, wanted)
             if receipt:
                 return pb.AwaitReceiptResponse(receipt=pb.Receipt(**vars(receipt)))
@@ -56,5 +56,5 @@ class TransactionService(TransactionServiceServicer):
         raise Unavailable("the call ended before the transaction was committed")
 
     def _submit(self, raws: list[bytes]) -> list[pb.Sent]:
-        with nullcontext() if is_one_turn(raws) else self._desks.one():
+        with nullcontext() if is_one_turn(raws) else self._admission.one():
             return self._engine.submit(raws)

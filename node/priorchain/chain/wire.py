@@ -6,6 +6,7 @@ from typing import TypeVar
 from google.protobuf.descriptor import EnumDescriptor
 from google.protobuf.internal import api_implementation
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.wrappers_pb2 import UInt64Value
 
 from priorchain_ledger import Fault, Reason, Rejected
 
@@ -43,6 +44,15 @@ def decode(kind: type[M], data: bytes, reason: Reason = Reason.UNDECODABLE) -> M
 def encode(message: Message) -> bytes:
     """For bytes that the state machine writes. Its messages have no maps, floats or extensions."""
     return message.SerializeToString(deterministic=True)
+
+
+def with_field(message: Message, name: str, data: bytes) -> bytes:
+    """The encoding with one more field of bytes. Protobuf would copy a large one four times."""
+    parts = [encode(message)]
+    for number in (message.DESCRIPTOR.fields_by_name[name].number << 3 | 2, len(data)):
+        # A varint, after the one byte of this message's own tag.
+        parts.append(UInt64Value(value=number).SerializeToString()[1:] or b"\0")
+    return b"".join([*parts, data])
 
 
 def label(enum: EnumDescriptor, value: int) -> str:

@@ -1,10 +1,14 @@
 """What the pages about the network, accounts, blocks and transactions show."""
 
 import re
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+from cachetools import LRUCache, cached
+from google.protobuf.message import Message
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
@@ -19,6 +23,7 @@ from priorchain_ledger.money import BURNED, Pool, held
 
 Values = dict[str, Any]
 _RECENT = 8
+_SHOWN = 128
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def account(visit: Visit) -> Values:
 
 def blocks(visit: Visit) -> Values:
     heads, token = read_page(visit.ledger, visit.page(), records.Head, descending=True)
-    counts = [len(_raws(visit, head.height)) for head in heads]
+    counts = [_count(visit, head) for head in heads]
     return {"blocks": list(zip(heads, counts, strict=True)), "next_page": token}
 
 
@@ -129,6 +134,20 @@ def _raws(visit: Visit, height: int) -> list[bytes]:
     return list(pb.Block.FromString(stored.data).transactions) if stored.has_transactions else []
 
 
+@cached(LRUCache(4_096), key=lambda visit, head: head.state_hash, lock=threading.Lock())
+def _count(visit: Visit, head: records.Head) -> int:
+    """It reads the whole block, and an open page asks again every second."""
+    return len(_raws(visit, head.height))
+
+
+def _fields(action: Message) -> Values:
+    """Pages show only the start of a prior or a definition."""
+    for field, value in action.ListFields():
+        if isinstance(value, bytes | str):
+            setattr(action, field.name, value[:_SHOWN])
+    return document(action)
+
+
 def _sent(visit: Visit, height: int, raw: bytes) -> Sent:
     data = _body(raw)
     id = transaction_id(data)
@@ -138,7 +157,7 @@ def _sent(visit: Visit, height: int, raw: bytes) -> Sent:
     body = pb.Body.FromString(data)
     kind, signer = body.action.WhichOneof("kind"), Address.of(body.signer)
     operator = "" if signer == body.account else signer
-    fields = document(getattr(body.action, kind)) if kind else {}
+    fields = _fields(getattr(body.action, kind)) if kind else {}
     return Sent(
         id.hex(), height, len(raw), receipt, visit.who(body.account), operator, kind or "", fields
     )

@@ -9,8 +9,9 @@ from priorchain.chain.parameters import Parameters
 from priorchain.explorer.charts import Bar, gain_chart, shares
 from priorchain.explorer.visit import Visit
 from priorchain.priors import Bank
-from priorchain.protocol import banks, schemas, sybil
+from priorchain.protocol import banks, schemas
 from priorchain.views import records as views
+from priorchain.views.certificates import certificate_of
 from priorchain.views.paging import read_page
 from priorchain_ledger import records
 from priorchain_ledger.money import Pool, held
@@ -31,7 +32,6 @@ class SchemaPages:
         # A closed round never changes, and an open page asks for these every second.
         self._bar = lru_cache(4_096)(self._read_bar)
         self._tokens = lru_cache(64)(self._read_tokens)
-        self._certificate = lru_cache(256)(self._read_certificate)
 
     def cards(self, visit: Visit) -> Values:
         found, token = read_page(visit.ledger, visit.page(_CARDS), records.Progress)
@@ -53,7 +53,7 @@ class SchemaPages:
             "agents": _seats(visit, name, pb.ROLE_AGENT),
             "validators": _seats(visit, name, pb.ROLE_VALIDATOR),
             "closed": closed,
-            "certificate": closed and self._certificate(name, closed.number),
+            "certificate": closed and certificate_of(self._store, self._parameters, closed, None),
         }
 
     def _summary(self, visit: Visit, progress: records.Progress, around: int | None) -> Values:
@@ -80,11 +80,6 @@ class SchemaPages:
             texts = schemas.schema_of(ledger, schema).candidate_text
             bank = Bank.decode(banks.encoded_as_of(ledger, schema, number))
         return [(texts[column], length) for column, length in bank.most_moved(_TOP_TOKENS)]
-
-    def _read_certificate(self, schema: str, number: int) -> pb.Certificate | None:
-        with self._store.snapshot() as ledger:
-            record = views.closed_round(ledger, schema, number)
-            return sybil.certificate(ledger, self._parameters, record, None)
 
 
 def fate(turn: pb.Submission, round: pb.Round) -> str:

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from priorchain.api.capacity import one_worker
 from priorchain.api.limits import Quotas
 from priorchain.chain.errors import Busy
 from priorchain.consensus.engine import Engine
@@ -27,7 +28,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_PURSE = "explorer"
+_BUCKET = "explorer"
 
 View = Callable[[Visit], dict[str, Any]]
 
@@ -41,6 +42,8 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
         lstrip_blocks=True,
     )
     templates.filters |= FILTERS
+    # A page can read a whole bank, and the next visitor then finds its summary in a cache.
+    workers = one_worker("pages")
 
     def render(name: str, values: dict[str, Any], status: int = 200) -> Response:
         node = {"genesis": engine.genesis, "height": engine.height, "problem": engine.problem()}
@@ -51,14 +54,14 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
         def respond(request: Request) -> Response:
             assert request.client
             caller, start = quotas.caller(request.client.host), time.thread_time()
-            quotas.admit(caller, _PURSE)
+            quotas.admit(caller, _BUCKET)
             try:
-                with engine.store.snapshot() as ledger:
+                with workers.one(caller), engine.store.snapshot() as ledger:
                     given = {**request.query_params, **request.path_params}
                     values = view(Visit(ledger, engine.genesis, given))
-                return render(template, values) if template else RedirectResponse(**values)
+                    return render(template, values) if template else RedirectResponse(**values)
             finally:
-                quotas.charge_work(caller, _PURSE, time.thread_time() - start, 0)
+                quotas.charge_work(caller, _BUCKET, time.thread_time() - start, 0)
 
         return Route(path, respond)
 

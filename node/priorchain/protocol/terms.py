@@ -39,14 +39,14 @@ class Terms:
 
 
 def terms_of(ledger: Reader, name: str) -> Terms:
-    return _read(ledger, progress_of(ledger, name))
+    return terms_at(ledger, progress_of(ledger, name))
 
 
 CACHE = LRUCache[bytes, Terms](_CACHE_BYTES, getsizeof=Terms.memory)
 
 
 @cached(CACHE, key=lambda ledger, progress: progress.schema_id, lock=threading.Lock())
-def _read(ledger: Reader, progress: Progress) -> Terms:
+def terms_at(ledger: Reader, progress: Progress) -> Terms:
     schema = pb.Schema.FromString(definition_of(ledger, progress))
     return Terms(
         name=schema.name,

@@ -3,7 +3,7 @@
 from priorchain import v1 as pb
 from priorchain.chain.parameters import Parameters
 from priorchain.protocol import record, schemas
-from priorchain.protocol.terms import terms_of
+from priorchain.protocol.terms import terms_at
 from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, lookups
 from priorchain_ledger.money import Pool, held
@@ -25,14 +25,19 @@ from priorchain_ledger.store import Snapshot
 
 
 def account(ledger: Snapshot, parameters: Parameters, address: Address) -> pb.Account:
-    identity, now = ledger.get(Identity, address), ledger.head().running_time
+    return _account(ledger, parameters, address, ledger.head().running_time)
+
+
+def _account(ledger: Snapshot, parameters: Parameters, address: Address, now: int) -> pb.Account:
+    identity = ledger.get(Identity, address)
+    pools = {holding.pool: holding.amount for holding in ledger.scan(Holding, address)}
     return pb.Account(
         address=address,
         name=identity.name if identity else "",
-        balance=held(ledger, address, Pool.FREE),
-        staked=held(ledger, address, Pool.STAKED),
-        unbonding=held(ledger, address, Pool.UNBONDING),
-        bonded=held(ledger, address, Pool.BONDED),
+        balance=pools.get(Pool.FREE, 0),
+        staked=pools.get(Pool.STAKED, 0),
+        unbonding=pools.get(Pool.UNBONDING, 0),
+        bonded=pools.get(Pool.BONDED, 0),
         releases=[
             pb.Release(amount=u.amount, due_in_ms=max(u.since + parameters.unbonding_ms - now, 0))
             for u in ledger.scan(Unbonding, address)
@@ -46,7 +51,8 @@ def accounts(
 ) -> tuple[list[pb.Account], str]:
     # Every account has held a free balance at some time, and the row stays.
     holdings, token = read_page(ledger, page, Holding, where={"pool": Pool.FREE})
-    return [account(ledger, parameters, Address(h.owner)) for h in holdings], token
+    now = ledger.head().running_time
+    return [_account(ledger, parameters, Address(h.owner), now) for h in holdings], token
 
 
 def identity(ledger: Snapshot, name_or_address: str) -> pb.Identity:
@@ -86,7 +92,7 @@ def schema_status(ledger: Snapshot, progress: Progress) -> pb.SchemaStatus:
         name=name,
         id=progress.schema_id,
         creator=lookups.creator_of(ledger, name),
-        model_id=terms_of(ledger, name).model_id,
+        model_id=terms_at(ledger, progress).model_id,
         pool=held(ledger, name, Pool.REWARDS),
         closed_rounds=progress.closed_rounds,
         last_accepted_round=progress.last_accepted,

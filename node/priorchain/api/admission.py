@@ -12,23 +12,23 @@ from contextlib import ExitStack, contextmanager
 from priorchain.chain.errors import Busy
 from priorchain.consensus.engine import Engine
 
-DESKS, PLACES_IN_LINE = 2, 64
+AT_ONCE, MAX_WAITING = 2, 64
 MAX_BACKLOG = 512
 WAIT_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 _CAUSE = "more transactions are arriving than it can commit"
 
 
-class Desks:
+class AdmissionQueue:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._desks, self._line = threading.Semaphore(DESKS), threading.Semaphore(PLACES_IN_LINE)
+        self._working, self._places = threading.Semaphore(AT_ONCE), threading.Semaphore(MAX_WAITING)
 
     @contextmanager
     def one(self) -> Iterator[None]:
         give_up = time.monotonic() + WAIT_SECONDS
         with ExitStack() as taken:
-            for places, wait in [(self._line, 0.0), (self._desks, WAIT_SECONDS)]:
+            for places, wait in [(self._places, 0.0), (self._working, WAIT_SECONDS)]:
                 if not places.acquire(timeout=wait):
                     raise Busy(_CAUSE)
                 taken.callback(places.release)

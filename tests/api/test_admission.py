@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from priorchain import v1 as pb
-from priorchain.api import desks
+from priorchain.api import admission
 from priorchain.api.transactions import TransactionService
 from priorchain.client import Busy
 from tests.live import eventually
@@ -34,30 +34,30 @@ class SlowEngine:
 
 
 def test_a_turn_passes_a_line_of_senders_and_those_beyond_it_are_refused(chain, monkeypatch):
-    monkeypatch.setattr(desks, "WAIT_SECONDS", 600)
+    monkeypatch.setattr(admission, "WAIT_SECONDS", 600)
     turn, ordinary = (chain.sign(ALICE, **{kind: {}}) for kind in ("seal", "stake"))
     service = TransactionService(engine := SlowEngine(turn))
 
     def send(raw):
         return service.SendTransaction(pb.SendTransactionRequest(transaction=raw), None)
 
-    with ThreadPoolExecutor(desks.PLACES_IN_LINE + 6) as threads:
+    with ThreadPoolExecutor(admission.MAX_WAITING + 6) as threads:
         try:
-            calls = [threads.submit(send, ordinary) for _ in range(desks.PLACES_IN_LINE + 6)]
+            calls = [threads.submit(send, ordinary) for _ in range(admission.MAX_WAITING + 6)]
             eventually(lambda: (sum(c.done() for c in calls), len(engine.at_work)) == (6, 2))
             assert send(turn).transaction_id == b"id"
         finally:
             engine.may_finish.set()
     assert sum(isinstance(call.exception(), Busy) for call in calls) == 6
-    assert len(engine.at_work) == desks.PLACES_IN_LINE
+    assert len(engine.at_work) == admission.MAX_WAITING
 
 
 def test_a_sender_waits_for_the_backlog_to_clear_but_not_for_ever(monkeypatch):
     engine = SlowEngine(None)
-    engine.waiting, engine.commits_per_block = desks.MAX_BACKLOG + 10, 4
-    with desks.Desks(engine).one():
-        assert engine.waiting == desks.MAX_BACKLOG - 2
-    monkeypatch.setattr(desks, "WAIT_SECONDS", 0.01)
-    engine.waiting, engine.commits_per_block = desks.MAX_BACKLOG, 0
-    with pytest.raises(Busy), desks.Desks(engine).one():
+    engine.waiting, engine.commits_per_block = admission.MAX_BACKLOG + 10, 4
+    with admission.AdmissionQueue(engine).one():
+        assert engine.waiting == admission.MAX_BACKLOG - 2
+    monkeypatch.setattr(admission, "WAIT_SECONDS", 0.01)
+    engine.waiting, engine.commits_per_block = admission.MAX_BACKLOG, 0
+    with pytest.raises(Busy), admission.AdmissionQueue(engine).one():
         pass
