@@ -3,7 +3,7 @@
 import argparse
 import gc
 
-from bench.load import bank, flood, full_round, scale, transfers
+from bench.load import bank, costs, crowd, flood, full_round, scale, transfers
 
 PARTS = {
     "transfers": transfers,
@@ -11,6 +11,8 @@ PARTS = {
     "scale": scale,
     "round": full_round,
     "flood": flood,
+    "costs": costs,
+    "crowd": crowd,
 }
 
 

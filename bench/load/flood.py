@@ -5,6 +5,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -78,19 +79,27 @@ def flood(endpoint: str, seeds: list[bytes], ready: Any) -> list[tuple[int, int]
         return list(threads.map(send, supplies))
 
 
-def seat_everyone(client: Client, faucet: Key, home: Path) -> list[Agent | Validator]:
+def seat_everyone(
+    client: Client,
+    faucet: Key,
+    home: Path,
+    name: str = SCHEMA,
+    shape: tuple[int, int] = SHAPE,
+    density: float = 0.05,
+) -> list[Agent | Validator]:
     loops: list[Agent | Validator] = []
-    for index, prior in enumerate(similar_priors(SEATS, SHAPE)):
+    for index, prior in enumerate(similar_priors(SEATS, shape, density)):
         key = Key.generate()
         client.transfer(faucet, key.address, Amount.tokens(1_000))
-        client.register(key, f"seat{index}")
+        client.register(key, f"{name}-seat{index}")
         client.stake(key, Amount.tokens(100))
         if not loops:
-            client.create_schema(key, schema_of_shape(*SHAPE, window_ms=WINDOW_MS), b"")
+            schema = replace(schema_of_shape(*shape, window_ms=WINDOW_MS), name=name)
+            client.create_schema(key, schema, b"")
         for role in (pb.ROLE_AGENT, pb.ROLE_VALIDATOR):
-            client.join(key, SCHEMA, role)
-        loops.append(Agent(client, key, SCHEMA, Journal(home / f"a{index}"), lambda _, p=prior: p))
-        loops.append(Validator(client, key, SCHEMA, Journal(home / f"v{index}"), Approver()))
+            client.join(key, name, role)
+        loops.append(Agent(client, key, name, Journal(home / f"a{index}"), lambda _, p=prior: p))
+        loops.append(Validator(client, key, name, Journal(home / f"v{index}"), Approver()))
     return loops
 
 

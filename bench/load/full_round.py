@@ -1,18 +1,25 @@
 """Rounds with every seat taken, each window's turns packed into as few blocks as will hold them."""
 
+from bench.load import largest
 from bench.load.world import new_world, print_table
 from priorchain.priors.median import load_kernels
 
-AGENTS, VALIDATORS, SHAPE, ROUNDS = 256, 64, (257, 2_048), 3
+SHAPE, ROUNDS = (257, 2_048), 3
 
 
 def main() -> None:
     load_kernels()  # as a node does when it starts
     with new_world() as world:
-        world.seat(AGENTS, VALIDATORS, SHAPE)
-        rounds = [world.play() for _ in range(ROUNDS)]
-    rows = [
-        [window, len(times), f"{max(max(played[window]) for played in rounds):.2f}"]
-        for window, times in rounds[0].items()
-    ]
-    print_table(["Window", "Blocks", "Slowest block, s"], rows)
+        world.seat(largest.AGENTS, largest.VALIDATORS, SHAPE)
+        usual = [world.play() for _ in range(ROUNDS)]
+    with new_world() as world:
+        largest.seat(world)
+        tied = [largest.play(world) for _ in range(ROUNDS)]
+
+    def cells(rounds: list[dict[str, list[float]]], window: str) -> list[object]:
+        return [len(rounds[0][window]), f"{max(max(played[window]) for played in rounds):.2f}"]
+
+    print_table(
+        ["Window", "Blocks", "Slowest block, s", "Largest priors: blocks", "Slowest block, s"],
+        ([window, *cells(usual, window), *cells(tied, window)] for window in usual[0]),
+    )

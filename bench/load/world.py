@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from priorchain.chain.keys import Key
 from priorchain.devnet import Devnet, creation
 from priorchain.priors import Prior, Rules, Schema
 from priorchain.protocol.schemas import progress_of
+from priorchain.protocol.terms import terms_of
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
 
@@ -33,7 +34,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (headings, ["---"] * len(headings), *rows):
+    for row in chain([headings, ["---"] * len(headings)], rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
@@ -128,42 +129,59 @@ class World(LocalChain):
         ]
 
     def seat(self, agents: int, validators: int, shape: tuple[int, int]) -> None:
-        people, self.shape = self.fund(agents + validators), shape
+        self.enrol(agents, validators, stakes=(Amount.tokens(100), Amount.tokens(500)))
+        self.add_schema(schema_of_shape(*shape))
+
+    def enrol(self, agents: int, validators: int, stakes: tuple[int, int]) -> None:
+        people = self.fund(agents + validators)
         self.agents, self.validators = people[:agents], people[agents:]
-        definition = wire.encode(schema_of_shape(*shape).to_wire())
-        raws = [self.sign(key, register={"name": f"n{key.address[3:30]}"}) for key in people]
-        raws.append(self.sign(people[0], create_schema={"definition": definition}))
-        raws.append(self.sign(self.faucet, fund={"schema": SCHEMA, "amount": 10**12}))
+        self.commit(self.sign(key, register={"name": f"n{key.address[3:42]}"}) for key in people)
+        self.commit(self.sign(k, stake={"amount": int(RANDOM.integers(*stakes))}) for k in people)
+
+    def add_schema(self, schema: Schema) -> None:
+        """The first agents and validators take all its seats."""
+        definition = wire.encode(schema.to_wire())
+        raws = [self.sign(self.agents[0], create_schema={"definition": definition})]
+        raws.append(self.sign(self.faucet, fund={"schema": schema.name, "amount": 10**12}))
         for role, keys in [(pb.ROLE_AGENT, self.agents), (pb.ROLE_VALIDATOR, self.validators)]:
-            for key in keys:
-                stake = int(RANDOM.integers(100, 500) * 10**6)
-                raws.append(self.sign(key, stake={"amount": stake}))
-                raws.append(self.sign(key, join={"schema": SCHEMA, "role": role}))
+            seat = {"schema": schema.name, "role": role}
+            raws += [self.sign(key, join=seat) for key in keys[: schema.rules.seats(role)]]
         self.commit(raws)
 
-    def play(self) -> dict[str, list[float]]:
-        """One accepted round. Returns the times of each window's blocks."""
+    def play(
+        self,
+        name: str = SCHEMA,
+        priors: Sequence[Prior] = (),
+        gains: tuple[int, int] = (5_000, 30_000),
+        send: Callable[[str, list[bytes]], None] | None = None,
+    ) -> dict[str, list[float]]:
+        """One accepted round. Returns the times of each window's blocks.
+
+        `send` is given each window's name and turns, and must commit them.
+        """
 
         def ballots(length: int) -> list[bytes]:
-            rows = RANDOM.integers(5_000, 30_000, (len(self.validators), length))
+            rows = RANDOM.integers(*gains, (len(validators), length))
             return [wire.encode(pb.Ballot(gains=row)) for row in rows.tolist()]
 
         def deliver(window: int, raws: dict[Key, bytes]) -> None:
             names = wire.label(pb.Phase.DESCRIPTOR, phase), wire.label(pb.Window.DESCRIPTOR, window)
-            self.block_seconds = times[", ".join(names)] = []
-            self.commit(raws.values())
+            self.block_seconds = times[title := ", ".join(names)] = []
+            send(title, list(raws.values())) if send else self.commit(raws.values())
 
-        number, times = self.read(progress_of, SCHEMA).closed_rounds + 1, {}
-        priors = [prior.data for prior in similar_priors(len(self.agents), self.shape)]
+        terms, times = self.read(terms_of, name), {}
+        number = self.read(progress_of, name).closed_rounds + 1
+        agents = self.agents[: terms.rules.agent_seats]
+        validators = self.validators[: terms.rules.validator_seats]
+        priors = priors or similar_priors(len(agents), terms.shape)
         for phase, keys, contents in [
-            (pb.PHASE_SUBMIT, self.agents, priors),
-            (pb.PHASE_VALIDATE, self.validators, ballots(len(priors))),
-            (pb.PHASE_APPRAISE, self.validators, ballots(7)),
+            (pb.PHASE_SUBMIT, agents, [prior.data for prior in priors]),
+            (pb.PHASE_VALIDATE, validators, ballots(len(priors))),
+            (pb.PHASE_APPRAISE, validators, ballots(7)),
         ]:
-            RoundDriver(self, SCHEMA).play_phase(
-                phase, dict(zip(keys, contents, strict=True)), deliver
-            )
-        if self.read(progress_of, SCHEMA).last_accepted != number:
+            turns = dict(zip(keys, contents, strict=True))
+            RoundDriver(self, name).play_phase(phase, turns, deliver)
+        if self.read(progress_of, name).last_accepted != number:
             raise RuntimeError(f"round {number} was not accepted")
         return times
 
