@@ -1,7 +1,6 @@
 """Replaying a ledger from its genesis, and comparing every hash and every row."""
 
 import json
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 from priorchain import v1 as pb
 from priorchain.chain import headers, wire
 from priorchain.chain.genesis import Genesis
+from priorchain.disk.scratch import scratch_folder
 from priorchain.protocol.machine import Machine
 from priorchain_ledger import Amount, Fault
 from priorchain_ledger.hashing import record_digest
@@ -39,7 +39,7 @@ def audit(store: Store, on_blocks: Callable[[int], None] = lambda count: None) -
     with store.snapshot() as ledger:
         genesis = _genesis(ledger)
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        scratch_folder() as scratch,
         closing(Store(Path(scratch, "replay.db"))) as replica,
         closing(Machine(replica, genesis)) as machine,
     ):
