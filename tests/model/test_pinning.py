@@ -7,6 +7,7 @@ import safetensors.torch
 import torch
 from huggingface_hub import constants
 
+from priorchain.cli.texts import NewModelOptions
 from priorchain.model import language_model, matching, pinning, settings
 from priorchain.model.language_model import LanguageModel
 from priorchain_ledger import Reason
@@ -145,3 +146,9 @@ def test_a_schema_made_from_a_folder_asks_for_a_copy(folder, monkeypatch):
     with rejected(Reason.NOT_FOUND, "from the folder model.*--model"):
         join(schema, basis)
     assert join(schema, basis, "copy").id == "copy"
+
+
+def test_whoever_makes_a_schema_from_a_folder_is_warned(folder, caplog):
+    assert NewModelOptions(model=str(folder)).load_to_pin().commit is None
+    assert "is a folder on this machine" in caplog.text
+    assert "--model" in caplog.text
