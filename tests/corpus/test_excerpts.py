@@ -1,3 +1,5 @@
+import tracemalloc
+
 from priorchain.corpus.excerpts import choose
 
 
@@ -15,3 +17,15 @@ def test_documents_take_turns_and_a_copy_counts_once():
     chosen = choose([[long], ["short"], [long], ["short"]], 4)
     assert sorted(one.document for one in chosen[:2]) == [0, 1]
     assert [one.document for one in chosen[2:]] == [0, 0]
+
+
+def test_choosing_takes_no_more_memory_from_more_text():
+    def peak(count):
+        tracemalloc.start()
+        choose(([f"{n:5} " * 200] for n in range(count)), 100)
+        choose([(f"{n:5} " * 200 for n in range(count))], 100)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak(3_000) < 1.5 * peak(300)
