@@ -29,13 +29,14 @@ def wrap(cometbft, tmp_path, monkeypatch):
 def test_a_panic_in_consensus_is_logged_and_ends_in_a_restart(new_devnet, wrap):
     devnet = new_devnet(1, "cometbft", up=False)
     (home,), votes = devnet.nodes, last_vote.file_in(devnet.nodes[0].cometbft_folder)
-    wrap(f'[ -d {votes} ] && rmdir {votes} && mv {votes}.kept {votes}; exec "$REAL" "$@"')
+    kept = votes.with_name("kept")
+    wrap(f'while [ -e {kept} ]; do sleep 0.2; done; exec "$REAL" "$@"')
     devnet.up()
 
     def obstruct():
         """CometBFT panics if it cannot record a vote."""
         with suppress(FileExistsError):
-            votes.rename(f"{votes}.kept")
+            votes.rename(kept)
             votes.mkdir()
             return True
 
@@ -46,6 +47,9 @@ def test_a_panic_in_consensus_is_logged_and_ends_in_a_restart(new_devnet, wrap):
     assert "CONSENSUS FAILURE" in line
     assert votes.name in line
     with connect(devnet, 0) as client:
+        assert client.status().problem.startswith("stopped: CometBFT has failed")
+        votes.rmdir()
+        kept.rename(votes)
         eventually(lambda: not client.status().problem)
         funded(client, devnet)
 

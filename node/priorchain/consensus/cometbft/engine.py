@@ -99,6 +99,8 @@ class CometEngine(Engine):
         if self._has_said(output.FUTURE_BLOCK):
             cause = "CometBFT refuses blocks that are over 60 s ahead of this machine's clock"
             return problems.WRONG_CLOCK + cause
+        if not self._is_synced and self._process and self._process.has_failed_at(self.height):
+            return f"{problems.STOPPED}CometBFT has failed and is starting again: the log says why"
         if not stalled:
             return f"{problems.BEHIND}the node is starting, or still catching up with its peers"
         if not self._is_answering:

@@ -34,13 +34,17 @@ class Process:
     def has_failed(self) -> bool:
         return self.output.has_consensus_failed or self._child.poll() is not None
 
+    def has_failed_at(self, height: int) -> bool:
+        """Whether it has failed since the ledger reached this height."""
+        return self._failures > 0 and height == self._failed_at_height
+
     def restart(self, height: int) -> None:
         """`height` is the ledger's. CometBFT's signing record makes it safe at any point."""
+        self._failures = self._failures + 1 if height == self._failed_at_height else 1
+        self._failed_at_height = height
         self._child.kill()
         status = self._child.wait()
         cause = self.output.cause_of_death() or f"it ended with status {status}"
-        self._failures = self._failures + 1 if height == self._failed_at_height else 1
-        self._failed_at_height = height
         if self._failures == MAX_FAILURES:
             raise Fault(f"CometBFT keeps stopping: {cause} (see {self._log_file})")
         log.warning("starting CometBFT again", extra={"status": status, "cause": cause})
