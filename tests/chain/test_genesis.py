@@ -56,3 +56,9 @@ def test_the_failures_tolerated_are_those_of_the_largest_nodes(engine, stakes, t
     ]
     genesis = Genesis(chain_id="test", time_ms=0, engine=engine, accounts=accounts)
     assert genesis.tolerated_failures == tolerated
+
+
+def test_a_file_that_nests_without_end_is_refused_by_name(tmp_path):
+    (tmp_path / "genesis.json").write_text("[" * 100_000)
+    with rejected(Reason.BAD_FILE, match="nests too deeply"):
+        Genesis.load(tmp_path / "genesis.json")

@@ -293,12 +293,14 @@ def test_a_home_of_the_first_release_gets_a_record_unless_it_has_lost_its_own(
     devnet = new_devnet(1, engine, up=False)
     (home,), genesis = devnet.nodes, Genesis.load(devnet.nodes[0].genesis_file)
     home.signed_file.unlink()
+    with pytest.raises(Fault, match="is missing"):  # a newer key may have been copied here
+        signing.require_record(home, genesis, is_new=True)
+    home.key_file.write_bytes(Key.load(home.key_file).pem(passphrase=None))
     devnet.up()
     with connect(devnet, 0) as client:
         funded(client, devnet)
+        height = client.status().height
     devnet.down()
-    with closing(Store(home.ledger_file)) as store, store.snapshot() as ledger:
-        height = ledger.head().height
     downgrade(home.ledger_file)
     home.signed_file.unlink()
     assert signing.require_record(home, genesis).height >= height > 0

@@ -117,6 +117,8 @@ class Document(BaseModel):
             return cls.checked(parse(read_text(path)), path)
         except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
             raise Rejected(Reason.BAD_FILE, f"cannot parse {path}: {error}") from error
+        except RecursionError as error:
+            raise Rejected(Reason.BAD_FILE, f"cannot parse {path}: it nests too deeply") from error
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         fields = self.model_dump(mode="json", exclude_none=True)

@@ -98,10 +98,8 @@ def _audited_copy(
         with closing(Store(draft.ledger_file)) as store:
             result = audit(store, on_blocks)
             scrub(store)
-        if (result.head.height, result.head.state_hash.hex()) != (
-            manifest.height,
-            manifest.state_hash,
-        ):
+        head = result.head
+        if head.height != manifest.height or head.state_hash.hex() != manifest.state_hash:
             raise Fault(f"its ledger does not end at the state in {_MANIFEST}")
     except (Fault, Rejected) as error:
         cause = str(error).replace(str(draft.path), str(backup.path))

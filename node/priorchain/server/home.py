@@ -13,10 +13,13 @@ from priorchain.client.tls import for_own_node
 from priorchain.consensus.cometbft import last_vote
 from priorchain.consensus.cometbft.process import lock_in
 from priorchain.consensus.signed import Signed
-from priorchain.disk.files import sync, sync_tree
+from priorchain.disk.files import read_text, sync, sync_tree, write_durably
 from priorchain.disk.pid_lock import PidLock
 from priorchain.server.config import Config
 from priorchain_ledger import Fault, Reason, Rejected
+
+# It goes wherever the key is copied, so a key without its record is not taken for an unused one.
+_KEY_NOTE = "This key needs its signing record, signed.json.\n"
 
 
 class NodeHome:
@@ -41,7 +44,7 @@ class NodeHome:
             self.tls(config).for_server(mutual=config.tls.mutual)  # refuse bad files now
         key = Key.generate()
         # Not encrypted: a node restarts with nobody there to ask.
-        key.save(self.key_file, passphrase=None)
+        write_durably(self.key_file, key.pem(passphrase=None) + _KEY_NOTE.encode())
         Key.generate().save(self.peer_key_file, passphrase=None)
         Signed(node_key=key.public).save(self.signed_file, overwrite=True)
         config.save(self.config_file)
@@ -72,6 +75,9 @@ class NodeHome:
 
     def pid(self) -> int | None:
         return self.lock.pid()
+
+    def had_signing_record(self) -> bool:
+        return _KEY_NOTE in read_text(self.key_file)
 
     def is_unused(self) -> bool:
         traces = [self.ledger_file, self.cometbft_data]

@@ -74,11 +74,14 @@ def _read(home: NodeHome, genesis: Genesis, is_new: bool) -> Signed:
 
 def _of_first_release(home: NodeHome, genesis: Genesis, is_new: bool) -> Signed:
     """Release 0.1 kept no such file. Its record was CometBFT's, or else the ledger."""
+    missing = Fault(f"its signing record {home.signed_file} is missing")
+    if home.had_signing_record():
+        raise missing
     if is_new:
         return Signed(node_key=_key(home))
     height = 0 if genesis.engine == "cometbft" else _height_in_first_layout(home)
     if height is None:
-        raise Fault(f"its signing record {home.signed_file} is missing")
+        raise missing
     return Signed(node_key=_key(home), chain_id=genesis.chain_id, height=height)
 
 
