@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -21,7 +21,6 @@ from priorchain.consensus.signed import Signed
 from priorchain.server import signing
 from priorchain.server.backups import back_up
 from priorchain_ledger import Damaged, Fault
-from priorchain_ledger.store import Store
 from tests.damage import downgrade, edit
 from tests.live import (
     Stage,
