@@ -12,9 +12,11 @@ from ipaddress import ip_network
 from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib import request
 
 import grpc
 from google.protobuf.message import Message
+from prometheus_client.parser import text_string_to_metric_families
 
 from bench.load import largest
 from bench.load.costs.meter import peak_megabytes
@@ -29,7 +31,7 @@ from priorchain.chain.wire import MAX_REQUEST_BYTES, MAX_RESPONSE_BYTES
 from priorchain.server.web import MAX_CONNECTIONS
 from priorchain.simulation.rounds import RoundDriver
 
-SECONDS, SHAPE = 30, (648, 1_024)
+SECONDS, OPENING_SECONDS, SHAPE = 30, 10, (648, 1_024)
 LIMITS = Limits(exempt=(ip_network("127.0.0.1/32"),))
 # The honest come from the last of the strangers' addresses, and the crowd has all the others.
 *CROWD, HONEST = [
@@ -100,8 +102,8 @@ def crowd(case: str, endpoint: str, site: str, *facts: Any) -> Counter[bool]:
 
     async def call(channel: grpc.aio.Channel) -> None:
         while True:
-            method, request = calls(next(numbers), *facts)
-            data = request if isinstance(request, bytes) else request.SerializeToString()
+            method, message = calls(next(numbers), *facts)
+            data = message if isinstance(message, bytes) else message.SerializeToString()
             opened = channel.unary_stream(f"/priorchain.v1.{method}")(data)
             with suppress(grpc.RpcError):
                 while reads and await opened.read() is not grpc.aio.EOF:
@@ -144,7 +146,8 @@ def row(world: World, case: str, height: int) -> list[object]:
         process = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
         process.submit(time.sleep, 0).result()
         crowding = process.submit(crowd, case, config.listen, config.explorer, height, schema)
-        time.sleep(3)  # for its calls to open
+        time.sleep(OPENING_SECONDS)
+        open_calls = _open_calls(config.metrics)
         last = 2**62
 
         def is_over(status: pb.SchemaStatus) -> bool:
@@ -162,11 +165,18 @@ def row(world: World, case: str, height: int) -> list[object]:
         acts = [t.act for r in rounds for t in (*r.submissions, *r.validations, *r.appraisals)]
         return [
             case,
+            f"{open_calls:,}",
             f"{answers[True]:,} and {answers[False]:,}",
             f"{sum(act != pb.ACT_OPENED for act in acts)} of {len(acts)}",
             f"{client.slowest_turn:.1f}",
             f"{peak_megabytes(world.node.pid()):.0f}",
         ]
+
+
+def _open_calls(metrics: str) -> int:
+    with request.build_opener(request.ProxyHandler({})).open(f"http://{metrics}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return next(int(f.samples[0].value) for f in families if f.name == "priorchain_open_calls")
 
 
 def main() -> None:
@@ -177,5 +187,11 @@ def main() -> None:
         height = RoundDriver(world, SCHEMA).round().opened_height + 1
         config = world.node.config().model_copy(update={"limits": LIMITS})
         config.save(world.node.config_file, overwrite=True)
-        headings = ["The crowd asks for", "Answered and refused", "Turns missed", "Slowest turn, s"]
+        headings = [
+            "The crowd asks for",
+            "Open calls",
+            "Answered and refused",
+            "Turns missed",
+            "Slowest turn, s",
+        ]
         print_table([*headings, "Peak MB"], (row(world, case, height) for case in CASES))

@@ -3,7 +3,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from priorchain.api import capacity
 from priorchain.api.capacity import Capacity, one_worker
 from priorchain.api.limits import Caller
 from priorchain.api.resources import Resources
@@ -19,9 +18,8 @@ def waiting(shared):
     return sum(map(len, list(shared._pools[False]._waiting.values())))
 
 
-def test_each_address_has_its_share_and_the_exempt_have_their_own(monkeypatch):
-    monkeypatch.setattr(capacity, "WAIT_SECONDS", 0.01)
-    shared = Capacity("no room", total=10, each=4, exempt=7)
+def test_each_address_has_its_share_and_the_exempt_have_their_own():
+    shared = Capacity("no room", 0.01, total=10, each=4, exempt=7)
     asks = [(A, 3), (A, 2), (A, 1), (B, 6), (C, 1), (OWN, 4), (OWN, 3), (OWN, 1)]
     granted = [True, False, True, True, False, True, True, False]
     assert [shared.try_take(*ask) for ask in asks] == granted
@@ -31,9 +29,8 @@ def test_each_address_has_its_share_and_the_exempt_have_their_own(monkeypatch):
     assert shared.try_take(C, 6)
 
 
-def test_a_call_waits_for_one_call_of_a_busy_address_and_not_for_all(monkeypatch):
-    monkeypatch.setattr(capacity, "WAIT_SECONDS", 90)
-    worker, order = one_worker("tests"), []
+def test_a_call_waits_for_one_call_of_a_busy_address_and_not_for_all():
+    worker, order = one_worker("tests", 90), []
 
     def work(caller):
         with worker.one(caller):
@@ -46,9 +43,8 @@ def test_a_call_waits_for_one_call_of_a_busy_address_and_not_for_all(monkeypatch
     assert order == [A, B, A, B, A, A]
 
 
-def test_small_claims_cannot_starve_a_large_one(monkeypatch):
-    monkeypatch.setattr(capacity, "WAIT_SECONDS", 90)
-    shared = Capacity("no room", total=10, each=10, exempt=1)
+def test_small_claims_cannot_starve_a_large_one():
+    shared = Capacity("no room", 90, total=10, each=10, exempt=1)
     shared.take(A, 5)
     with ThreadPoolExecutor(1) as threads:
         large = threads.submit(shared.take, B, 9)
@@ -59,9 +55,8 @@ def test_small_claims_cannot_starve_a_large_one(monkeypatch):
     assert not is_passed
 
 
-def test_an_answer_without_room_is_dropped_and_made_again_when_there_is(monkeypatch):
-    monkeypatch.setattr(capacity, "WAIT_SECONDS", 90)
-    resources, made = Resources(), []
+def test_an_answer_without_room_is_dropped_and_made_again_when_there_is():
+    resources, made = Resources(90), []
 
     def ask(until_sent):
         return resources.answer("GetBank", A, lambda: made.append(1) or bytes(10**7), until_sent)

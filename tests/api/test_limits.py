@@ -69,7 +69,7 @@ def test_past_its_rate_a_visitor_of_the_explorer_is_refused(new_devnet):
 
 
 def test_calls_that_never_send_a_request_count_and_are_given_back(new_devnet):
-    devnet = new_devnet(1, limits={"exempt": [], "open_calls_per_client": 32})
+    devnet = new_devnet(1, limits={"exempt": [], "open_calls_per_client": 32, "wait_seconds": 2})
     never = threading.Event()
 
     def silence():
@@ -137,7 +137,7 @@ def test_a_compressed_request_is_refused_without_a_traceback(devnet):
 
 
 def test_answers_that_nobody_reads_take_little_memory_and_give_it_back(new_devnet, stack):
-    devnet = new_devnet(1)
+    devnet = new_devnet(1, limits={"wait_seconds": 2})
     client, node = stack.enter_context(connect(devnet, 0)), psutil.Process(devnet.nodes[0].pid())
     part = pb.StoreBasisPart(data=os.urandom(500_000))
     height = client.send(devnet.faucet(), pb.Action(store_basis_part=part)).height

@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from priorchain.api.limits import Caller
 from priorchain.chain.errors import Busy
 
-WAIT_SECONDS = 5.0
-
 
 class Capacity:
     """Strangers share `total`, and each may hold `each`. The `exempt` have their own.
@@ -21,8 +19,10 @@ class Capacity:
     Addresses take turns, so a call waits for one call of each other address, not for all of them.
     """
 
-    def __init__(self, cause: str, *, total: int, each: int, exempt: int) -> None:
-        self._cause = cause
+    def __init__(
+        self, cause: str, wait_seconds: float, *, total: int, each: int, exempt: int
+    ) -> None:
+        self._cause, self._wait_seconds = cause, wait_seconds
         self._pools = {False: _Pool(total, each), True: _Pool(exempt, exempt)}
 
     def try_take(self, caller: Caller, amount: int) -> bool:
@@ -30,7 +30,7 @@ class Capacity:
 
     def take(self, caller: Caller, amount: int) -> None:
         """Wait for it, or raise `Busy`. A caller who holds nothing may take more than `each`."""
-        if not self._pools[caller.is_exempt].take(caller, amount, WAIT_SECONDS):
+        if not self._pools[caller.is_exempt].take(caller, amount, self._wait_seconds):
             raise Busy(self._cause)
 
     def give_back(self, caller: Caller, amount: int) -> None:
@@ -45,8 +45,8 @@ class Capacity:
             self.give_back(caller, 1)
 
 
-def one_worker(work: str) -> Capacity:
-    return Capacity(f"too many {work} are waiting", total=1, each=1, exempt=1)
+def one_worker(work: str, wait_seconds: float) -> Capacity:
+    return Capacity(f"too many {work} are waiting", wait_seconds, total=1, each=1, exempt=1)
 
 
 @dataclass(eq=False)

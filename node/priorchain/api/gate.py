@@ -1,6 +1,5 @@
 """What every call passes through: its client's limits, its metrics and its status."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,11 +29,8 @@ _OPEN = Gauge("priorchain_open_calls", "Calls and streams that count towards the
 
 class Gate(grpc.ServerInterceptor):
     def __init__(self, quotas: Quotas) -> None:
-        self._quotas, self._resources = quotas, Resources()
+        self._quotas, self._resources = quotas, Resources(quotas.limits.wait_seconds)
         self._handlers: dict[str, Any] = {}
-        # The engine, and the thread that accepts calls, give up the GIL at every read. At the
-        # default of 5 ms to get it back from a busy worker, they would manage 200 reads a second.
-        sys.setswitchinterval(0.000_1)
         _OPEN.set_function(lambda: quotas.open_calls)
 
     def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:

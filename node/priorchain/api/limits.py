@@ -22,6 +22,8 @@ class Limits(Document):
     calls_per_second: int = Field(default=500, gt=0)
     open_calls_per_client: int = Field(default=128, ge=32)
     open_calls: int = Field(default=1_024, ge=32, le=8_192)
+    # How long an open call may wait its turn. A call that waits costs less than one that retries.
+    wait_seconds: float = Field(default=20, gt=0, le=600)
     # These have no rate, and `open_calls` among themselves, so that strangers cannot shut them out.
     exempt: tuple[IPvAnyNetwork, ...] = (ip_network("127.0.0.0/8"), ip_network("::1/128"))
 

@@ -24,6 +24,7 @@ class QueryService(QueryServiceServicer):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._genesis = engine, engine.genesis
         self._snapshot = engine.store.snapshot
+        self._reading_a_bank = threading.Lock()  # the largest old one takes 90 MB
         # Everyone asks for the same bank, and reading and encoding it cost more than sending it.
         responses = LRUCache[object, bytes](_CACHED_BANK_BYTES, getsizeof=len)
         self._bank_response = cached(responses, condition=threading.Condition())(self._encode_bank)
@@ -162,7 +163,7 @@ class QueryService(QueryServiceServicer):
         return self._bank_response(request.schema, number)
 
     def _encode_bank(self, schema: str, number: int) -> bytes:
-        with self._snapshot() as ledger:
+        with self._reading_a_bank, self._snapshot() as ledger:
             bank = banks.encoded_as_of(ledger, schema, number)
         return wire.with_field(pb.GetBankResponse(round=number), "bank", bank)
 

@@ -11,8 +11,8 @@ from priorchain.api.capacity import Capacity, one_worker
 from priorchain.api.limits import Caller
 
 SENDING = ("SendTransaction", "SendTransactions")
-# These mostly wait, and have small answers. Clients probe the status, so it must never queue.
-_NO_WORKER = (*SENDING, "AwaitReceipt", "GetNonce", "GetStatus", "Check")
+_PROBES = ("GetStatus", "Check")  # a client leaves a node that is slow to answer these
+_NO_WORKER = (*SENDING, *_PROBES, "AwaitReceipt", "GetNonce")  # their answers are small
 _BULKY = ("GetBank", "GetBlock", "WatchBlocks", "ListRounds", "ListAccounts")
 _SMALL_ANSWER = 16 * 1024  # one for every open call would still be little
 _SMALL_REQUEST = 128 * 1024  # a full batch of transfers is smaller
@@ -20,26 +20,31 @@ _MIB = _BYTES_PER_SECOND = 2**20
 
 
 class Resources:
-    def __init__(self) -> None:
+    def __init__(self, wait: float) -> None:
         # A request's size is not known until all of it has come, so each may be the largest.
-        # As with open calls, it takes eight addresses to hold all of these three.
-        self._transactions = Capacity(
-            "too many transactions are coming in", total=32, each=4, exempt=32
+        # As with open calls, it takes eight addresses to hold all the places, or all the answers.
+        self._requests = Capacity(
+            "too many requests are coming in", wait, total=16, each=2, exempt=8
         )
-        self._requests = Capacity("too many requests are coming in", total=16, each=2, exempt=16)
+        sending = Capacity("too many transactions are coming in", wait, total=32, each=4, exempt=16)
+        probing = Capacity("too many probes are coming in", wait, total=8, each=1, exempt=2)
+        self._places = dict.fromkeys(SENDING, sending) | dict.fromkeys(_PROBES, probing)
         self._answers = Capacity(
             "too many large answers are waiting to be read",
+            wait,
             total=128 * _MIB,
             each=16 * _MIB,
-            exempt=48 * _MIB,
+            exempt=24 * _MIB,
         )
         # Python's threads share one processor, so more workers would only slow the engine.
         # Each kind of work has its own, so that a quick query never waits for a slow one.
-        self._quick = one_worker("queries")
-        bulky = one_worker("reads of banks, blocks and long lists")
-        proofs = Capacity("too many proofs are waiting for a header", total=8, each=2, exempt=8)
+        self._quick = one_worker("queries", wait)
+        bulky = one_worker("reads of banks, blocks and long lists", wait)
+        proofs = Capacity(
+            "too many proofs are waiting for a header", wait, total=8, each=2, exempt=8
+        )
         self._workers = dict.fromkeys(_BULKY, bulky) | {
-            "GetSybilBound": one_worker("certificates"),
+            "GetSybilBound": one_worker("certificates", wait),
             "GetProof": proofs,
             "GetLightBlock": proofs,
         }
@@ -51,7 +56,7 @@ class Resources:
         One thread in gRPC both accepts calls and copies requests in. If large requests could take
         all its time, calls would wait unseen, in order of arrival. So after one, its place rests.
         """
-        places, sizes = self._transactions if method in SENDING else self._requests, [0]
+        places, sizes = self._places.get(method, self._requests), [0]
         places.take(caller, 1)
         try:
             yield sizes.append

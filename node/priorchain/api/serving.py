@@ -15,6 +15,7 @@ from priorchain.api.gate import Gate
 from priorchain.api.limits import Quotas
 from priorchain.api.proofs import ProofService
 from priorchain.api.queries import QueryService
+from priorchain.api.threads import prepare_for_many_threads
 from priorchain.api.transactions import TransactionService
 from priorchain.chain.wire import MAX_REQUEST_BYTES
 from priorchain.consensus.engine import Engine
@@ -46,6 +47,7 @@ _OPTIONS = [
 def serving(
     engine: Engine, endpoint: str, quotas: Quotas, credentials: grpc.ServerCredentials | None
 ) -> Iterator[None]:
+    prepare_for_many_threads()
     # Each open call holds a thread, exempt or not. They start only as needed.
     threads = 2 * quotas.limits.open_calls + _REFUSALS_AT_ONCE
     server = grpc.server(

@@ -1,5 +1,6 @@
 """TransactionService."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 from grpc import ServicerContext
@@ -27,7 +28,7 @@ class TransactionService(TransactionServiceServicer):
     def SendTransaction(
         self, request: pb.SendTransactionRequest, context: ServicerContext
     ) -> pb.SendTransactionResponse:
-        (sent,) = self._submit([request.transaction])
+        (sent,) = self._submit(lambda: [request.transaction])
         if sent.reason:
             raise refusal(sent.reason, sent.message)
         return pb.SendTransactionResponse(
@@ -40,7 +41,7 @@ class TransactionService(TransactionServiceServicer):
         if (count := len(request.transactions)) > MAX_BATCH:
             cause = f"the batch has {count} transactions; the limit is {MAX_BATCH}"
             raise Rejected(Reason.TOO_LARGE, cause)
-        return pb.SendTransactionsResponse(results=self._submit(list(request.transactions)))
+        return pb.SendTransactionsResponse(results=self._submit(lambda: list(request.transactions)))
 
     def AwaitReceipt(
         self, request: pb.AwaitReceiptRequest, context: ServicerContext
@@ -55,6 +56,7 @@ class TransactionService(TransactionServiceServicer):
                 raise Rejected(Reason.NOT_FOUND, f"no node holds transaction {wanted.hex():.64}")
         raise Unavailable("the call ended before the transaction was committed")
 
-    def _submit(self, raws: list[bytes]) -> list[pb.Sent]:
-        with nullcontext() if is_one_turn(raws) else self._admission.one():
-            return self._engine.submit(raws)
+    def _submit(self, raws: Callable[[], list[bytes]]) -> list[pb.Sent]:
+        """Reading the bytes copies them, so no copy is kept while the call waits."""
+        with nullcontext() if is_one_turn(raws()) else self._admission.one():
+            return self._engine.submit(raws())

@@ -43,7 +43,7 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
     )
     templates.filters |= FILTERS
     # A page can read a whole bank, and the next visitor then finds its summary in a cache.
-    workers = one_worker("pages")
+    workers = one_worker("pages", quotas.limits.wait_seconds)
 
     def render(name: str, values: dict[str, Any], status: int = 200) -> Response:
         node = {"genesis": engine.genesis, "height": engine.height, "problem": engine.problem()}

@@ -79,7 +79,8 @@ class Bank:
 
     def most_moved(self, count: int) -> list[tuple[int, float]]:
         """The columns of the candidates that it moves most, with each one's length in nats."""
-        lengths = np.linalg.norm(self.values / MICRO, axis=0)
+        # Not `linalg.norm`, which would make two copies of the bank.
+        lengths = np.sqrt(np.einsum("ec,ec->c", self.values, self.values, dtype=float)) / MICRO
         order = (-lengths).argsort(kind="stable")[:count]
         return [(int(column), float(lengths[column])) for column in order if lengths[column]]
 
