@@ -77,7 +77,7 @@ def test_calls_that_never_send_a_request_count_and_are_given_back(new_devnet):
         yield from ()
 
     with connect(devnet, 0, patience=0) as client, grpc.insecure_channel(client.endpoint) as raw:
-        method = raw.stream_unary("/priorchain.v1.QueryService/GetStatus")
+        method = raw.stream_unary("/priorchain.v1.QueryService/GetAccount")
         calls = [method.future(silence()) for _ in range(200)]
         # Two are being read. The others give up their wait for a place, or find no room to open.
         eventually(lambda: sum(call.done() for call in calls) == 200 - 2)

@@ -1,4 +1,4 @@
-"""What a request may read and keep. Work is counted here; bench/load/costs.py times it."""
+"""What a request may read and keep. Work is counted here; bench/load/costs times it."""
 
 import tracemalloc
 from collections import Counter

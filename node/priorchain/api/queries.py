@@ -24,7 +24,7 @@ class QueryService(QueryServiceServicer):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._genesis = engine, engine.genesis
         self._snapshot = engine.store.snapshot
-        self._reading_a_bank = threading.Lock()  # the largest old one takes 90 MB
+        self._reading_a_bank = threading.Lock()  # the largest old one takes 60 MB
         # Everyone asks for the same bank, and reading and encoding it cost more than sending it.
         responses = LRUCache[object, bytes](_CACHED_BANK_BYTES, getsizeof=len)
         self._bank_response = cached(responses, condition=threading.Condition())(self._encode_bank)

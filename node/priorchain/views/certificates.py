@@ -11,7 +11,7 @@ from priorchain.protocol import sybil
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.store import Store
 
-_ONE_AT_A_TIME = threading.Lock()  # the largest takes 70 MB
+_ONE_AT_A_TIME = threading.Lock()  # the largest takes 80 MB
 
 
 def _key(store: Store, limits: Parameters, record: pb.Round, coalition: int | None) -> object:
