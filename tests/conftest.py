@@ -11,8 +11,18 @@ from priorchain.server.config import Config
 from tests.live import Stage, need
 from tests.world import Chain, Room
 
+SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft"}
+
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever starts a node or loads a pretrained model is left out of the quick tier."""
+    for item in items:
+        if item.get_closest_marker("model") or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
