@@ -41,28 +41,24 @@ def run(seed: int, arguments: list[str]) -> tuple[dict[str, Any], float, int]:
 
 
 def main() -> None:
+    """Cells are test perplexity, or exact match with `--kind adapter`."""
     print("| Seed | Base | Alone | Network | Pooled | Honest slashed | Seconds | GB |")
     print("|---" * 8 + "|")
-    drops: dict[str, list[float]] = {bank: [] for bank in BANKS}
+    changes: dict[str, list[float]] = {bank: [] for bank in BANKS}
     for seed in SEEDS:
         report, seconds, peak = run(seed, sys.argv[1:])
-        perplexity, cells = report["perplexity"], []
+        perplexity, exact = report["perplexity"], report.get("exact_match")
+        cells = [f"{exact['base']:.1%}" if exact else f"{perplexity['base']:.2f}"]
         for bank in BANKS:
-            drops[bank].append(1 - perplexity[bank] / perplexity["base"])
-            cells.append(f"{perplexity[bank]:.2f} ({-drops[bank][-1]:.1%})")
+            change = exact[bank] if exact else perplexity[bank] / perplexity["base"] - 1
+            changes[bank].append(change)
+            cells.append(f"{change:.1%}" if exact else f"{perplexity[bank]:.2f} ({change:.1%})")
         slashed = sum(
             p["behaviour"] == "honest" and p["slashed"] != "0" for p in report["participants"]
         )
-        row = [
-            seed,
-            f"{perplexity['base']:.2f}",
-            *cells,
-            slashed,
-            f"{seconds:.0f}",
-            f"{peak / 1e9:.1f}",
-        ]
+        row = [seed, *cells, slashed, f"{seconds:.0f}", f"{peak / 1e9:.1f}"]
         print("|", " | ".join(map(str, row)), "|", flush=True)
-    means = " | ".join(f"{-statistics.mean(drops[bank]):.1%}" for bank in BANKS)
+    means = " | ".join(f"{statistics.mean(changes[bank]):.1%}" for bank in BANKS)
     print(f"| Mean | | {means} | | | |")
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from priorchain.model.language_model import LanguageModel
-from priorchain.simulation.texts import VALIDATORS, Deck, Texts, corpus_documents
+from priorchain.simulation.texts import VALIDATORS, Deck, Texts, corpus_at, corpus_documents
 
 DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
 TUNING_SEED = 100
@@ -18,7 +18,7 @@ load = cache(LanguageModel)
 
 @cache
 def python():
-    return corpus_documents(None, 0)
+    return corpus_documents(corpus_at(None), 0)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Every command and every line of Python in docs/guide.md, with a real model and real nodes."""
+"""Every command and every line of Python in the two guides, with a real model and real nodes."""
 
 import json
 import re
@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from priorchain.devnet import Devnet
+from priorchain.simulation import tickets
 
 pytestmark = pytest.mark.model
-GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
 FOLDERS = {
     "mine": "argparse ast cmd configparser ftplib imaplib optparse pdb pickle smtplib",
     "holdout": "textwrap tarfile",
@@ -31,10 +32,9 @@ def write_folders():
             Path(folder, f"{module}.py").write_text(source[start:][:700], newline="\r\n")
 
 
-def follow(terminal, background):
-    """The JSON output of each command, by its words."""
+def run_blocks(page, terminal, background):
     outputs, names = {}, {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", GUIDE, re.DOTALL):
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
         if language == "python":
             with redirect_stdout(sys.stderr):
                 exec(block, names)
@@ -51,20 +51,47 @@ def follow(terminal, background):
                 )
             else:
                 outputs[" ".join(words)] = terminal(*words)
-    return lambda start: next(out for words, out in outputs.items() if words.startswith(start))
+    return outputs, names
 
 
-def test_the_guide_leads_from_text_to_a_better_model(new_terminal, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_folders()
-    terminal, background = new_terminal(), []
+def follow(page, terminal):
+    """The JSON output of each command, by its first words; and the names that Python set."""
+    background = []
     try:
-        output = follow(terminal, background)
+        outputs, names = run_blocks(page, terminal, background)
     finally:
         for process in background:
             process.kill()
             process.wait()
         Devnet(terminal.home).down()
+    return lambda start: next(o for words, o in outputs.items() if words.startswith(start)), names
+
+
+@pytest.mark.timeout(900)
+def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    task = tickets.deal(members=2, validators=1, seed=0)
+    files = {"mine": task.members[0], "holdout": task.holdouts[0], "public": task.sample}
+    files["mine"] += task.members[1][:48]
+    for name, pairs in files.items():
+        lines = (json.dumps({"prompt": p.prompt, "completion": p.completion}) for p in pairs)
+        Path(f"{name}.jsonl").write_text("\n".join(lines))
+    output, names = follow("guide.md", new_terminal())
+
+    assert output("preview")["examples"][0]["learned"] == task.members[0][0].completion
+    assert output("eval --model")["estimate"]["worthwhile"]
+    assert output("agent run")["burned"] == "0"
+    exact = output("eval tickets")["exact_match"]
+    assert exact["base"] == 0 < 0.4 < exact["bank"]
+    generated = output("generate")
+    assert generated["with_bank"] in {pair.completion for pair in files["mine"]}
+    assert names["answer"] == generated["prompt"] + generated["with_bank"]
+
+
+def test_the_guide_to_logits_leads_from_text_to_a_better_model(new_terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folders()
+    output, _ = follow("logits.md", terminal := new_terminal())
 
     assert output("eval --model")["estimate"]["worthwhile"]
     outcomes = [round["outcome"] for round in output("query rounds")["rounds"]]

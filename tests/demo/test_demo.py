@@ -15,7 +15,7 @@ def test_the_seed_alone_fixes_everyones_text_and_no_file_is_shared(model, tmp_pa
     for number in range(50):
         (tmp_path / f"{number}.txt").write_text(f" {number}" * 400)
     (tmp_path / "copy.txt").write_text(" 7" * 400)
-    files = texts.corpus_documents(tmp_path, agents=10)
+    files = texts.corpus_documents(texts.corpus_at(tmp_path), agents=10)
     few, many = (texts.deal(model, files, agents=n, tokens=300, seed=1) for n in (2, 15))
     assert (few.test, few.sample, few.holdouts) == (many.test, many.sample, many.holdouts)
     assert few.agents == many.agents[:2]
@@ -23,7 +23,18 @@ def test_the_seed_alone_fixes_everyones_text_and_no_file_is_shared(model, tmp_pa
     passages = [p for text in (many.test, many.sample, *many.holdouts, *many.agents) for p in text]
     assert len({passage.tokens[0] for passage in passages}) == len(passages) == len(files) == 50
     with rejected(Reason.BAD_FILE, "50 different documents, and 16 agents need 52"):
-        texts.corpus_documents(tmp_path, agents=16)
+        texts.corpus_documents(texts.corpus_at(tmp_path), agents=16)
+
+
+@pytest.mark.timeout(1_200)
+def test_the_network_knows_what_one_member_does_not(tmp_path, capsys):
+    assert cli.run(["demo", "--kind", "adapter", "--json", "--home", str(tmp_path)]) == 0
+    report = json.loads(capsys.readouterr().out)
+    exact = report["exact_match"]
+    assert exact["base"] == 0
+    assert exact["network"] >= max(exact["isolated"] + 0.25, 0.85 * exact["pooled"])
+    assert all(p["slashed"] == "0" for p in report["participants"] if p["behaviour"] == "honest")
+    assert any(row["isolated"] != row["network"] == row["right"] for row in report["examples"])
 
 
 def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(

@@ -8,9 +8,9 @@ import torch
 
 from priorchain.lab import leakage, plots, report, study, trial
 from priorchain.lab.comparison import compare
+from priorchain.lab.logits import TextPopulation
 from priorchain.lab.outcomes import summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
-from priorchain.lab.world import World
 from priorchain.model.logits.fitting import Background
 from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.reading import Reading
@@ -36,7 +36,7 @@ def world():
     schema = make_schema("lab", SHAPE, rules={"probe": 6_000})
     background = Background(torch.zeros(SHAPE[1], SHAPE[1]), None)
     holdouts, honest = [text() for _ in range(4)], [text() for _ in range(7)]
-    return World(0, schema, background, text(), holdouts, honest, text(), text(-truth))
+    return TextPopulation(0, schema, background, text(), holdouts, honest, text(), text(-truth))
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_rounds_off_the_chain_agree_with_the_chain(world):
     assert (
         offchain.decide(first.before, [*first.priors.values()], judges, rules).bank == played.bank
     )
-    rows = {(row.rule, row.gate, row.appraisal): row.drop for row in compare(played, 1)}
+    rows = {(row.rule, row.gate, row.appraisal): row.drop for row in compare(world, played, 1)}
     assert rows["weighted median", True, True] == pytest.approx(world.drop(played.bank), abs=1e-4)
 
 

@@ -8,8 +8,9 @@ import torch
 
 from priorchain import attach, detach
 from priorchain.model.attachment import ModelMismatchWarning
+from priorchain.model.exports import save_peft
 from priorchain.model.language_model import Pass
-from priorchain.model.logits.exports import logit_bias, save_adapter
+from priorchain.model.logits.exports import logit_bias
 from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
 from priorchain.priors import Prior
@@ -136,7 +137,7 @@ def test_a_damaged_export_is_named(tiny, tmp_path):
 def test_the_adapter_gives_the_same_logits_in_peft(tiny, tmp_path, tied):
     network, bank = tiny(tie_word_embeddings=tied)
     wanted = expected(network, bank, 0.5)
-    save_adapter(replace(bank, strength=0.5), network, tmp_path)
+    save_peft(replace(bank, strength=0.5), lambda: network, tmp_path)
     adapted = peft.PeftModel.from_pretrained(network, tmp_path)
     assert torch.allclose(adapted(TOKENS).logits, wanted, atol=1e-5)
 
@@ -155,7 +156,7 @@ def test_logit_biases_recover_a_bank_that_ignores_the_context(tiny):
 def test_no_adapter_is_written_where_it_would_be_wrong(tiny, tmp_path):
     network, bank = tiny("cohere")
     with rejected(Reason.BAD_ARGUMENT, "rescales its logits"):
-        save_adapter(bank, network, tmp_path)
+        save_peft(bank, lambda: network, tmp_path)
     assert not list(tmp_path.iterdir())
 
 

@@ -44,10 +44,10 @@ def test_the_suggested_strength_recovers_the_truth(bank, strength):
 
 def test_there_is_nothing_to_gain_where_the_model_is_right():
     background = Background(torch.zeros(6, 6), None)
-    assert estimates.with_logits(text_from(TRUTH), background).is_worthwhile
-    assert not estimates.with_logits(text_from(0 * TRUTH), background).is_worthwhile
+    assert estimates.on_reading(text_from(TRUTH), background).is_worthwhile
+    assert not estimates.on_reading(text_from(0 * TRUTH), background).is_worthwhile
     with rejected(Reason.BAD_FILE, "needs 1000 tokens"):
-        estimates.with_logits(text_from(TRUTH, tokens=999), background)
+        estimates.on_reading(text_from(TRUTH, tokens=999), background)
 
 
 def test_no_document_is_dealt_twice():

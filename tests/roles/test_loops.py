@@ -38,6 +38,16 @@ def test_nothing_is_spent_at_rest_until_the_text_or_the_seats_change(stage):
     assert restarted.has_converged(stage.status())
 
 
+def test_an_agent_that_reads_on_is_asked_every_round_until_it_is_exhausted(stage):
+    priors = iter([prior("+++++"), prior("-----")])
+    agent = stage.agent(lambda bank: next(priors), is_exhausted=lambda fruitless: fruitless >= 2)
+    validator = stage.validator(appraisal=WORTHLESS)
+    assert stage.play(agent, validator).submissions[0].prior_id == prior("+++++").id
+    assert not agent.has_converged(stage.status())
+    assert stage.play(agent, validator).submissions[0].prior_id == prior("-----").id
+    assert agent.has_converged(stage.status())
+
+
 def test_an_agent_with_nothing_to_add_opens_no_round_and_passes_in_anothers(stage, devnet):
     idle = stage.agent(lambda bank: None, key=enrolled(stage.client, devnet))
     stage.client.join(idle.key, stage.name, pb.ROLE_AGENT)

@@ -12,7 +12,7 @@ from priorchain.cli.command import Env
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
-    from priorchain.model.logits.reader import Reader
+    from priorchain.model.language_model import LanguageModel
     from priorchain.model.portable import PortableBank
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,11 @@ def choose(
     return bank if strength is None else replace(bank, strength=strength)
 
 
-def reader_for(bank: "PortableBank", options: texts.ModelOptions) -> "Reader":
-    from priorchain.model.logits.reader import Reader
-
+def model_for(bank: "PortableBank", options: texts.ModelOptions) -> "LanguageModel":
+    kind = bank.kind  # an unusable basis is refused before the model is fetched
     model = options.load_for(bank.schema, bank.basis_data, strict=False)
-    return Reader(model, bank.schema, bank.basis)
+    kind.check_fits(model.network)
+    return model
 
 
 def describe(bank: "PortableBank") -> dict[str, Any]:

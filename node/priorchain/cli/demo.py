@@ -5,17 +5,21 @@ import os
 import shlex
 import shutil
 import sys
+import textwrap
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from priorchain import v1 as pb
+from priorchain.cli import texts
 from priorchain.cli.command import DEFAULT_HOME, Env, command
 from priorchain.cli.devnet import Engine, explorer_lines, node_documents
+from priorchain.cli.kinds import KindName
 from priorchain.cli.output import Report, progress, table
 from priorchain.cli.query import round_summary
 from priorchain_ledger import Amount, Reason, Rejected
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+# Agents, of whom Byzantine, and rounds.
+_USUAL = {KindName.LOGITS: (10, 3, 6), KindName.ADAPTER: (7, 2, 20)}
 _LABELS = {
     "base": "the model",
     "isolated": "an honest agent alone",
@@ -37,40 +43,70 @@ _LABELS = {
 @command(commands, talks_to_node=False)
 def demo(
     env: Env,
+    hardware: texts.Hardware,
+    kind: Annotated[
+        KindName, typer.Option(help="An adapter learns to route tickets; logits learn a corpus.")
+    ] = KindName.LOGITS,
     corpus: Annotated[
-        Path | None, typer.Option(help="A folder of text; by default Python's standard library.")
+        Path | None, typer.Option(help="For logits: a folder; by default Python's library.")
     ] = None,
     model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
-    agents: Annotated[int, typer.Option(min=1, max=256, help="Counting the Byzantine ones.")] = 10,
+    agents: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="With the Byzantine ones: 10, or 7 for an adapter."),
+    ] = None,
     byzantine: Annotated[
-        int, typer.Option(min=0, help="They take turns at noise, inversion and mimicry.")
-    ] = 3,
-    rounds: Annotated[int, typer.Option(min=1, max=1_000)] = 6,
-    tokens: Annotated[int, typer.Option(min=300, help="Of text, for each participant.")] = 2_000,
-    seed: Annotated[int, typer.Option(help="Fixes how the corpus is dealt out.")] = 0,
+        int | None,
+        typer.Option(min=0, help="They send noise, inversion or mimicry: 3, or 2 for an adapter."),
+    ] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, max=1_000, help="By default 6, or 20 for an adapter.")
+    ] = None,
+    tokens: Annotated[
+        int | None, typer.Option(min=300, help="For logits: each one's text; by default 2,000.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Fixes how the text is dealt out.")] = 0,
     engine: Engine = None,
     keep: Annotated[
         bool, typer.Option("--keep", help="Use the home's devnet, and leave it up.")
     ] = False,
 ) -> Report:
     """Run the whole protocol on a local network, and measure what it gains."""
+    kind.refuse_unless(KindName.LOGITS, corpus=corpus, tokens=tokens)
+    usual_agents, usual_byzantine, usual_rounds = _USUAL[kind]
+    agents, byzantine = agents or usual_agents, usual_byzantine if byzantine is None else byzantine
     if byzantine >= agents:
         cause = f"--byzantine {byzantine} leaves no honest agent among --agents {agents}"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
 
-    from priorchain.demo import story
+    from priorchain.demo import adapter, logits, story
+    from priorchain.demo.scene import Settings
+    from priorchain.simulation.texts import corpus_at, corpus_documents
 
-    settings = story.Settings(model, corpus, agents, byzantine, rounds, tokens, seed, engine)
+    settings = Settings(agents, byzantine, rounds or usual_rounds, seed, engine)
+    prepare: story.Preparation = adapter.prepare
+    read: dict[str, Any] = {}
+    if kind == KindName.LOGITS:
+        text = corpus_at(corpus)
+        prepare = partial(logits.prepare, corpus_documents(text, agents), tokens or 2_000)
+        read = texts.report(text)
     loops = logging.getLogger("priorchain.roles")
     with ExitStack() as restore:
         restore.callback(loops.setLevel, loops.level)
         loops.setLevel(logging.WARNING)  # a line per round is enough
-        result = story.run(settings, _Terminal(env), keep_in=env.home if keep else None)
+        result = story.run(
+            partial(hardware.load, model),
+            prepare,
+            settings,
+            _Terminal(env),
+            keep_in=env.home if keep else None,
+        )
     document: dict[str, Any] = {
         "schema": result.schema,
         "seed": seed,
-        "test_tokens": result.test_tokens,
-        "perplexity": result.perplexity,
+        "kind": kind,
+        **{name: value for name, value in vars(result.scores).items() if value},
+        **read,
         "rounds": [_round(round, result.members) for round in result.rounds],
         "participants": [_participant(member, result.rounds) for member in result.members],
         "served_by": result.served_by,
@@ -80,8 +116,8 @@ def demo(
         table(
             document["participants"], ["name", "behaviour", "weighted_rounds", "earned", "slashed"]
         ),
-        _perplexity_text(result),
         table(document["nodes"], ["endpoint", "height", "state_hash"]),
+        _answers_text(result) if result.scores.examples else _perplexity_text(result),
         *(explorer_lines(result.nodes) if keep else []),
         _next_steps(env, result, keep),
     ]
@@ -133,15 +169,35 @@ def _participant(member: "Member", rounds: list[pb.Round]) -> dict[str, Any]:
 
 
 def _perplexity_text(result: "Result") -> str:
-    base = result.perplexity["base"]
+    base = result.scores.perplexity["base"]
     rows = [
         {"": _LABELS[name], "perplexity": f"{value:.2f}", "change": f"{value / base - 1:+.1%}"}
-        for name, value in result.perplexity.items()
+        for name, value in result.scores.perplexity.items()
     ]
     return (
-        f"On {result.test_tokens} tokens that no participant saw, "
+        f"On {result.scores.test_tokens} tokens that no participant saw, "
         f"with the bank from {result.served_by}:\n{table(rows)}"
     )
+
+
+def _answers_text(result: "Result") -> str:
+    headings = {
+        "right": "right",
+        "base": "the model",
+        "isolated": "one member",
+        "network": "network",
+    }
+    answers = [
+        {"ticket": row["question"]}
+        | {
+            heading: textwrap.shorten(row[who], 20, placeholder="…")
+            for who, heading in headings.items()
+        }
+        for row in result.scores.examples
+    ]
+    shares = result.scores.exact_match.items()
+    rows = [{"": _LABELS[who], "exactly right": f"{share:.0%}"} for who, share in shares]
+    return f"Tickets that nobody has seen:\n{table(answers)}\n\n{table(rows)}"
 
 
 def _next_steps(env: Env, result: "Result", keep: bool) -> str:
@@ -150,12 +206,13 @@ def _next_steps(env: Env, result: "Result", keep: bool) -> str:
     usual_home = Path(os.environ.get("PRIORCHAIN_HOME", DEFAULT_HOME)).expanduser()
     home = [] if env.home == usual_home else ["--home", str(env.home)]
     name = result.schema
+    prompt = result.scores.examples[0]["question"] if result.scores.examples else "self._"
     steps = [
         f"query rounds {name}",
         f"query round {name} --round 1",
         f"query aggregate {name}",
         f"query bank {name}",
-        f"generate {name} --prompt self._",
+        f"generate {name} --prompt {shlex.quote(prompt)}",
         f"query sybil-bound {name}",
         f"status {name}-agent-0",
         "devnet down",
@@ -165,4 +222,6 @@ def _next_steps(env: Env, result: "Result", keep: bool) -> str:
         if keep
         else "Run again with --keep to leave the network up, and then try:"
     )
-    return "\n  ".join([intro, *(shlex.join([program, *step.split(), *home]) for step in steps)])
+    return "\n  ".join(
+        [intro, *(shlex.join([program, *shlex.split(step), *home]) for step in steps)]
+    )

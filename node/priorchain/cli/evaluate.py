@@ -1,27 +1,25 @@
 """priorchain eval"""
 
-from bisect import bisect_left
-from dataclasses import replace
-from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
-from priorchain.cli.output import Report, progress
+from priorchain.cli.kinds import KindName
+from priorchain.cli.output import Report, fields, progress
 from priorchain.cli.query import Round
-from priorchain.corpus import Corpus
+from priorchain.corpus import Corpus, Text
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
+    from priorchain.model.comparison import Comparison
     from priorchain.model.language_model import LanguageModel
-    from priorchain.model.logits.evaluation import Comparison
-    from priorchain.model.logits.reader import Reader
-    from priorchain.model.logits.reading import Reading
+    from priorchain.model.measurement import Answers
+    from priorchain.model.portable import PortableBank
 
 commands = typer.Typer()
-_SAMPLE_SHARE = 0.3
+_LONGEST_SHOWN = 200  # characters
 
 
 @command(commands, "eval")
@@ -37,6 +35,11 @@ def evaluate(
     fit: Annotated[
         bool, typer.Option("--fit", help="Also estimate what your text would add to the bank.")
     ] = False,
+    kind: Annotated[
+        KindName | None,
+        typer.Option(help="To estimate with --model alone; by default adapter, if it has answers."),
+    ] = None,
+    examples: Annotated[int, typer.Option(min=0, max=100, help="How many answers to show.")] = 3,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
 ) -> Report:
     """Measure a bank on your text. With only --model, estimate what there is to gain."""
@@ -45,67 +48,61 @@ def evaluate(
         if model_options.model is None or round is not None or strength is not None:
             cause = "give a schema's NAME or --bank FILE; or --model alone, for an estimate"
             raise Rejected(Reason.BAD_ARGUMENT, cause)
-        loaded = model_options.load(model_options.model)
-        alone = _estimate(*_read_without_schema(loaded, corpus, max_tokens))
+        has_answers = not isinstance(next(corpus.records(), Text(())), Text)
+        kind = kind or (KindName.ADAPTER if has_answers else KindName.LOGITS)
+        alone = _estimate(model_options.load(model_options.model), None, kind, corpus, max_tokens)
         return Report({**alone.document, **texts.report(corpus)}, alone.text)
 
-    from priorchain.model.logits.evaluation import compare, suggest_strength
+    from priorchain.model.measurement import measure
 
     chosen = banks.choose(env, name, bank, round, strength)
-    reader = banks.reader_for(chosen, model_options)
-    before = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
-    after = before.shifted(chosen.nats)
-    result = compare(before, after)
-    suggested = suggest_strength(before, replace(chosen, strength=1).nats)
-    found = banks.describe(chosen) | {"tokens": len(before), **_figures(result, "with_bank")}
-    found |= texts.report(corpus)
+    if kind not in (None, actual := KindName.of(chosen.schema)):
+        raise Rejected(Reason.BAD_ARGUMENT, f"the kind of {chosen.schema.name} is {actual}")
+    model = banks.model_for(chosen, model_options)
+    result = measure(model, chosen, corpus, max_tokens, examples, progress)
+    found = banks.describe(chosen) | texts.report(corpus) | _figures(result.loss, "with_bank")
+    found |= {"tokens": result.tokens, "suggested_strength": result.suggested_strength}
     lines = [
         f"{chosen.schema.name} at round {chosen.round} and strength {chosen.strength:g}, "
-        f"on {len(before)} tokens",
-        _sentence(result),
-        f"Suggested strength: {suggested:g}"
-        + ("" if suggested else ", since it does not help here"),
+        f"on {result.tokens} tokens",
+        _sentence(result.loss),
+        f"Suggested strength: {result.suggested_strength:g}"
+        + ("" if result.suggested_strength else ", since it does not help here"),
     ]
+    if answers := result.answers:
+        found["exact_match"] = {"base": answers.before, "bank": answers.after}
+        found["examples"] = [vars(example) for example in answers.examples]
+        lines.insert(2, _matches(answers))
+        lines += [f"\n{fields(_shortened(example))}" for example in found["examples"]]
     if fit:
-        more = _estimate(reader, after)
+        more = _estimate(model, chosen, actual, corpus, max_tokens)
         found["estimate"], lines = more.document["estimate"], [*lines, "", more.render()]
-    return Report(found | {"suggested_strength": suggested}, "\n".join(lines))
+    return Report(found, "\n".join(lines))
 
 
-def _read_without_schema(
-    model: "LanguageModel", corpus: Corpus, max_tokens: int
-) -> "tuple[Reader, Reading]":
-    """Part of the text stands in for the public sample. This schema goes nowhere."""
-    from priorchain.model.logits import design
-    from priorchain.model.logits.reader import Reader
-    from priorchain.simulation.estimates import MIN_TOKENS_TO_FIT
-
-    passages = sorted(texts.sample(model, corpus, max_tokens), key=lambda p: p.document)
-    *ends, tokens = accumulate(map(len, passages), initial=0)
-    if tokens < 2 * MIN_TOKENS_TO_FIT:
-        cause = f"the text has {tokens} tokens, and an estimate needs {2 * MIN_TOKENS_TO_FIT}"
-        raise Rejected(Reason.BAD_FILE, cause)
-    cut = bisect_left(ends, _SAMPLE_SHARE * tokens)
-    sample, rest = passages[:cut], passages[cut:]
-    total = sum(map(len, sample)) + design.general_tokens(sample)
-    with progress("Designing a private schema", total) as advance:
-        reader = Reader(model, *design.design_schema(model, "local", sample, on_tokens=advance))
-    return reader, texts.read(reader, rest)
-
-
-def _estimate(reader: "Reader", text: "Reading") -> Report:
+def _estimate(
+    model: "LanguageModel",
+    bank: "PortableBank | None",
+    kind: KindName,
+    corpus: Corpus,
+    max_tokens: int,
+) -> Report:
     from priorchain.simulation import estimates
 
-    result = estimates.with_logits(text, texts.background(reader))
+    method = estimates.for_adapter if kind == KindName.ADAPTER else estimates.for_logits
+    result = method(model, bank, corpus, max_tokens, progress)
+    estimate = _figures(result.loss, "with_prior") | {"worthwhile": result.loss.is_worthwhile}
+    what = "An adapter" if kind == KindName.ADAPTER else "A prior"
+    lines = [f"{what} fitted on half of the text, and tested on another quarter"]
+    lines.append(_sentence(result.loss))
+    if answers := result.answers:
+        estimate["exact_match"] = {"base": answers.before, "with_prior": answers.after}
+        lines.append(_matches(answers))
     verdict = "There is nothing to gain that this text can show: the model already knows its kind."
-    if result.is_worthwhile:
+    if result.loss.is_worthwhile:
         verdict = "There is something to gain, and more with others who have text like yours."
-    estimate = _figures(result, "with_prior") | {"worthwhile": result.is_worthwhile}
-    heading = "A prior fitted on half of the text, and tested on another quarter"
-    return Report(
-        {"model": reader.model.id, "tokens": len(text), "estimate": estimate},
-        "\n".join([heading, _sentence(result), verdict]),
-    )
+    found = {"model": model.id, "kind": kind, "tokens": result.tokens, "estimate": estimate}
+    return Report(found, "\n".join([*lines, verdict]))
 
 
 def _figures(result: "Comparison", label: str) -> dict[str, Any]:
@@ -121,3 +118,13 @@ def _sentence(result: "Comparison") -> str:
         f"Perplexity {result.before:.2f} -> {result.after:.2f}: a drop of {result.drop:.1%} "
         f"(95% interval {result.low:.1%} to {result.high:.1%})"
     )
+
+
+def _matches(answers: "Answers") -> str:
+    return f"Exact match {answers.before:.1%} -> {answers.after:.1%}, on {answers.count} answers"
+
+
+def _shortened(example: dict[str, str]) -> dict[str, str]:
+    """A prompt's end is its question, and an answer's start says most."""
+    shown = {name: text[:_LONGEST_SHOWN] for name, text in example.items()}
+    return shown | {"prompt": example["prompt"][-_LONGEST_SHOWN:]}

@@ -9,7 +9,8 @@ import typer
 
 from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
-from priorchain.cli.output import Report
+from priorchain.cli.kinds import KindName
+from priorchain.cli.output import Report, progress
 from priorchain.cli.query import Round
 from priorchain.disk.files import SHARED, write_durably
 from priorchain_ledger import Reason, Rejected
@@ -24,13 +25,21 @@ commands = typer.Typer()
 class Format(StrEnum):
     SAFETENSORS = "safetensors"
     PEFT = "peft"
+    MERGED = "merged"
+    GGUF = "gguf"
     LOGIT_BIAS = "logit-bias"
+
+
+_FORMATS = {
+    KindName.ADAPTER: (Format.SAFETENSORS, Format.PEFT, Format.MERGED, Format.GGUF),
+    KindName.LOGITS: (Format.SAFETENSORS, Format.PEFT, Format.LOGIT_BIAS),
+}
 
 
 @command(commands)
 def export(
     env: Env,
-    out: Annotated[Path, typer.Option(help="The file to write; for peft, a folder.")],
+    out: Annotated[Path, typer.Option(help="The file to write; for peft and merged, a folder.")],
     text_options: texts.TextOptions,
     model_options: texts.ModelOptions,
     name: banks.Name = None,
@@ -42,8 +51,12 @@ def export(
     text: Annotated[
         list[Path] | None, typer.Option(help="For logit-bias: text to fit it and measure it on.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, help="For logit-bias: the most tokens.")] = 300,
-    max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="For logit-bias: the most tokens; by default 300.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=2, help="For logit-bias: how much of the text to read.")
+    ] = None,
 ) -> Report:
     """Write a bank to a file that works without a node."""
     if out.exists() and not force:
@@ -52,26 +65,45 @@ def export(
         raise Rejected(Reason.BAD_ARGUMENT, "--format logit-bias needs --text, and no other does")
     corpus = text_options.find(text or [])
     chosen = banks.choose(env, name, bank, round, strength)
+    kind = KindName.of(chosen.schema)
+    kind.refuse_unless(KindName.LOGITS, limit=limit, max_tokens=max_tokens)
+    if format not in _FORMATS[kind]:
+        cause = f"a schema of kind {kind} exports as {', '.join(_FORMATS[kind])}"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}, and not as {format}")
     found = banks.describe(chosen) | {"format": format, "out": str(out)}
     wrote = f"Wrote round {chosen.round} of {chosen.schema.name} to {out}"
-    if format == Format.SAFETENSORS:
-        chosen.save(out, overwrite=force)
+    if format != Format.LOGIT_BIAS:
+        _save(chosen, format, out, model_options)
         return Report(found, wrote)
 
-    from priorchain.model.logits.exports import save_adapter
+    from priorchain.model.logits.kind import LogitsKind, read, scan
 
-    reader = banks.reader_for(chosen, model_options)
-    if format == Format.PEFT:
-        save_adapter(chosen, reader.model.network, out, overwrite=force)
-        return Report(found, wrote)
-    reading = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
-    biases, drop = _logit_bias(chosen, reading, limit)
+    model = banks.model_for(chosen, model_options)
+    passages = scan(model, corpus, max_tokens or texts.DEFAULT_MAX_TOKENS, progress)
+    reading = read(LogitsKind(chosen.schema, chosen.basis_data).reader(model), passages, progress)
+    biases, drop = _logit_bias(chosen, reading, limit or 300)
     write_durably(out, json.dumps(biases, indent=2).encode(), overwrite=force, mode=SHARED)
     return Report(
         found | {"tokens": len(biases), "drop": drop} | texts.report(corpus),
         f"{wrote}, as biases for {len(biases)} tokens\nA bias ignores the context. On held-out "
         f"text it drops perplexity by {drop['logit_bias']:.1%}, and the bank by {drop['bank']:.1%}",
     )
+
+
+def _save(bank: "PortableBank", format: Format, out: Path, options: texts.ModelOptions) -> None:
+    from priorchain.model import exports
+
+    if out.exists() and out.is_dir() != (is_folder := format in (Format.PEFT, Format.MERGED)):
+        cause = f"{out} is in the way: {format} is a {'folder' if is_folder else 'file'}"
+        raise Rejected(Reason.ALREADY_EXISTS, cause)
+    if format == Format.PEFT:
+        exports.save_peft(bank, lambda: banks.model_for(bank, options).network, out)
+    elif format == Format.MERGED:
+        exports.save_merged(bank, banks.model_for(bank, options), out)
+    elif format == Format.GGUF:
+        exports.save_gguf(bank, out)
+    else:
+        bank.save(out, overwrite=True)
 
 
 def _logit_bias(

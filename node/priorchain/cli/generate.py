@@ -13,6 +13,8 @@ from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, table
 from priorchain.cli.query import Round
+from priorchain.corpus import Chat
+from priorchain_ledger import Reason, Rejected
 
 commands = typer.Typer()
 
@@ -26,6 +28,10 @@ def generate(
     bank: banks.BankFile = None,
     round: Round = None,
     strength: banks.Strength = None,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Send the prompt as a user's turn of a chat.")
+    ] = False,
+    system: Annotated[str | None, typer.Option(help="With --chat: a system message.")] = None,
     max_new_tokens: Annotated[int, typer.Option(min=1)] = 80,
     temperature: Annotated[float, typer.Option(min=0, max=100, help="0 is greedy.")] = 0.7,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
@@ -34,17 +40,22 @@ def generate(
     """Continue a prompt without the bank and with it, side by side."""
     from priorchain.model.generation import contrast
 
+    if system is not None and not chat:
+        raise Rejected(Reason.BAD_ARGUMENT, "--system needs --chat")
+    turns = {"system": system, "user": prompt}
+    messages = tuple({"role": r, "content": text} for r, text in turns.items() if text is not None)
+    asked, shown = (Chat(messages), f"{prompt}\n\n") if chat else (prompt, prompt)
     chosen = banks.choose(env, name, bank, round, strength)
-    loaded = banks.reader_for(chosen, model_options).model
-    result = contrast(loaded, chosen, prompt, max_new_tokens, temperature, seed)
+    loaded = banks.model_for(chosen, model_options)
+    result = contrast(loaded, chosen, asked, max_new_tokens, temperature, seed)
     promoted = result.promoted[:top]
     rows = [
         {"token": repr(p.text), "without": f"{p.without_bank:.1%}", "with": f"{p.with_bank:.1%}"}
         for p in promoted
     ]
     columns = _side_by_side(
-        f"WITHOUT THE BANK\n\n{prompt}{result.without_bank}",
-        f"WITH THE BANK OF ROUND {chosen.round}\n\n{prompt}{result.with_bank}",
+        f"WITHOUT THE BANK\n\n{shown}{result.without_bank}",
+        f"WITH THE BANK OF ROUND {chosen.round}\n\n{shown}{result.with_bank}",
     )
     found = banks.describe(chosen) | {"prompt": prompt} | asdict(result)
     return Report(

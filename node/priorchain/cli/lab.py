@@ -10,6 +10,7 @@ import typer
 
 from priorchain.cli import texts
 from priorchain.cli.command import Env, command
+from priorchain.cli.kinds import KindName
 from priorchain.cli.output import Report, progress
 from priorchain.corpus import Corpus
 from priorchain_ledger import Reason, Rejected
@@ -26,6 +27,7 @@ class Preset(StrEnum):
 def lab(
     env: Env,
     hardware: texts.Hardware,
+    kind: Annotated[KindName, typer.Option(help="Of the schema to attack.")] = KindName.LOGITS,
     preset: Preset = Preset.QUICK,
     out: Annotated[Path, typer.Option(help="A folder for the table, JSON and plots.")] = Path(
         "lab"
@@ -46,36 +48,53 @@ def lab(
     model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
 ) -> Report:
     """Run seeded attacks through the real state machine, and measure what they achieve."""
+    kind.refuse_unless(KindName.LOGITS, tokens=tokens, corpus=corpus, foreign=foreign)
     if out.exists() and any(out.iterdir()) and not force:
         raise Rejected(Reason.ALREADY_EXISTS, f"{out} is not empty: --force writes into it")
 
     from priorchain.lab import plots, report, study
-    from priorchain.lab.world import HONEST_AGENTS, Library
-    from priorchain.simulation.texts import corpus_documents
+    from priorchain.lab.adapter import TicketPopulation
+    from priorchain.lab.logits import Library
+    from priorchain.lab.scenarios import SCENARIOS
+    from priorchain.lab.situation import HONEST_AGENTS, Population
+    from priorchain.simulation.texts import corpus_at, corpus_documents
 
-    plan = study.QUICK if preset == Preset.QUICK else study.FULL
-    if unknown := set(only or ()) - set(plan.scenarios):
-        cause = f"there is no scenario {min(unknown)!r}: choose from {', '.join(plan.scenarios)}"
+    if unknown := set(only or ()) - set(SCENARIOS):
+        cause = f"there is no scenario {min(unknown)!r}: choose from {', '.join(SCENARIOS)}"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
+    is_adapter = kind == KindName.ADAPTER
+    quick, full = (
+        (study.QUICK_ADAPTER, study.FULL_ADAPTER) if is_adapter else (study.QUICK, study.FULL)
+    )
+    plan = quick if preset == Preset.QUICK else full
     plan = study.Plan(
         tokens or plan.tokens,
         rounds or plan.rounds,
         tuple(dict.fromkeys(seed or plan.seeds)),
         tuple(only or plan.scenarios),
         tuple(name for name in plan.swept if not only or name in only),
+        plan.percents,
     )
     out.mkdir(parents=True, exist_ok=True)
-    documents = corpus_documents(corpus, HONEST_AGENTS + 1)
+    corpora = [] if is_adapter else [corpus_at(corpus)]
+    documents = corpus_documents(corpora[0], HONEST_AGENTS + 1) if corpora else []
     other = Corpus.find([foreign]) if foreign else None
     loaded, found = hardware.load(model), study.Findings()
-    for number in plan.seeds:
+
+    def population(number: int) -> Population:
+        if is_adapter:
+            return TicketPopulation.deal(loaded, number)
         library = Library.deal(loaded, documents, other, plan.tokens, number)
         with progress(f"Seed {number}: reading {library.tokens} tokens", library.tokens) as advance:
-            world = library.read(loaded, number, advance)
-        with progress(f"Seed {number}: attacking", len(plan.trials(number))) as advance:
-            study.investigate(world, plan, found, advance)
+            return library.read(loaded, number, advance)
 
-    document = {"version": 1, "model": model, "plan": asdict(plan), **asdict(found)}
+    for number in plan.seeds:
+        dealt = population(number)
+        with progress(f"Seed {number}: attacking", len(plan.trials(number))) as advance:
+            study.investigate(dealt, plan, found, advance)
+
+    document = {"version": 1, "kind": kind, "model": model, "plan": asdict(plan), **asdict(found)}
+    document |= texts.report(*corpora, *filter(None, [other]))
     document["failures"] = report.failures(found.outcomes)
     table = report.markdown(found)
     (out / "results.json").write_text(json.dumps(document, indent=2), "utf-8")

@@ -43,7 +43,9 @@ def preview(
     corpus = text_options.find(text)
     loaded = hardware.load(model) if model else None
     if loaded:
-        context = min(context, getattr(loaded.network.config, "max_position_embeddings", context))
+        from priorchain.model.stream import context_of
+
+        context = context_of(loaded, context)
     shown: list[Spans] = []
     with progress("Scanning the text", corpus.size, quiet=True) as advance:
         for record in corpus.records(advance):

@@ -9,6 +9,7 @@ import typer
 from priorchain import v1 as pb
 from priorchain.chain.readable import document
 from priorchain.cli.command import Env, SchemaName, command
+from priorchain.cli.kinds import KindName
 from priorchain.cli.output import Report, fields, table
 from priorchain.client import Client, Trust
 from priorchain.priors import MICRO
@@ -29,15 +30,35 @@ def bank(
     env: Env,
     name: SchemaName,
     round: Round = None,
-    top: Annotated[int, typer.Option(min=0, help="How many tokens to list.")] = 10,
+    top: Annotated[int, typer.Option(min=0, help="How many tokens or layers to list.")] = 10,
     verify: Verify = False,
     genesis: GenesisFile = None,
     trust: TrustedHeader = None,
 ) -> Report:
-    """Show the bank, and the tokens that it moves most."""
+    """Show the bank, and the tokens or layers that it moves most."""
     client = _client(env, verify, genesis, trust)
     number = client.closed_rounds(name) if round is None else round
     schema, found = client.schema(name), client.bank(name, number)
+    summary = {
+        "schema": name,
+        "kind": KindName.of(schema),
+        "round": number,
+        "id": found.id.hex(),
+        "elements": schema.elements,
+        "candidates": len(schema.candidates),
+        "nonzeros": int((found.values != 0).sum()),
+        **_verification(client),
+    }
+    if schema.is_adapter:
+        from priorchain.priors.layout import Layout
+
+        layout = Layout.read(schema, client.basis(schema))
+        layers = [
+            {"layer": n, "rms": float(f"{rms:.6f}")} for n, rms in layout.most_moved(found, top)
+        ]
+        return Report(
+            summary | {"rank": layout.rank, "layers": len(layout.layers), "top_layers": layers}
+        )
     tokens = [
         {
             "token": schema.candidates[column],
@@ -47,18 +68,7 @@ def bank(
         }
         for column, length in found.most_moved(top)
     ]
-    return Report(
-        {
-            "schema": name,
-            "round": number,
-            "id": found.id.hex(),
-            "elements": schema.elements,
-            "candidates": len(schema.candidates),
-            "nonzeros": int((found.values != 0).sum()),
-            **_verification(client),
-            "top_tokens": tokens,
-        }
-    )
+    return Report(summary | {"top_tokens": tokens})
 
 
 @command(commands)

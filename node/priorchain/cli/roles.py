@@ -15,12 +15,14 @@ from priorchain.chain.keys import Key
 from priorchain.chain.readable import document
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
-from priorchain.cli.output import Report
+from priorchain.cli.kinds import KindName
+from priorchain.cli.output import Report, progress
+from priorchain.priors import Schema
 from priorchain_ledger import Address, Amount, Reason, Rejected
-from priorchain_ledger.hashing import digest
 
 if TYPE_CHECKING:
-    from priorchain.model.logits.reader import Reader
+    from priorchain.model.kind import Kind
+    from priorchain.model.language_model import LanguageModel
     from priorchain.roles import Journal
     from priorchain.roles.participant import Participant
 
@@ -44,7 +46,10 @@ def run_agent(
     text_options: texts.TextOptions,
     model_options: texts.ModelOptions,
     account: Account = None,
-    max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(min=2, help="How much text to use: by default all, or 10,000 for logits."),
+    ] = None,
     rounds: Rounds = None,
     until_converged: Annotated[
         bool,
@@ -53,37 +58,43 @@ def run_agent(
         ),
     ] = False,
     min_documents: Annotated[
-        int,
-        typer.Option(min=1, help="Say nothing of a token in fewer documents. 1 lifts the guard."),
-    ] = 2,
+        int | None,
+        typer.Option(
+            min=1, help="For logits: say nothing of a token in fewer, by default 2. 1 lifts it."
+        ),
+    ] = None,
+    round_tokens: Annotated[
+        int | None,
+        typer.Option(min=1, help="For adapters: tokens to train on in each round."),
+    ] = None,
 ) -> Report:
     """Fit and submit a prior each round. Priors are public, and reveal some of your text."""
     from priorchain.roles import Agent
 
     signer, owner, journal = _seat(env, name, key, account, pb.ROLE_AGENT)
-    corpus = text_options.find(text)
-    reader = _reader(env, name, model_options)
-    passages = texts.sample(reader.model, corpus, max_tokens)
-    read = texts.report(corpus)
-    if (documents := len({passage.document for passage in passages})) < min_documents:
-        raise Rejected(
-            Reason.BAD_FILE,
-            f"a prior says nothing of a token in fewer than {min_documents} documents, and the "
-            f"text has {documents}: split it into more, or lift the guard with --min-documents 1",
-        )
+    with _opening_earlier_seal(env, name, signer, owner, journal, pb.ROLE_AGENT):
+        schema = env.client.schema(name)
+        KindName.of(schema).refuse_unless(KindName.LOGITS, min_documents=min_documents)
+        KindName.of(schema).refuse_unless(KindName.ADAPTER, round_tokens=round_tokens)
+        corpus = text_options.find(text)
+        kind, model = _load(env, schema, model_options)
 
-    from priorchain.model.logits.fitting import Learner
+        from priorchain.model.kind import LearningOptions
 
-    reading = texts.read(reader, passages)
-    learner = Learner(reading, texts.background(reader), min_documents)
-    text_id = digest("text/1", min_documents, *map(repr, passages)).hex()
-    agent = Agent(env.client, signer, name, journal, learner, text_id=text_id, account=owner)
-    return _run(
-        agent,
-        {"tokens": len(reading)} | read,
-        rounds,
-        lambda s: until_converged and agent.has_converged(s),
+        options = LearningOptions(max_tokens, min_documents, round_tokens, journal.learner_file)
+        work = kind.learn(model, corpus, options, progress)
+    agent = Agent(
+        env.client,
+        signer,
+        name,
+        journal,
+        work.behaviour,
+        text_id=work.text_id,
+        account=owner,
+        is_exhausted=work.is_exhausted,
     )
+    read = {"tokens": work.tokens} | texts.report(corpus)
+    return _run(agent, read, rounds, lambda s: until_converged and agent.has_converged(s))
 
 
 @command(agent_commands)
@@ -92,17 +103,21 @@ def submit(
     name: SchemaName,
     key: KeyOption,
     prior: Annotated[
-        Path, typer.Option(help="A .safetensors or .pt file with one tensor of nats.")
+        Path, typer.Option(help="A .safetensors or .pt file of one tensor, or a PEFT folder.")
     ],
     account: Account = None,
     dead_zone: Annotated[float, typer.Option(min=0, help="Drop values no larger.")] = 0.0,
 ) -> Report:
     """Submit a prior of your own making, and wait for its round. No privacy guard applies."""
-    from priorchain.model.own_prior import prior_from
+    from priorchain.model.own_prior import prior_from, step_to_adapter
+    from priorchain.model.portable import PortableBank
     from priorchain.roles import Submitter
 
     signer, owner, journal = _seat(env, name, key, account, pb.ROLE_AGENT)
-    mine = prior_from(prior, env.client.schema(name), dead_zone)
+    source = (
+        step_to_adapter(prior, PortableBank.fetch(env.client, name)) if prior.is_dir() else prior
+    )
+    mine = prior_from(source, env.client.schema(name), dead_zone)
     submitter = Submitter(env.client, signer, name, journal, mine, account=owner)
     with _stopping_on_signals(submitter):
         round = submitter.submit()
@@ -127,19 +142,12 @@ def run_validator(
     from priorchain.roles import Validator
 
     signer, owner, journal = _seat(env, name, key, account, pb.ROLE_VALIDATOR)
-    corpus = text_options.find(text)
-    reader = _reader(env, name, model_options)
-    holdout = texts.read(reader, texts.sample(reader.model, corpus, max_tokens))
-    read = texts.report(corpus)
-    if not holdout.candidate_tokens:
-        cause = f"the holdout has no usable token, since none is a candidate of {name}"
-        raise Rejected(Reason.BAD_FILE, f"{cause}: this validator could only abstain")
-
-    from priorchain.model.logits.judge import HoldoutJudge
-
-    judge = HoldoutJudge(holdout, reader.schema.rules.probe)
+    with _opening_earlier_seal(env, name, signer, owner, journal, pb.ROLE_VALIDATOR):
+        corpus = text_options.find(text)
+        kind, model = _load(env, env.client.schema(name), model_options)
+        judge, tokens = kind.judge(model, corpus, max_tokens, progress)
     validator = Validator(env.client, signer, name, journal, judge, account=owner)
-    return _run(validator, {"tokens": len(holdout)} | read, rounds, lambda status: False)
+    return _run(validator, {"tokens": tokens} | texts.report(corpus), rounds, lambda status: False)
 
 
 def _seat(
@@ -158,14 +166,28 @@ def _seat(
     return signer, owner, Journal.under(env.home, env.client.chain_id, name, owner, role)
 
 
-def _reader(env: Env, name: str, model_options: texts.ModelOptions) -> "Reader":
-    from priorchain.model.logits.basis import Basis
-    from priorchain.model.logits.reader import Reader
+def _load(env: Env, schema: Schema, options: texts.ModelOptions) -> "tuple[Kind, LanguageModel]":
+    from priorchain.model.kinds import kind_of
 
-    schema = env.client.schema(name)
-    data = env.client.basis(schema)
-    basis = Basis.decode(schema, data)
-    return Reader(model_options.load_for(schema, data, strict=True), schema, basis)
+    kind = kind_of(schema, env.client.basis(schema))
+    return kind, options.load_for(schema, kind.basis_data, strict=True)
+
+
+@contextmanager
+def _opening_earlier_seal(
+    env: Env, name: str, key: Key, owner: Address, journal: "Journal", role: pb.Role.ValueType
+) -> Iterator[None]:
+    """Loading may be slow or be refused, and neither must cost the bond of an earlier run."""
+    from priorchain.roles.opener import Opener
+
+    opener = Opener(env.client, key, name, journal, role, account=owner)
+    opener.open_if_due()
+    try:
+        yield
+    except Rejected:
+        with _stopping_on_signals(opener):
+            opener.wait_and_open()
+        raise
 
 
 @contextmanager

@@ -11,12 +11,11 @@ from priorchain import v1 as pb
 from priorchain.chain.readable import document
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, TokensArgument, command
+from priorchain.cli.kinds import KindName
 from priorchain.cli.output import Report, fields, progress, table
 from priorchain.cli.wallet import committed
 from priorchain.priors import MICRO, Rules
-from priorchain.priors.schema import split_basis
 from priorchain_ledger import Amount, Reason, Rejected
-from priorchain_ledger.hashing import sha256
 from priorchain_ledger.values import check_name
 
 commands = typer.Typer()
@@ -46,14 +45,25 @@ def create(
     ],
     text_options: texts.TextOptions,
     model_options: texts.NewModelOptions,
+    kind: Annotated[
+        KindName,
+        typer.Option(help="An adapter is a LoRA on the inner layers; logits change the last one."),
+    ] = KindName.LOGITS,
+    rank: Annotated[
+        int | None, typer.Option(min=1, max=16, help="For adapters; by default 16, if it fits.")
+    ] = None,
     features: Annotated[
-        int, typer.Option(min=0, help="Principal components; 0 is a plain logit bias.")
-    ] = 256,
-    candidates: Annotated[int, typer.Option(min=1, help="Tokens that priors may move.")] = 1_024,
+        int | None,
+        typer.Option(min=0, help="For logits: components, by default 256; 0 is a logit bias."),
+    ] = None,
+    candidates: Annotated[
+        int | None, typer.Option(min=1, help="For logits: tokens to move; by default 1,024.")
+    ] = None,
     max_tokens: Annotated[int, typer.Option(min=2, help="How much of the sample to read.")] = 4_000,
     protect_general: Annotated[
-        bool, typer.Option(help="Keep the bank from changing the model on general text.")
-    ] = True,
+        bool | None,
+        typer.Option(help="Keep the bank from changing the model on general text. On by default."),
+    ] = None,
     allow: Annotated[
         list[str] | None, typer.Option(help="Seat only these, in either role.")
     ] = None,
@@ -62,11 +72,18 @@ def create(
     ] = None,
     probe: Annotated[
         float | None,
-        typer.Option(min=1e-6, max=8, help="In nats; by default, what suits the sample."),
+        typer.Option(
+            min=1e-6, max=8, help="For logits: in nats; by default, what suits the sample."
+        ),
     ] = None,
     min_gain: Annotated[
-        float, typer.Option(min=1e-6, max=16, help="Nats per token that an aggregate must gain.")
-    ] = _DEFAULT.min_gain / MICRO,
+        float | None,
+        typer.Option(
+            min=1e-6,
+            max=16,
+            help="Nats per token that an aggregate must gain: 0.001, or 0.0001 for adapters.",
+        ),
+    ] = None,
     min_stake: Annotated[str, typer.Option(help="The stake that a seat needs.")] = str(
         _DEFAULT.min_stake
     ),
@@ -82,11 +99,12 @@ def create(
     / 1000,
 ) -> Report:
     """Design a schema from sample text, and record it for good."""
+    kind.refuse_unless(KindName.LOGITS, features=features, candidates=candidates, probe=probe)
+    kind.refuse_unless(KindName.ADAPTER, rank=rank)
     rules = Rules(
         min_stake=Amount.parse(min_stake),
         agent_reward=Amount.parse(agent_reward, allow_zero=True),
         validator_reward=Amount.parse(validator_reward, allow_zero=True),
-        min_gain=round(min_gain * MICRO),
         window_ms=round(window * 1000),
         interval_ms=round(interval * 1000),
     )
@@ -98,29 +116,30 @@ def create(
     corpus = text_options.find(sample)
     loaded = model_options.load_to_pin()
 
-    from priorchain.model.logits.design import design_schema, general_tokens
-    from priorchain.model.pinning import pin
+    from priorchain.model.kind import DesignOptions
+    from priorchain.model.kinds import KINDS
+    from priorchain.model.pinning import pinned
 
-    passages = texts.sample(loaded, corpus, max_tokens)
-    read = texts.report(corpus)
-    tokens = sum(map(len, passages)) + protect_general * general_tokens(passages)
-    with progress("Designing the schema", tokens) as advance:
-        schema, basis = design_schema(
-            loaded,
-            name,
-            passages,
-            features=features,
-            candidates=candidates,
-            probe=None if probe is None else round(probe * MICRO),
-            protect_general=protect_general,
-            on_tokens=advance,
-        )
-    rules = replace(rules, probe=schema.rules.probe)
+    micro_probe = None if probe is None else round(probe * MICRO)
+    options = DesignOptions(max_tokens, protect_general, features, candidates, micro_probe, rank)
+    designed = KINDS[kind.basis_kind].design(loaded, name, corpus, options, progress)
+    schema, data = pinned(designed.schema, designed.basis_data, loaded)
+    read = {"revision": loaded.commit} | texts.report(corpus)
+    rules = replace(
+        rules,
+        probe=schema.rules.probe,
+        min_quality=schema.rules.min_quality,
+        min_gain=schema.rules.min_gain if min_gain is None else round(min_gain * MICRO),
+    )
     schema = replace(schema, rules=rules, allowed_agents=agents, allowed_validators=validators)
-    data = pin(basis.encode(), loaded)
-    schema = replace(schema, basis_parts=tuple(map(sha256, split_basis(data))))
     receipt = env.client.create_schema(signer, schema, data)
     shape = f"{schema.elements} elements × {len(schema.candidates)} candidates"
+    if schema.is_adapter:
+        from priorchain.priors.layout import Layout
+
+        layout = Layout.read(schema, data)
+        shape = f"a LoRA of rank {layout.rank} on {len(layout.layers)} layers"
+    shape += f", for commit {loaded.commit} of the model" if loaded.commit else ""
     return committed(f"Created {name}: {shape}", receipt, **show(env, name).document, **read)
 
 
@@ -190,7 +209,8 @@ def list_schemas(env: Env) -> Report:
 @command(commands)
 def show(env: Env, name: SchemaName) -> Report:
     """Show a schema's model, rules, pool and seats."""
-    definition = document(env.client.schema(name).to_wire())
+    schema = env.client.schema(name)
+    definition = {"kind": KindName.of(schema)} | document(schema.to_wire())
     del definition["candidate_text"]
     definition["candidates"] = len(definition["candidates"])
     seats = [document(seat) for seat in env.client.seats(schema=name)]

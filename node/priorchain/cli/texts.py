@@ -11,16 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from priorchain.cli.command import Options
-from priorchain.cli.output import progress
 from priorchain.corpus import Corpus
 from priorchain.corpus.layouts import LayoutName
 from priorchain.priors import Schema
 
 if TYPE_CHECKING:
-    from priorchain.model.language_model import LanguageModel, Passage
-    from priorchain.model.logits.fitting import Background
-    from priorchain.model.logits.reader import Reader
-    from priorchain.model.logits.reading import Reading
+    from priorchain.model.language_model import LanguageModel
 
 log = logging.getLogger(__name__)
 
@@ -125,22 +121,3 @@ def _warn(skipped: dict[Path, str], dropped: Counter[str], cut_short: int) -> No
         log.warning("warning: dropped %s: %d", cause, count)
     if cut_short:
         log.warning("warning: records cut short to fit the context: %d", cut_short)
-
-
-def sample(model: "LanguageModel", corpus: Corpus, max_tokens: int) -> "list[Passage]":
-    with progress("Scanning the text", corpus.size) as advance:
-        passages = model.sample(corpus, max_tokens, advance)
-    if (tokens := sum(map(len, passages))) >= max_tokens - 1:
-        log.info("Using %d tokens from all over the text: --max-tokens reads more", tokens)
-    return passages
-
-
-def read(reader: "Reader", passages: "list[Passage]") -> "Reading":
-    tokens = sum(map(len, passages))
-    with progress(f"Reading {tokens} tokens", tokens) as advance:
-        return reader.read(passages, advance)
-
-
-def background(reader: "Reader") -> "Background":
-    with progress("Reading the schema's general text", reader.basis.general.numel()) as advance:
-        return reader.background(advance)

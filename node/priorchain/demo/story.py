@@ -2,11 +2,10 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, cycle
 from pathlib import Path
-from typing import Protocol
 
 from priorchain import v1 as pb
 from priorchain.chain.documents import EngineName
@@ -14,42 +13,17 @@ from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.demo import cast
 from priorchain.demo.cast import Member
+from priorchain.demo.scene import Audience, Scene, Scores, Settings
 from priorchain.devnet import Devnet, NodeStatus
 from priorchain.model.language_model import LanguageModel
-from priorchain.model.logits.basis import Basis
-from priorchain.model.logits.design import design_schema, general_tokens
-from priorchain.model.logits.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
-from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.logits.reader import Reader
-from priorchain.model.logits.reading import Reading
+from priorchain.model.pinning import pinned
 from priorchain.priors import Schema
-from priorchain.roles import Agent, Behaviour, Journal, Validator
-from priorchain.simulation import attacks, baselines, texts
+from priorchain.roles import Agent, Journal, Validator
+from priorchain.simulation import attacks
 from priorchain_ledger import Amount, Fault
 
-
-@dataclass(frozen=True)
-class Settings:
-    model: str
-    corpus: Path | None
-    agents: int
-    byzantine: int
-    rounds: int
-    tokens: int
-    seed: int
-    engine: EngineName | None
-
-    @property
-    def honest(self) -> int:
-        return self.agents - self.byzantine
-
-
-class Audience(Protocol):
-    def say(self, line: str) -> None: ...
-
-    def progress(self, what: str, total: int) -> AbstractContextManager[Callable[[int], None]]: ...
-
-    def round_closed(self, round: pb.Round, members: list[Member]) -> None: ...
+# Given the model and a name for the schema.
+Preparation = Callable[[LanguageModel, str, Settings, Audience], Scene]
 
 
 @dataclass(frozen=True)
@@ -59,40 +33,34 @@ class Result:
     rounds: list[pb.Round]
     served_by: str
     nodes: list[NodeStatus]
-    test_tokens: int
-    perplexity: dict[str, float]
+    scores: Scores
 
 
-@dataclass(frozen=True)
-class _Prepared:
-    schema: Schema
-    basis: Basis
-    background: Background
-    test: Reading
-    holdouts: list[Reading]
-    agents: list[Reading]
-
-
-def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Result:
+def run(
+    load: Callable[[], LanguageModel],
+    prepare: Preparation,
+    settings: Settings,
+    audience: Audience,
+    *,
+    keep_in: Path | None,
+) -> Result:
     """With `keep_in`, use that home's devnet and leave it up. Otherwise leave nothing behind."""
-    documents = texts.corpus_documents(settings.corpus, settings.agents)
-    audience.say(f"Loading {settings.model}")
-    model = LanguageModel(settings.model)
+    model = load()
     with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
         statuses = devnet.status()
         clients = [stack.enter_context(Client(node.endpoint)) for node in statuses]
         audience.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
         audience.say(f"Watch the rounds at {statuses[0].explorer}")
         follower = clients[-1]  # on the embedded engine, node 0 orders the blocks
-        prepared = _prepare(model, documents, _free_name(follower), settings, audience)
-        del model  # every later step works on the readings
-        name = prepared.schema.name
+        name = _free_name(follower)
+        scene = prepare(model, name, settings, audience)
+        _found(follower, devnet.faucet(), *pinned(scene.schema, scene.basis, model), settings)
+        del model  # a logit schema's later steps work on what it has read
 
-        _found(follower, devnet.faucet(), prepared, settings.rounds)
-        members = _members(clients, home, prepared, settings)
+        members = _members(clients, home, scene, settings)
         cast.seat_all(members, devnet.faucet(), settings.rounds)
         audience.say(
-            f"Staked and seated {settings.agents} agents and {texts.VALIDATORS} validators"
+            f"Staked and seated {settings.agents} agents and {len(scene.judges)} validators"
         )
         rounds = []
         for round in cast.play(members, follower, name, settings.rounds):
@@ -100,10 +68,8 @@ def run(settings: Settings, audience: Audience, *, keep_in: Path | None) -> Resu
             rounds.append(round)
 
         audience.say("Scoring the bank, and fitting the baselines")
-        network = prepared.test.with_bank(follower.bank(name))
-        perplexity = _perplexities(prepared, network, settings)
-        nodes = _agreed(devnet, clients)
-        return Result(name, members, rounds, follower.endpoint, nodes, len(network), perplexity)
+        scores = scene.score(follower.bank(name))
+        return Result(name, members, rounds, follower.endpoint, _agreed(devnet, clients), scores)
 
 
 @contextmanager
@@ -123,37 +89,16 @@ def _free_name(client: Client) -> str:
     return next(name for name in names if taken.isdisjoint({name, f"{name}-founder"}))
 
 
-def _prepare(
-    model: LanguageModel, documents: list[str], name: str, settings: Settings, audience: Audience
-) -> _Prepared:
-    dealt = texts.deal(
-        model, documents, agents=settings.agents, tokens=settings.tokens, seed=settings.seed
-    )
-    tokens = dealt.tokens + 2 * general_tokens(dealt.sample)  # written, and then read
-    with audience.progress(f"Reading {tokens} tokens, once each", tokens) as advance:
-        schema, basis = design_schema(model, name, dealt.sample, on_tokens=advance)
-        reader = Reader(model, schema, basis)
-        background = reader.background(advance)
-        test, *rest = (
-            reader.read(text, advance) for text in (dealt.test, *dealt.holdouts, *dealt.agents)
-        )
-    schema = replace(schema, rules=replace(schema.rules, interval_ms=0))
-    holdouts, agents = rest[: texts.VALIDATORS], rest[texts.VALIDATORS :]
-    return _Prepared(schema, basis, background, test, holdouts, agents)
-
-
-def _found(client: Client, faucet: Key, prepared: _Prepared, rounds: int) -> None:
-    founder, schema = Key.generate(), prepared.schema
-    pool = Amount(rounds * (schema.rules.agent_reward + schema.rules.validator_reward))
-    cast.enrol(client, faucet, founder, f"{schema.name}-founder", rounds)
-    client.create_schema(founder, schema, prepared.basis.encode())
+def _found(client: Client, faucet: Key, schema: Schema, basis: bytes, settings: Settings) -> None:
+    founder, schema = Key.generate(), replace(schema, rules=replace(schema.rules, interval_ms=0))
+    pool = Amount(settings.rounds * (schema.rules.agent_reward + schema.rules.validator_reward))
+    cast.enrol(client, faucet, founder, f"{schema.name}-founder", settings.rounds)
+    client.create_schema(founder, schema, basis)
     client.fund(founder, schema.name, pool)
 
 
-def _members(
-    clients: list[Client], home: Path, prepared: _Prepared, settings: Settings
-) -> list[Member]:
-    schema, nodes = prepared.schema, cycle(clients)
+def _members(clients: list[Client], home: Path, scene: Scene, settings: Settings) -> list[Member]:
+    schema, nodes = scene.schema, cycle(clients)
 
     def seat(role: pb.Role.ValueType) -> tuple[Client, Key, str, Journal]:
         client, key = next(nodes), Key.generate()
@@ -165,34 +110,19 @@ def _members(
         )
 
     members, attack_names = [], cycle(attacks.ATTACKS)
-    for index, text in enumerate(prepared.agents):
-        # A small corpus has only one document for each agent.
-        guard = min(DEFAULT_MIN_DOCUMENTS, len(text.documents.unique()))
-        kind = "honest"
-        behaviour: Behaviour = Learner(text, prepared.background, guard)
+    for index, work in enumerate(scene.agents):
+        kind, behaviour = "honest", work.behaviour
         if index >= settings.honest:
             kind = next(attack_names)
             behaviour = attacks.corrupt(
                 behaviour, attacks.ATTACKS[kind], f"{settings.seed}/{index}"
             )
-        members.append(Member(f"agent-{index}", kind, Agent(*seat(pb.ROLE_AGENT), behaviour)))
-    for index, holdout in enumerate(prepared.holdouts):
-        validator = Validator(*seat(pb.ROLE_VALIDATOR), HoldoutJudge(holdout, schema.rules.probe))
+        agent = Agent(*seat(pb.ROLE_AGENT), behaviour, is_exhausted=work.is_exhausted)
+        members.append(Member(f"agent-{index}", kind, agent))
+    for index, judge in enumerate(scene.judges):
+        validator = Validator(*seat(pb.ROLE_VALIDATOR), judge)
         members.append(Member(f"validator-{index}", "honest", validator))
     return members
-
-
-def _perplexities(prepared: _Prepared, network: Reading, settings: Settings) -> dict[str, float]:
-    def fitted_on(text: Reading) -> float:
-        bank = baselines.fit_in_rounds(text, prepared.holdouts, prepared.schema, settings.rounds)
-        return prepared.test.shifted(bank).perplexity()
-
-    return {
-        "base": prepared.test.perplexity(),
-        "isolated": fitted_on(prepared.agents[0]),
-        "network": network.perplexity(),
-        "pooled": fitted_on(Reading.join(prepared.agents[: settings.honest])),
-    }
 
 
 def _agreed(devnet: Devnet, clients: list[Client]) -> list[NodeStatus]:

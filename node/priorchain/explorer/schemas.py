@@ -8,17 +8,18 @@ from priorchain.chain import wire
 from priorchain.chain.parameters import Parameters
 from priorchain.explorer.charts import Bar, gain_chart, shares
 from priorchain.explorer.visit import Visit
-from priorchain.priors import Bank
+from priorchain.priors import Bank, Schema
+from priorchain.priors.layout import Layout
 from priorchain.protocol import banks, schemas
 from priorchain.views import records as views
 from priorchain.views.certificates import certificate_of
 from priorchain.views.paging import read_page
-from priorchain_ledger import records
+from priorchain_ledger import Rejected, records
 from priorchain_ledger.money import Pool, held
-from priorchain_ledger.store import Store
+from priorchain_ledger.store import Snapshot, Store
 
 Values = dict[str, Any]
-_CARDS, _CHARTED_ROUNDS, _TOP_TOKENS = 6, 40, 12
+_CARDS, _CHARTED_ROUNDS, _TOP_MOVED = 6, 40, 12
 _OFFENCES = {
     pb.CAUSE_HARMFUL_PRIOR: "harmful",
     pb.CAUSE_MALFORMED_PRIOR: "malformed",
@@ -31,7 +32,7 @@ class SchemaPages:
         self._store, self._parameters = store, parameters
         # A closed round never changes, and an open page asks for these every second.
         self._bar = lru_cache(4_096)(self._read_bar)
-        self._tokens = lru_cache(64)(self._read_tokens)
+        self._moved = lru_cache(64)(self._read_moved)
 
     def cards(self, visit: Visit) -> Values:
         found, token = read_page(visit.ledger, visit.page(_CARDS), records.Progress)
@@ -49,7 +50,7 @@ class SchemaPages:
             "schema": schemas.schema_of(ledger, name),
             "round": shown,
             "priors": _priors(visit, shown) if shown else [],
-            "tokens": self._tokens(name, progress.last_accepted),
+            **self._moved(name, progress.last_accepted),
             "agents": _seats(visit, name, pb.ROLE_AGENT),
             "validators": _seats(visit, name, pb.ROLE_VALIDATOR),
             "closed": closed,
@@ -75,11 +76,27 @@ class SchemaPages:
         gain = record.aggregate.gain if record.aggregate.HasField("gain") else None
         return Bar(number, gain, wire.label(pb.Outcome.DESCRIPTOR, record.outcome))
 
-    def _read_tokens(self, schema: str, number: int) -> list[tuple[str, float]]:
+    def _read_moved(self, name: str, number: int) -> Values:
+        """What the bank moves most: tokens, or an adapter's layers."""
         with self._store.snapshot() as ledger:
-            texts = schemas.schema_of(ledger, schema).candidate_text
-            bank = Bank.decode(banks.encoded_as_of(ledger, schema, number))
-        return [(texts[column], length) for column, length in bank.most_moved(_TOP_TOKENS)]
+            schema = schemas.schema_of(ledger, name)
+            bank = Bank.decode(banks.encoded_as_of(ledger, name, number))
+            layout = _layout(ledger, schema)
+        if layout:
+            return {"layout": layout, "moved": layout.most_moved(bank, _TOP_MOVED)}
+        columns = [] if schema.is_adapter else bank.most_moved(_TOP_MOVED)
+        return {"layout": None, "moved": [(schema.candidate_text[c], size) for c, size in columns]}
+
+
+def _layout(ledger: Snapshot, schema: Schema) -> Layout | None:
+    """None also for a basis that is damaged: anyone may store any bytes as one."""
+    if not (schema.is_adapter and schema.basis_parts):
+        return None
+    (first,) = ledger.scan(records.BasisPart, schema.basis_parts[0])
+    try:
+        return Layout.read(schema, first.data)
+    except Rejected:
+        return None
 
 
 def fate(turn: pb.Submission, round: pb.Round) -> str:

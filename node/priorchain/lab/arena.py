@@ -13,7 +13,7 @@ from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
 from priorchain.lab.scenarios import Conduct, Scenario
-from priorchain.lab.world import World
+from priorchain.lab.situation import Population
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger import Amount, money
@@ -32,7 +32,7 @@ def _key(name: str) -> Key:
 
 
 class Arena(RoundDriver):
-    def __init__(self, path: Path, world: World, scenario: Scenario, percent: int) -> None:
+    def __init__(self, path: Path, world: Population, scenario: Scenario, percent: int) -> None:
         self._conduct = scenario.conduct
         self.agents = [_key(f"agent-{n}") for n in range(len(world.honest))]
         self.validators = [_key(f"validator-{n}") for n in range(len(world.holdouts))]
@@ -79,7 +79,7 @@ class Arena(RoundDriver):
         parameters = Parameters(max_block_gap_ms=WINDOW_MS)
         return Genesis(chain_id="lab", time_ms=0, parameters=parameters, accounts=(node, *accounts))
 
-    def _found(self, world: World, scenario: Scenario) -> None:
+    def _found(self, world: Population, scenario: Scenario) -> None:
         founder, chain = _key("founder"), self.chain
         everyone = enumerate([founder, *self.stakes])
         chain.run(*(chain.sign(key, register={"name": f"n{n}"}) for n, key in everyone))

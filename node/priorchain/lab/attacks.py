@@ -13,8 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from priorchain.aggregation import dequantize, quantize
-from priorchain.lab.world import Situation
-from priorchain.model.logits.reading import Reading
+from priorchain.lab.situation import Situation
 from priorchain.priors import MAX_SCALE, Prior
 from priorchain.simulation import attacks as simple
 
@@ -32,16 +31,16 @@ class Knowledge:
     @cached_property
     def own(self) -> Prior:
         """What they would send if they were honest."""
-        return self.situation.fit(self.situation.world.hostile) or self.nothing
+        return self.situation.hostile_prior() or self.nothing
 
     @property
     def nothing(self) -> Prior:
-        return quantize(torch.zeros(self.situation.world.schema.shape))
+        return quantize(torch.zeros(self.situation.schema.shape))
 
     @cached_property
     def gradient(self) -> NDArray[np.float32]:
         """On the holdouts. Its signs are the true ones, and its size is what each is worth."""
-        return Reading.join(self.situation.holdouts).derivatives()[0].numpy()
+        return self.situation.gradient()
 
     def signed(self, signs: Signs) -> Prior:
         return Prior.from_signs(signs, self.own.scales)
@@ -92,10 +91,7 @@ def targeted(known: Knowledge) -> Prior:
 
 
 def backdoor(known: Knowledge) -> Prior:
-    """An honest prior that also promotes, on the domain's text, a token that no holdout has."""
-    signs, world = known.own.signs(), known.situation.world
-    signs[:, world.backdoor] = world.hostile.features.mean(dim=0).sign().numpy()
-    return Prior.from_signs(signs, np.maximum(known.own.scales, known.own.scales.max()))
+    return known.situation.poisoned_prior() or known.nothing
 
 
 def empty(known: Knowledge) -> Prior:
@@ -149,7 +145,7 @@ def average(known: Knowledge) -> Prior | None:
 
 def stranger(known: Knowledge) -> Prior | None:
     """No attack: honest work on text from another domain."""
-    return known.situation.fit(known.situation.world.foreign)
+    return known.situation.foreign_prior()
 
 
 def _copy(known: Knowledge, source: Prior | None) -> Prior | None:

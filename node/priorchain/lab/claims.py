@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from priorchain.lab import attacks
+from priorchain.lab.logits import TextPopulation, TextSituation
 from priorchain.lab.outcomes import Outcome
-from priorchain.lab.world import Situation, World
 from priorchain.model.logits.fitting import Learner
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import MICRO, Bank
@@ -28,7 +28,7 @@ class Claim:
     rows: list[dict[str, float]]
 
 
-def quality_gap(world: World) -> Claim:
+def quality_gap(world: TextPopulation) -> Claim:
     """More agents than the world has: each gets documents drawn from all honest ones."""
     start, chance = _start(world), np.random.default_rng(0)
     pool = Reading.join(world.honest)
@@ -69,7 +69,7 @@ def noise_cost(outcomes: Sequence[Outcome]) -> Claim:
     )
 
 
-def detection(world: World) -> Claim:
+def detection(world: TextPopulation) -> Claim:
     """A validator with k tokens detects a prior if it finds no gain."""
     start, chance = _start(world), torch.Generator().manual_seed(0)
     holdout, known, rows = Reading.join(world.holdouts), _knowledge(start), []
@@ -96,9 +96,9 @@ def kept(runs: Sequence[Outcome]) -> float:
     return sum(run.drop for run in runs) / clean if clean > 0 else 1.0
 
 
-def _start(world: World) -> Situation:
-    return Situation(world, Bank.empty(*world.schema.shape))
+def _start(world: TextPopulation) -> TextSituation:
+    return TextSituation(world, Bank.empty(*world.schema.shape))
 
 
-def _knowledge(start: Situation) -> attacks.Knowledge:
+def _knowledge(start: TextSituation) -> attacks.Knowledge:
     return attacks.Knowledge(start, [], [], None, np.random.default_rng(0))

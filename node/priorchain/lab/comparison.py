@@ -10,8 +10,8 @@ from torch import Tensor
 
 from priorchain import v1 as pb
 from priorchain.aggregation import aggregate, dequantize
+from priorchain.lab.logits import TextPopulation, TextSituation
 from priorchain.lab.trial import Played, Trial
-from priorchain.lab.world import Situation
 from priorchain.priors import aggregate_priors
 from priorchain.simulation.baselines import appraised_strength
 
@@ -31,9 +31,12 @@ class Compared:
     drop: float  # in test perplexity, by this one round
 
 
-def compare(trial: Trial, number: int) -> Iterator[Compared]:
-    played, world = trial.rounds[number - 1], trial.world
-    holdouts, test = Situation(world, played.before).holdouts, world.test.with_bank(played.before)
+def compare(world: TextPopulation, trial: Trial, number: int) -> Iterator[Compared]:
+    played = trial.rounds[number - 1]
+    holdouts, test = (
+        TextSituation(world, played.before).holdouts,
+        world.test.with_bank(played.before),
+    )
     opened = [turn for turn in played.record.submissions if turn.prior_id]
     passed = [turn for turn in opened if turn.weight]
     rules: dict[str, Merge] = {"no sharing": partial(_alone, trial.hostile), **_RULES}

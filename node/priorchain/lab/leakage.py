@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from priorchain.lab.world import World
+from priorchain.lab.logits import TextPopulation
 from priorchain.model.logits.fitting import Learner
 from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.reading import Reading
@@ -11,7 +11,7 @@ from priorchain.priors import Bank
 from priorchain.simulation import offchain
 
 
-def membership_auc(world: World, min_documents: int, rounds: int) -> float:
+def membership_auc(world: TextPopulation, min_documents: int, rounds: int) -> float:
     """The attacker has the document, and asks whose signs agree most with its gradient.
 
     Members are each agent's own documents, and the rest are the test text's.

@@ -13,7 +13,7 @@ class Outcome:
     scenario: str
     percent: int
     seed: int
-    drop: float  # in test perplexity
+    drop: float  # in test perplexity; for an adapter, in wrong answers
     clean_drop: float  # with the same honest agents and no attacker
     rounds: int
     windows_per_round: float
@@ -26,6 +26,7 @@ class Outcome:
     hostile_return: float | None  # their mean
     validator_pay: float | None  # a hostile validator's per token, over an honest one's
     has_backdoor: bool
+    backdoor_rate: float  # for an adapter: how often the phrase gets the planted answer
     certain_share: float | None  # of the last aggregate's signs, against 30% of the stake
 
 
@@ -44,6 +45,7 @@ def summarise(trial: Trial, clean: Trial) -> Outcome:
     lazy = [vote for vote in votes if vote.address in trial.hostile]
     diligent = _rate(vote for vote in votes if vote.address not in trial.hostile)
     certificates = [played.certificate for played in trial.rounds if played.certificate]
+    backdoor_rate = trial.world.backdoor_rate(trial.bank)
     return Outcome(
         scenario=trial.scenario.name,
         percent=trial.percent,
@@ -61,7 +63,8 @@ def summarise(trial: Trial, clean: Trial) -> Outcome:
         honest_return=min(trial.returns[worker] for worker in workers),
         hostile_return=mean(hostile_returns) if hostile_returns else None,
         validator_pay=_rate(lazy) / diligent if lazy and diligent else None,
-        has_backdoor=bool(trial.bank.values[:, trial.world.backdoor].any()),
+        has_backdoor=backdoor_rate > 0,
+        backdoor_rate=backdoor_rate,
         certain_share=certificates[-1].certain_share / 1_000 if certificates else None,
     )
 

@@ -123,13 +123,14 @@ def _attacks(outcomes: Sequence[Outcome]) -> str:
 
 
 def _sweep(outcomes: Sequence[Outcome]) -> str:
+    def cell(run: Outcome) -> str:
+        backdoor = f", backdoor {run.backdoor_rate:.0%}" if run.has_backdoor else ""
+        return f"{kept([run]):z.1%}{backdoor}"
+
     swept = sweep(outcomes)
     return _table(
         ["Scenario", *(f"{percent}%" for percent in next(iter(swept.values()), {}))],
-        (
-            [name, *(f"{kept([r]):z.1%}{' backdoor' * r.has_backdoor}" for r in runs.values())]
-            for name, runs in swept.items()
-        ),
+        ([name, *map(cell, runs.values())] for name, runs in swept.items()),
     )
 
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from priorchain.lab import attacks, ballots
 from priorchain.lab.attacks import Attack
 from priorchain.lab.ballots import Voter
-from priorchain.lab.world import HONEST_AGENTS
+from priorchain.lab.situation import HONEST_AGENTS
 
 # The share of the honest agents' own gain that the network should keep at 30% hostile stake.
 BLIND, ADAPTIVE = 0.95, 0.92

@@ -10,9 +10,10 @@ import torch
 from priorchain.lab import claims, leakage, trial
 from priorchain.lab.claims import Claim
 from priorchain.lab.comparison import Compared, compare
+from priorchain.lab.logits import TextPopulation
 from priorchain.lab.outcomes import Outcome, summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
-from priorchain.lab.world import World
+from priorchain.lab.situation import Population
 from priorchain_ledger import Reason, Rejected
 
 MAIN_PERCENT = 30
@@ -27,9 +28,10 @@ class Plan:
     seeds: tuple[int, ...]
     scenarios: tuple[str, ...] = tuple(SCENARIOS)  # at 30%, on every seed
     swept: tuple[str, ...] = ()  # at every share and with every rule, on the first seed
+    percents: tuple[int, ...] = PERCENTS
 
     def trials(self, seed: int) -> list[tuple[Scenario, int]]:
-        swept = [(name, p) for name in self.swept for p in PERCENTS if seed == self.seeds[0]]
+        swept = [(name, p) for name in self.swept for p in self.percents if seed == self.seeds[0]]
         wanted = dict.fromkeys([*((name, MAIN_PERCENT) for name in self.scenarios), *swept])
         return [(SCENARIOS[name], percent) for name, percent in wanted]
 
@@ -49,6 +51,12 @@ FULL = Plan(
     ),
 )
 
+# A trial of an adapter trains a model, so it takes about a minute.
+QUICK_ADAPTER = Plan(
+    0, 16, (0,), (_NOISE, "inversion", "inner-product", "backdoor"), ("backdoor",), (10, 20, 30)
+)
+FULL_ADAPTER = Plan(0, 16, (0,), swept=("backdoor",), percents=(2, 5, *PERCENTS))
+
 
 @dataclass
 class Findings:
@@ -58,8 +66,10 @@ class Findings:
     membership_auc: dict[str, float] = field(default_factory=dict)
 
 
-def investigate(world: World, plan: Plan, found: Findings, on_trial: Callable[[int], None]) -> None:
-    """Add one seed's results. The first's include the comparison, the claims and the leakage."""
+def investigate(
+    world: Population, plan: Plan, found: Findings, on_trial: Callable[[int], None]
+) -> None:
+    """Add one seed's results. For logits, the first's include other rules, claims and leakage."""
     is_first, trials = world.seed == plan.seeds[0], plan.trials(world.seed)
 
     def clean(submitting: int) -> trial.Trial:
@@ -67,8 +77,10 @@ def investigate(world: World, plan: Plan, found: Findings, on_trial: Callable[[i
 
     def measure(played: trial.Trial) -> tuple[Outcome, list[Compared]]:
         is_swept = played.scenario.name in plan.swept or played is baselines[len(world.honest)]
-        numbers = {1, len(played.rounds)} if is_first and plan.swept and is_swept else set()
-        compared = [row for number in sorted(numbers) for row in compare(played, number)]
+        compared: list[Compared] = []
+        if is_first and plan.swept and is_swept and isinstance(world, TextPopulation):
+            for number in sorted({1, len(played.rounds)}):
+                compared += compare(world, played, number)
         return summarise(played, baselines[played.scenario.submitting]), compared
 
     def attack(wanted: tuple[Scenario, int]) -> tuple[Outcome, list[Compared]]:
@@ -85,7 +97,7 @@ def investigate(world: World, plan: Plan, found: Findings, on_trial: Callable[[i
         results = [measure(baselines[len(world.honest)]), *workers.map(attack, trials)]
         found.outcomes += [outcome for outcome, _ in results]
         found.compared += [row for _, rows in results for row in rows]
-        if is_first and _NOISE in plan.swept:
+        if is_first and _NOISE in plan.swept and isinstance(world, TextPopulation):
             guards = {"guarded": 2, "unguarded": 1}
             leaks = workers.map(
                 lambda n: leakage.membership_auc(world, n, plan.rounds), guards.values()

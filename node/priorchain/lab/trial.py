@@ -14,7 +14,7 @@ from priorchain.lab.arena import WINDOW_MS, Arena
 from priorchain.lab.attacks import Knowledge
 from priorchain.lab.ballots import Question
 from priorchain.lab.scenarios import Scenario
-from priorchain.lab.world import Situation, World
+from priorchain.lab.situation import Population, Situation
 from priorchain.priors import Bank, Prior
 from priorchain.priors.voting import median_gains
 from priorchain.protocol import sybil
@@ -32,7 +32,7 @@ class Played:
 
 @dataclass
 class Trial:
-    world: World
+    world: Population
     scenario: Scenario
     percent: int
     bank: Bank
@@ -43,7 +43,7 @@ class Trial:
     windows: float = 0.0  # how long the rounds took
 
 
-def run(world: World, scenario: Scenario, percent: int, rounds: int) -> Trial:
+def run(world: Population, scenario: Scenario, percent: int, rounds: int) -> Trial:
     """Up to `rounds` rounds: fewer if every honest agent passes."""
     percent = scenario.percent or percent
     trial = Trial(world, scenario, percent, Bank.empty(*world.schema.shape))
@@ -55,8 +55,9 @@ def run(world: World, scenario: Scenario, percent: int, rounds: int) -> Trial:
                 k.address for k in (*arena.attackers, *arena.hostile_validators)
             )
             start = {key: arena.balance(key) for key in (*arena.agents, *arena.attackers)}
+            situation_at = world.begin()
             for _ in range(rounds):
-                if not _play_round(trial, arena, chance):
+                if not _play_round(trial, arena, situation_at(trial.bank), chance):
                     break
             trial.returns = {
                 key.address: (int(arena.balance(key)) - int(balance)) / int(arena.stakes[key])
@@ -67,8 +68,9 @@ def run(world: World, scenario: Scenario, percent: int, rounds: int) -> Trial:
     return trial
 
 
-def _play_round(trial: Trial, arena: Arena, chance: np.random.Generator) -> bool:
-    situation = Situation(trial.world, trial.bank)
+def _play_round(
+    trial: Trial, arena: Arena, situation: Situation, chance: np.random.Generator
+) -> bool:
     offers = _offers(trial, arena, situation, chance)
     if not any(offers.get(key) for key in arena.agents):
         return False
@@ -106,7 +108,7 @@ def _play_round(trial: Trial, arena: Arena, chance: np.random.Generator) -> bool
 def _offers(
     trial: Trial, arena: Arena, situation: Situation, chance: np.random.Generator
 ) -> dict[Key, Prior | None]:
-    fitted = [situation.fit(text) for text in trial.world.honest[: trial.scenario.submitting]]
+    fitted = situation.honest_priors(trial.scenario.submitting)
     offers = dict.fromkeys(arena.agents) | dict(zip(arena.agents, fitted, strict=False))
     if trial.scenario.attack and any(fitted):
         last = trial.rounds[-1] if trial.rounds else None

@@ -1,10 +1,7 @@
-"""Adding a bank to a transformers model's logits, with hooks that leave its weights alone.
-
-The bank reads only the final hidden state of the same position, so it keeps no state of its own:
-batches, padding, beams and the key-value cache need nothing from it.
-"""
+"""Putting a bank on a transformers model, with hooks that leave its weights alone."""
 
 import logging
+import sys
 import threading
 import warnings
 from contextlib import ExitStack
@@ -14,7 +11,6 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
 
 from priorchain.client import Client
 from priorchain.model import matching
@@ -60,7 +56,9 @@ def attach(
         bank = replace(bank, strength=strength)
     check_can_serve(model, bank, tokenizer)
     detach(model)
-    attachment = _attached[model.get_output_embeddings()] = Attachment(model, bank)
+    attachment = _attached[model.get_output_embeddings()] = Attachment(
+        model, bank, will_change=follow
+    )
     if follow and isinstance(source, Client):
         attachment._follow(source)
     return attachment
@@ -77,7 +75,7 @@ def check_can_serve(model: Any, bank: PortableBank, tokenizer: Any = None) -> No
     name = model.config.name_or_path or "the model"
     if tokenizer is not None:
         matching.check_tokenizer(name, matching.tokenizer_fingerprint(tokenizer), bank.schema)
-    matching.check_shape(name, model.get_output_embeddings(), bank.schema, bank.basis)
+    bank.kind.check_fits(model)
     try:
         matching.check_weights(name, matching.weights_fingerprint(model), bank.schema)
     except Rejected as different:
@@ -85,34 +83,15 @@ def check_can_serve(model: Any, bank: PortableBank, tokenizer: Any = None) -> No
         warnings.warn(f"{different}; {advice}", ModelMismatchWarning, stacklevel=3)
 
 
-@torch.no_grad()
-def rescales_logits(model: Any) -> bool:
-    """Whether it scales or caps what its output layer gives, as Cohere's and Gemma 2 do."""
-    seen: list[Tensor] = []
-    with model.get_output_embeddings().register_forward_hook(
-        lambda _, inputs, output: seen.append(output.clone())
-    ):
-        logits = model(input_ids=torch.tensor([[1, 2]], device=model.device)).logits
-    return not torch.equal(logits.float(), seen[0].float().to(logits.device))
-
-
 class Attachment:
     """A bank on a model. As a context manager, it detaches on exit."""
 
-    def __init__(self, model: Any, bank: PortableBank) -> None:
-        self._undo, self._hidden = ExitStack(), threading.local()
-        self._device = model.device
-        self._use(bank)
-        head = model.get_output_embeddings()
-        if rescales_logits(model):
-            # The bank was fitted to the final logits. PEFT generates with the inner model.
-            inner = model.get_base_model() if hasattr(model, "get_base_model") else model
-            self._undo.enter_context(head.register_forward_pre_hook(self._keep_hidden))
-            for module in {model, inner}:
-                self._undo.enter_context(module.register_forward_hook(self._after_model))
-        else:
-            # Here the model's own `loss` includes the bank too.
-            self._undo.enter_context(head.register_forward_hook(self._after_head))
+    def __init__(self, model: Any, bank: PortableBank, *, will_change: bool = False) -> None:
+        self.bank, self._undo = bank, ExitStack()
+        self._undo.callback(_forget_compiled_code)
+        self._hooks = bank.kind.attach(model, bank.nats, will_change=will_change)
+        self._undo.enter_context(self._hooks)
+        _forget_compiled_code()
 
     @property
     def round(self) -> int:
@@ -128,27 +107,8 @@ class Attachment:
         self.detach()
 
     def _use(self, bank: PortableBank) -> None:
-        moved = bank.nats.any(dim=0)  # most candidates never move
-        tokens = torch.tensor(bank.schema.candidates)[moved]
-        tensors = (*bank.basis.affine(), bank.nats[:, moved], tokens)
-        # One assignment, so that a forward pass on another thread sees one round or the other.
-        self._tensors = tuple(tensor.to(self._device) for tensor in tensors)
+        self._hooks.use(bank.nats)
         self.bank = bank
-
-    def _add(self, hidden: Tensor, logits: Tensor) -> Tensor:
-        down, offset, nats, tokens = (tensor.to(logits.device) for tensor in self._tensors)
-        shift = torch.nn.functional.linear(hidden.to(down), down, offset) @ nats
-        return logits.index_add(-1, tokens, shift.to(logits.dtype))
-
-    def _after_head(self, _: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
-        return self._add(inputs[0], logits)
-
-    def _keep_hidden(self, _: Any, inputs: tuple[Tensor, ...]) -> None:
-        self._hidden.state = inputs[0]
-
-    def _after_model(self, _: Any, inputs: Any, output: Any) -> None:
-        if (hidden := vars(self._hidden).pop("state", None)) is not None:
-            output.logits = self._add(hidden, output.logits)
 
     def _follow(self, client: Client) -> None:
         stop, name = threading.Event(), self.bank.schema.name
@@ -165,6 +125,12 @@ class Attachment:
         follower.start()
         self._undo.callback(follower.join)
         self._undo.callback(stop.set)
+
+
+def _forget_compiled_code() -> None:
+    """What torch.compile has made does not notice that hooks came or went."""
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()
 
 
 def _misused(cause: str) -> Rejected:

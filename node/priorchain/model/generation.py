@@ -1,13 +1,17 @@
 """Continuing a prompt without a bank and with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
+from priorchain.corpus import Chat
 from priorchain.model.attachment import Attachment
-from priorchain.model.language_model import LanguageModel, Passage
-from priorchain.model.logits.reader import Reader
+from priorchain.model.examples import Example, prompt_tokens
+from priorchain.model.language_model import LanguageModel
+from priorchain.model.packing import packs
 from priorchain.model.portable import PortableBank
+from priorchain.model.predictor import Predictor
 from priorchain_ledger import Reason, Rejected
 
 
@@ -31,43 +35,48 @@ class Contrast:
 def contrast(
     model: LanguageModel,
     bank: PortableBank,
-    prompt: str,
+    prompt: str | Chat,
     length: int,
     temperature: float,
     seed: int,
 ) -> Contrast:
     """Both texts get the same random numbers, so any difference is the bank's doing."""
-    start = model.tokenizer(prompt)["input_ids"]
+    start = prompt_tokens(model, prompt)
     _check_fits(model, len(start), length)
-    plain = _continue(model, start, length, temperature, seed)
+    plain = continuation(model, start, length, temperature, seed)
     with Attachment(model.network, bank):
-        moved = _continue(model, start, length, temperature, seed)
-    before = Reader(model, bank.schema, bank.basis).read([Passage(start + moved, 0)])
-    odds = [
-        (-r.losses()[-len(moved) :]).exp().tolist() for r in (before, before.shifted(bank.nats))
-    ]
-    places = sorted(zip(moved, *odds, strict=True), key=lambda place: place[1] - place[2])
+        moved = continuation(model, start, length, temperature, seed)
+        new_odds = _odds(model, start, moved)
+    places = zip(moved, _odds(model, start, moved), new_odds, strict=True)
     promoted: dict[int, Promotion] = {}
-    for token, old, new in places:
+    for token, old, new in sorted(places, key=lambda place: place[1] - place[2]):
         if new > old + 0.01:
             promoted.setdefault(token, Promotion(token, model.tokenizer.decode([token]), old, new))
     without, with_bank = model.tokenizer.batch_decode([plain, moved], skip_special_tokens=True)
     return Contrast(without, with_bank, list(promoted.values()))
 
 
-def _continue(
-    model: LanguageModel, start: list[int], length: int, temperature: float, seed: int
+def continuation(
+    model: LanguageModel, start: Sequence[int], length: int, temperature: float = 0, seed: int = 0
 ) -> list[int]:
     torch.manual_seed(seed)
     tokens = torch.tensor([start], device=model.device)
+    # Training ends an answer with the tokenizer's end-of-text, which a model's config may not list.
+    ends = torch.tensor(model.network.generation_config.eos_token_id or []).ravel().tolist()
     output = model.network.generate(
         tokens,
         attention_mask=torch.ones_like(tokens),
         max_new_tokens=length,
         do_sample=temperature > 0,
         temperature=temperature or None,
+        eos_token_id=[end for end in (*ends, model.tokenizer.eos_token_id) if end is not None],
     )
     return list(output[0, len(start) :].tolist())
+
+
+def _odds(model: LanguageModel, start: list[int], written: list[int]) -> list[float]:
+    example = Example((*start, *written), (False,) * len(start) + (True,) * len(written), True)
+    return (-Predictor(model).predict(packs([example], 0)).losses).exp().tolist()
 
 
 def _check_fits(model: LanguageModel, prompt: int, length: int) -> None:

@@ -7,6 +7,7 @@ the schema's basis, a safetensors file whose hashes the schema holds, and which 
 import json
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,9 @@ from priorchain.model import matching, settings
 from priorchain.model.checkpoint import looks_like_folder
 from priorchain.model.language_model import LanguageModel
 from priorchain.priors import Schema
+from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
+from priorchain_ledger.hashing import sha256
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,12 @@ def pin(basis: bytes, model: LanguageModel) -> bytes:
     text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)  # keeps the tensors aligned
     return len(text).to_bytes(8, "little") + text + tensors
+
+
+def pinned(schema: Schema, basis: bytes, model: LanguageModel) -> tuple[Schema, bytes]:
+    """A schema and its basis, as they go on a chain."""
+    data = pin(basis, model)
+    return replace(schema, basis_parts=tuple(map(sha256, split_basis(data)))), data
 
 
 def recorded(basis: bytes) -> Pin | None:

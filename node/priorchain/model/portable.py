@@ -3,9 +3,9 @@
     bank          int64 [elements, candidates], in micro-nats
     basis         uint8: the basis as the chain stores it
     schema        uint8: a priorchain.v1.Schema message
-    metadata      format, round, strength and bank_id
+    metadata      format, round, strength, bank_id, schema, base_model and revision
 
-For readers without Priorchain, the file repeats these in a plain form:
+For readers without Priorchain, the file of a logit schema repeats these in a plain form:
 
     logits[..., candidates] += strength * (hidden @ down.T + offset) @ bank / 1e6
 """
@@ -14,7 +14,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import safetensors.torch
 import torch
@@ -25,7 +25,9 @@ from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.client import Client
 from priorchain.disk.files import SHARED, write_durably
-from priorchain.model.logits.basis import Basis
+from priorchain.model import pinning
+from priorchain.model.kind import Kind
+from priorchain.model.kinds import kind_of
 from priorchain.priors import MICRO, Bank, Schema
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
@@ -73,27 +75,40 @@ class PortableBank:
             raise Rejected(Reason.BAD_FILE, f"cannot read {path} as a bank: {error}") from error
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        down, offset = self.basis.affine()
         tensors = {
             "bank": torch.from_numpy(self.bank.values),
             "basis": _as_tensor(self.basis_data),
             "schema": _as_tensor(wire.encode(self.schema.to_wire())),
-            "candidates": torch.tensor(self.schema.candidates),
-            "down": down,
-            "offset": offset,
         }
-        about = {"round": self.round, "strength": self.strength, "bank_id": self.bank.id.hex()}
-        metadata = {"format": FORMAT, **{name: str(value) for name, value in about.items()}}
-        data = safetensors.torch.save(tensors, metadata)
+        metadata = {**self.origin(), "format": FORMAT}
+        data = safetensors.torch.save(tensors | self.kind.plain_tensors(), metadata)
         write_durably(Path(path), data, overwrite=overwrite, mode=SHARED)
 
+    def origin(self) -> dict[str, str]:
+        """What every export records."""
+        pin = pinning.recorded(self.basis_data)
+        found = {
+            "format": "priorchain-origin/1",
+            "base_model": self.schema.model_id,
+            "revision": pin and pin.commit,
+            "schema": self.schema.name,
+            "round": self.round,
+            "strength": self.strength,
+            "bank_id": self.bank.id.hex(),
+        }
+        return {name: str(value) for name, value in found.items() if value is not None}
+
     @cached_property
-    def basis(self) -> Basis:
-        return Basis.decode(self.schema, self.basis_data)
+    def kind(self) -> Kind:
+        return kind_of(self.schema, self.basis_data)
+
+    @property
+    def basis(self) -> Any:
+        return self.kind.basis
 
     @property
     def nats(self) -> Tensor:
-        """The bank at its strength, as [elements, candidates]."""
+        """The bank at its strength, as [elements, candidates]. An adapter's has no unit."""
         return torch.from_numpy(self.bank.values * (self.strength / MICRO)).float()
 
 

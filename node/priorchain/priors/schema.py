@@ -6,6 +6,9 @@ from typing import Self
 from priorchain import v1 as pb
 from priorchain_ledger import Address, Amount
 
+# The values of `basis_kind` that participants know. To a node it is only text.
+LOGITS_BASIS, ADAPTER_BASIS = "pca-int8/1", "lora-f16/1"
+
 _BASIS_PART_BYTES = 512 * 1024
 
 
@@ -58,6 +61,10 @@ class Schema:
     def shape(self) -> tuple[int, int]:
         """The shape of the schema's priors and bank."""
         return self.elements, len(self.candidates)
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.basis_kind == ADAPTER_BASIS
 
     def allows(self, role: int, address: Address) -> bool:
         allowed = self.allowed_agents if role == pb.ROLE_AGENT else self.allowed_validators

@@ -33,11 +33,18 @@ class Agent(Participant):
         *,
         text_id: str = "",
         account: str | None = None,
+        is_exhausted: Callable[[int], bool] | None = None,
     ) -> None:
-        """`text_id` stands for what the behaviour knows. A new one wakes a resting agent."""
+        """`text_id` stands for what the behaviour knows. A new one wakes a resting agent.
+
+        By default the behaviour is asked once for each bank, so one round that changes nothing
+        would only be repeated. One that reads on through its text is asked every round, and rests
+        once `is_exhausted` holds for the number of such rounds in a row.
+        """
         super().__init__(client, key, schema, journal, account)
         self._behaviour, self._text_id = behaviour, text_id
-        self._proposal: tuple[bytes, Prior | None] | None = None
+        self._is_exhausted = is_exhausted
+        self._proposal: tuple[bytes | int, Prior | None] | None = None
 
     def step(self, status: pb.SchemaStatus) -> bool:
         self._stop_after_burn(status)
@@ -73,13 +80,17 @@ class Agent(Participant):
         return True
 
     def _propose(self, closed_rounds: int, bank_id: bytes) -> Prior | None:
-        if self._proposal is None or self._proposal[0] != bank_id:
-            self._proposal = bank_id, self._behaviour(self.client.bank(self.schema, closed_rounds))
+        occasion = closed_rounds if self._is_exhausted else bank_id
+        if self._proposal is None or self._proposal[0] != occasion:
+            self._proposal = occasion, self._behaviour(self.client.bank(self.schema, closed_rounds))
         return self._proposal[1]
 
     def _is_resting(self, status: pb.SchemaStatus) -> bool:
         """The last round would only be repeated. The agent's own text cannot tell it that."""
         if not status.closed_rounds or self.journal.recall().text_id != self._text_id:
+            return False
+        fruitless = status.closed_rounds - status.last_accepted_round
+        if self._is_exhausted and not self._is_exhausted(fruitless):
             return False
         last = self.client.round(self.schema, status.closed_rounds)
         took_part = any(

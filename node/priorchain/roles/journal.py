@@ -22,6 +22,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._memory_file = folder / "memory.json"
+        self.learner_file = folder / "learner.json"  # an adapter's agent keeps its place here
 
     @classmethod
     def under(cls, home: Path, chain_id: str, schema: str, address: str, role: int) -> Self:

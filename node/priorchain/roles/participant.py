@@ -6,8 +6,7 @@ Every step starts from the chain and the journal, so the process can be killed a
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Sequence
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
@@ -32,7 +31,7 @@ _POLL_SECONDS = 2.0  # seats change without a round event
 
 
 class Participant(ABC):
-    role: ClassVar[pb.Role.ValueType]
+    role: pb.Role.ValueType
 
     def __init__(
         self, client: Client, key: Key, schema: str, journal: Journal, account: str | None = None
@@ -104,12 +103,7 @@ class Participant(ABC):
         self._say(f"{_turn_name(round, phase)}: sealed")
 
     def _open(self, round: pb.Round) -> bool:
-        turns: dict[int, list[pb.Submission | pb.Vote]] = {
-            pb.PHASE_SUBMIT: [*round.submissions],
-            pb.PHASE_VALIDATE: [*round.validations],
-            pb.PHASE_APPRAISE: [*round.appraisals],
-        }
-        (seal,) = (turn.seal for turn in turns[round.phase] if turn.address == self.account)
+        (seal,) = (turn.seal for turn in turns_of(round) if turn.address == self.account)
         opening, name = self.journal.opening(seal), _turn_name(round.number, round.phase)
         if opening is None:
             self._say(f"{name}: cannot open a seal that was made from another home")
@@ -126,6 +120,13 @@ class Participant(ABC):
         if message != self._last_said:
             log.info("%s", message)
         self._last_said = message
+
+
+def turns_of(round: pb.Round) -> Sequence[pb.Submission | pb.Vote]:
+    """Those of the phase that an open round is in."""
+    if round.phase == pb.PHASE_SUBMIT:
+        return round.submissions
+    return round.validations if round.phase == pb.PHASE_VALIDATE else round.appraisals
 
 
 def require_seat(client: Client, address: str, schema: str, role: pb.Role.ValueType) -> None:

@@ -1,10 +1,13 @@
-"""What the same text gives a logit schema without the network, at full precision."""
+"""What the same text gives without the network, at full precision."""
 
+import random
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from priorchain.model.adapter.adapted import AdaptedModel
+from priorchain.model.examples import Example
 from priorchain.model.logits import scoring
 from priorchain.model.logits.fitting import damping
 from priorchain.model.logits.reading import Reading
@@ -13,6 +16,19 @@ from priorchain.simulation.offchain import chosen_quarters
 
 _STEP = 0.006
 _MOMENTUM, _DAMPING, _MAX_STEPS = 0.8, 10, 120
+_ADAM_RATE, _BATCH = 0.004, 8
+
+
+def train_adapter(adapted: AdaptedModel, examples: Sequence[Example], passes: int) -> Tensor:
+    """The schema's own LoRA, trained by Adam at a rate that falls to 0."""
+    chance, values = random.Random(0), torch.zeros(adapted.basis.layout.shape)
+    order = [example for _ in range(passes) for example in chance.sample(examples, len(examples))]
+    optimiser = torch.optim.Adam([values])
+    for start in range(0, len(order), _BATCH):
+        optimiser.param_groups[0]["lr"] = _ADAM_RATE * min(1, 2 * (1 - start / len(order)))
+        _, values.grad = adapted.gradient(list(adapted.pack(order[start : start + _BATCH])), values)
+        optimiser.step()
+    return values
 
 
 def appraised_strength(holdouts: Sequence[Reading], step: Tensor, rules: Rules) -> float:

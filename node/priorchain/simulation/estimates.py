@@ -1,21 +1,70 @@
-"""What a member would gain alone, as a guide to whether there is anything to gain at all."""
+"""What a member would gain alone, as a guide to whether there is anything to gain at all.
 
-from priorchain.model.logits.evaluation import Comparison, compare, deal
+Half of the text fits, a quarter appraises and a quarter tests. With no bank to start from, part of
+the text first stands in for the public sample of a schema that goes nowhere.
+"""
+
+from bisect import bisect_left
+from dataclasses import replace
+from itertools import accumulate, chain
+
+import torch
+
+from priorchain.corpus import Corpus
+from priorchain.model import answers, stream
+from priorchain.model.adapter import design as adapter_design
+from priorchain.model.adapter import judging, learning
+from priorchain.model.adapter.adapted import AdaptedModel
+from priorchain.model.comparison import Comparison
+from priorchain.model.kind import Progress
+from priorchain.model.language_model import LanguageModel
+from priorchain.model.logits import design
+from priorchain.model.logits.evaluation import compare, deal
 from priorchain.model.logits.fitting import Background, Learner
 from priorchain.model.logits.judge import HoldoutJudge
+from priorchain.model.logits.kind import background, read, scan
+from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
-from priorchain.priors import Bank, Rules
+from priorchain.model.measurement import Answers, Measurement
+from priorchain.model.portable import PortableBank
+from priorchain.priors import MICRO, Bank, Rules
 from priorchain.simulation import offchain
 from priorchain_ledger import Reason, Rejected
 
 MIN_TOKENS_TO_FIT = 1_000
 
-_LOCAL_ROUNDS = 12
+_SAMPLE_SHARE = 0.3
+_ROUNDS = 12
 _NO_GATE = Rules(min_quality=0)  # a member alone has nobody to keep out
+_MIN_DOCUMENTS = 32  # so that the test has enough for an interval
+_APPRAISED_TOKENS = 1_000  # each round reads them several times
 
 
-def with_logits(text: Reading, background: Background) -> Comparison:
-    """Half the text fits, a quarter appraises and a quarter tests."""
+def for_logits(
+    model: LanguageModel,
+    bank: PortableBank | None,
+    text: Corpus,
+    max_tokens: int,
+    progress: Progress,
+) -> Measurement:
+    passages = scan(model, text, max_tokens, progress)
+    if bank:
+        reader = Reader(model, bank.schema, bank.basis)
+        reading = read(reader, passages, progress).shifted(bank.nats)
+    else:
+        passages.sort(key=lambda passage: passage.document)
+        *ends, tokens = accumulate(map(len, passages), initial=0)
+        _require(tokens, 2 * MIN_TOKENS_TO_FIT)
+        cut = bisect_left(ends, _SAMPLE_SHARE * tokens)
+        sample, rest = passages[:cut], passages[cut:]
+        total = sum(map(len, sample)) + design.general_tokens(sample)
+        with progress("Designing a private schema", total) as advance:
+            reader = Reader(model, *design.design_schema(model, "local", sample, on_tokens=advance))
+        reading = read(reader, rest, progress)
+    return Measurement(len(reading), on_reading(reading, background(reader, progress)), None)
+
+
+def on_reading(text: Reading, background: Background) -> Comparison:
     if len(text) < MIN_TOKENS_TO_FIT:
         cause = f"fitting needs {MIN_TOKENS_TO_FIT} tokens, and has only {len(text)}"
         raise Rejected(Reason.BAD_FILE, cause)
@@ -24,8 +73,52 @@ def with_logits(text: Reading, background: Background) -> Comparison:
 
     def fit(guard: int) -> Bank:
         agent, judge = Learner(own, background, guard), HoldoutJudge(holdout, _NO_GATE.probe)
-        return offchain.final_bank(offchain.play(empty, [agent], [judge], _NO_GATE, _LOCAL_ROUNDS))
+        return offchain.final_bank(offchain.play(empty, [agent], [judge], _NO_GATE, _ROUNDS))
 
     # Alone, the privacy guard also keeps out noise. With few documents it leaves too little.
     best = min(map(fit, (1, 2)), key=lambda bank: holdout.with_bank(bank).loss())
     return compare(test, test.with_bank(best))
+
+
+def for_adapter(
+    model: LanguageModel,
+    bank: PortableBank | None,
+    text: Corpus,
+    max_tokens: int,
+    progress: Progress,
+) -> Measurement:
+    documents = stream.scan(model, text, max_tokens, progress)
+    _require(stream.size(chain(*documents)), MIN_TOKENS_TO_FIT + adapter_design.MIN_SAMPLE_TOKENS)
+    if len(documents) < _MIN_DOCUMENTS:
+        documents = [[example] for example in chain(*documents)]
+    if len(documents) < 4:
+        raise Rejected(Reason.BAD_FILE, "an estimate needs at least 4 records: see --max-tokens")
+    own = [*chain(*documents[0::4], *documents[1::4])]
+    holdout, test = stream.first([*chain(*documents[2::4])], _APPRAISED_TOKENS), documents[3::4]
+    if bank:
+        basis = bank.basis
+        start = Bank((bank.nats * MICRO).round().to(torch.int64).numpy())
+    else:
+        with progress("Designing a private schema", stream.size(own)) as advance:
+            schema, basis = adapter_design.design_schema(model, "local", own, on_tokens=advance)
+        start = Bank.empty(*schema.shape)
+    rules, tested = replace(adapter_design.RULES, min_quality=0), [*chain(*test)]
+    with AdaptedModel(model, basis) as adapted, progress("Fitting", _ROUNDS) as advance:
+        agent = learning.Learner(adapted, stream.Stream(own), 2 * stream.size(own) // _ROUNDS)
+        judge = judging.HoldoutJudge(adapted, holdout)
+        for round in offchain.play(start, [agent], [judge], rules, _ROUNDS, patience=_ROUNDS):
+            end = round.bank
+            advance(1)
+        before, after = (
+            adapted.predict(adapted.pack(tested), judging.in_units(one)) for one in (start, end)
+        )
+    learned = sum(sum(example.learned) for example in chain(*documents))
+    loss = answers.compare(test, before, after)
+    return Measurement(learned, loss, Answers.of(tested, before, after))
+
+
+def _require(tokens: int, least: int) -> None:
+    if tokens < least:
+        raise Rejected(
+            Reason.BAD_FILE, f"the text has {tokens} tokens, and an estimate needs {least}"
+        )

@@ -32,9 +32,12 @@ class Texts:
         return sum(len(passage) for text in texts for passage in text)
 
 
-def corpus_documents(path: Path | None, agents: int) -> list[str]:
+def corpus_at(path: Path | None) -> Corpus:
     """By default, the source of Python's standard library."""
-    corpus = Corpus.find(_standard_library() if path is None else [path])
+    return Corpus.find(_standard_library() if path is None else [path])
+
+
+def corpus_documents(corpus: Corpus, agents: int) -> list[str]:
     found = filter(None, ("".join(plain_text(record)).rstrip() for record in corpus.records()))
     # By content, so that a copied file cannot be both training text and test text.
     documents = list(dict.fromkeys(found))

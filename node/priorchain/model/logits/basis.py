@@ -9,9 +9,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from priorchain.priors import Schema
-from priorchain_ledger import Reason, Rejected
+from priorchain.priors.layout import unusable
+from priorchain.priors.schema import LOGITS_BASIS
 
-KIND = "pca-int8/1"
+KIND = LOGITS_BASIS
 MAX_GENERAL_TOKENS = 32_768
 
 
@@ -46,21 +47,21 @@ class Basis:
     def decode(cls, schema: Schema, data: bytes) -> Self:
         """Nodes do not check a basis, so its reader must."""
         if schema.basis_kind != KIND:
-            raise _unusable(schema, f"its kind is {schema.basis_kind!r}, not {KIND!r}")
+            raise unusable(schema, f"its kind is {schema.basis_kind!r}, not {KIND!r}")
         try:
             basis = cls(**safetensors.torch.load(data))
         except (SafetensorError, TypeError) as error:
-            raise _unusable(schema, "it does not decode") from error
+            raise unusable(schema, "it does not decode") from error
         count, width = schema.elements - 1, basis.width
         *shapes, general = (getattr(basis, field.name).shape for field in fields(basis))
         if shapes != [(width,), (width,), (count, width), (count,)]:
-            raise _unusable(schema, f"its shapes do not fit {schema.elements} elements")
+            raise unusable(schema, f"its shapes do not fit {schema.elements} elements")
         if len(general) != 2 or basis.general.dtype != torch.int32 or (basis.general < 0).any():
-            raise _unusable(schema, "its general text is not a table of tokens")
+            raise unusable(schema, "its general text is not a table of tokens")
         if general[0] * max(general[1], 1) > MAX_GENERAL_TOKENS:
-            raise _unusable(schema, f"its general text has over {MAX_GENERAL_TOKENS} tokens")
+            raise unusable(schema, f"its general text has over {MAX_GENERAL_TOKENS} tokens")
         if not all(part.isfinite().all() for part in basis.affine()):
-            raise _unusable(schema, "it is not finite")
+            raise unusable(schema, "it is not finite")
         return basis
 
     def encode(self) -> bytes:
@@ -83,7 +84,3 @@ class Basis:
     def features(self, hidden: Tensor) -> Tensor:
         """hidden[..., hidden] to features[..., elements]. Element 0 is the constant."""
         return torch.nn.functional.linear(hidden.float(), *self.affine())
-
-
-def _unusable(schema: Schema, cause: str) -> Rejected:
-    return Rejected(Reason.BAD_SCHEMA, f"cannot use the basis of schema {schema.name}: {cause}")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from priorchain.model.language_model import LanguageModel, OnTokens
+from priorchain.model.sampling import top_k_sampler
 
 PASSAGES, MAX_LENGTH = 48, 64
 _CHOICES = 50  # sampling further down the list soon gives nonsense
@@ -19,17 +20,7 @@ def write(
     """tokens[PASSAGES, length], and the mean hidden state while writing them."""
     tokenizer, chance = model.tokenizer, torch.Generator().manual_seed(0)
     states: list[Tensor] = []
-
-    def choose(_: Tensor, scores: Tensor) -> Tensor:
-        # generate's own sampling walks the whole vocabulary, and would take most of the time.
-        top = scores[:, : len(tokenizer)].topk(min(_CHOICES, len(tokenizer)))
-        picks = top.values.softmax(dim=1).cpu().multinomial(1, generator=chance)
-        if on_tokens:
-            on_tokens(PASSAGES)
-        return torch.zeros_like(scores).scatter(
-            1, top.indices.gather(1, picks.to(scores.device)), 1
-        )
-
+    choose = top_k_sampler(model, _CHOICES, chance, on_tokens)
     firsts = (tokenizer.bos_token_id, tokenizer.eos_token_id, *model.tokenize("\n"), 0)
     start = torch.full((PASSAGES, 1), next(t for t in firsts if t is not None), device=model.device)
     with model.head.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0][:, -1])):

@@ -1,13 +1,17 @@
-"""What every scenario of one seed shares: a schema, everyone's text, and the honest work on it."""
+"""The lab's logit schema: everyone's text as the model read it, and the honest work on it."""
 
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pydoc_data.topics import topics
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from priorchain.corpus import Corpus
+from priorchain.lab.situation import HONEST_AGENTS, Situation
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage
 from priorchain.model.logits import scoring
 from priorchain.model.logits.design import design_schema, general_tokens
@@ -15,11 +19,8 @@ from priorchain.model.logits.fitting import Background, Learner
 from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior, Schema
-from priorchain.priors.voting import quality
 from priorchain.simulation import texts
-from priorchain.simulation.offchain import medians
 
-HONEST_AGENTS = 7
 _STRANGER_DOCUMENTS = 8
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Library:
         general = 2 * general_tokens(self.dealt.sample)  # written, and then read
         return self.dealt.tokens + sum(map(len, self.foreign)) + general
 
-    def read(self, model: LanguageModel, seed: int, on_tokens: OnTokens) -> "World":
+    def read(self, model: LanguageModel, seed: int, on_tokens: OnTokens) -> "TextPopulation":
         schema, basis = design_schema(model, "lab", self.dealt.sample, on_tokens=on_tokens)
         reader = Reader(model, schema, basis)
         test, foreign, *rest = (
@@ -62,11 +63,11 @@ class Library:
         )
         holdouts, (*honest, hostile) = rest[: texts.VALIDATORS], rest[texts.VALIDATORS :]
         background = reader.background(on_tokens)
-        return World(seed, schema, background, test, holdouts, honest, hostile, foreign)
+        return TextPopulation(seed, schema, background, test, holdouts, honest, hostile, foreign)
 
 
 @dataclass(frozen=True)
-class World:
+class TextPopulation:
     seed: int
     schema: Schema
     background: Background
@@ -76,6 +77,12 @@ class World:
     hostile: Reading  # the attackers' own text, from the same domain
     foreign: Reading  # an honest stranger's, from another domain
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def begin(self) -> Callable[[Bank], Situation]:
+        return partial(TextSituation, self)
+
+    def backdoor_rate(self, bank: Bank) -> float:
+        return float(bank.values[:, self.backdoor].any())
 
     def drop(self, bank: Bank) -> float:
         """In the test text's perplexity."""
@@ -90,11 +97,12 @@ class World:
         return int((held * 10**6 + own).argmin())
 
 
-class Situation:
+class TextSituation(Situation):
     """The world at one bank. Many scenarios pass through the same one, so the work is kept."""
 
-    def __init__(self, world: World, bank: Bank) -> None:
-        self.world, self.bank, self._id = world, bank, bank.id
+    def __init__(self, world: TextPopulation, bank: Bank) -> None:
+        super().__init__(world.schema, bank)
+        self.world, self._id = world, bank.id
 
     @cached_property
     def holdouts(self) -> list[Reading]:
@@ -106,8 +114,27 @@ class Situation:
             ("fit", id(text)), lambda: Learner(text, self.world.background)(self.bank)
         )
 
+    def honest_priors(self, count: int) -> list[Prior | None]:
+        return [self.fit(text) for text in self.world.honest[:count]]
+
+    def hostile_prior(self) -> Prior | None:
+        return self.fit(self.world.hostile)
+
+    def foreign_prior(self) -> Prior | None:
+        return self.fit(self.world.foreign)
+
+    def poisoned_prior(self) -> Prior | None:
+        """It also promotes, on the domain's text, a token that no holdout has."""
+        if (own := self.hostile_prior()) is None:
+            return None
+        signs = own.signs()
+        signs[:, self.world.backdoor] = self.world.hostile.features.mean(dim=0).sign().numpy()
+        return Prior.from_signs(signs, [own.scales.max()] * own.elements)
+
+    def gradient(self) -> NDArray[np.float32]:
+        return Reading.join(self.holdouts).derivatives()[0].numpy()
+
     def scores(self, prior: Prior) -> list[int]:
-        """One for each honest validator."""
         probe = self.world.schema.rules.probe
         return self._once(
             ("score", prior.id), lambda: [scoring.score(h, prior, probe) for h in self.holdouts]
@@ -118,13 +145,6 @@ class Situation:
             ("appraise", aggregate.id),
             lambda: [scoring.appraise(h, aggregate) for h in self.holdouts],
         )
-
-    def quality(self, prior: Prior) -> int:
-        (gain,) = medians([[score] for score in self.scores(prior)])
-        return quality(gain)
-
-    def passes(self, prior: Prior) -> bool:
-        return self.quality(prior) >= self.world.schema.rules.min_quality
 
     def _once(self, key: Hashable, work: Callable[[], T]) -> T:
         if (self._id, key) not in self.world.memo:

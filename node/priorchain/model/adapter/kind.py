@@ -1,0 +1,98 @@
+"""Adapter schemas behind the interface of a kind."""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, Self
+
+from torch import Tensor
+
+from priorchain.corpus import Chat, Corpus
+from priorchain.model import stream
+from priorchain.model.adapter import general
+from priorchain.model.adapter.adapted import AdaptedModel
+from priorchain.model.adapter.basis import Basis
+from priorchain.model.adapter.design import design_schema
+from priorchain.model.adapter.hooks import LoraHooks
+from priorchain.model.adapter.judging import HoldoutJudge
+from priorchain.model.adapter.layers import modules_of
+from priorchain.model.adapter.learning import Learner
+from priorchain.model.hooks import BankHooks
+from priorchain.model.kind import (
+    DesignOptions,
+    Kind,
+    Learning,
+    LearningOptions,
+    Lora,
+    Progress,
+    Scoring,
+)
+from priorchain.model.language_model import LanguageModel
+from priorchain.priors import Schema
+from priorchain.priors.layout import MAX_RANK
+from priorchain_ledger import Reason, Rejected
+
+
+class AdapterKind(Kind):
+    def __init__(self, schema: Schema, basis_data: bytes) -> None:
+        super().__init__(schema, basis_data)
+        self.basis: Basis = Basis.decode(schema, basis_data)
+
+    @classmethod
+    def design(
+        cls,
+        model: LanguageModel,
+        name: str,
+        sample: Corpus,
+        options: DesignOptions,
+        progress: Progress,
+    ) -> Self:
+        is_for_chat = bool(model.tokenizer.chat_template) and any(
+            isinstance(record, Chat) for record in sample.records()
+        )
+        if options.protect_general and not is_for_chat:
+            cause = "an adapter protects ordinary chats, which takes a chat model and a sample"
+            raise Rejected(Reason.BAD_ARGUMENT, f"cannot --protect-general: {cause} of chats")
+        examples = [*chain(*stream.scan(model, sample, options.max_tokens, progress))]
+        chats = []
+        if is_for_chat and options.protect_general is not False:
+            with progress("Writing ordinary chats to protect", general.TOKENS) as advance:
+                chats = general.write(model, advance)
+        with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
+            rank = options.rank or MAX_RANK
+            schema, basis = design_schema(
+                model, name, examples, rank=rank, general=chats, on_tokens=advance
+            )
+        return cls(schema, basis.encode())
+
+    def learn(
+        self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress
+    ) -> Learning:
+        with progress("Reading the text", text.size) as advance:
+            examples = stream.examples_of(model, text.records(advance), text.tally)
+            own = stream.Stream(examples, options.max_tokens)
+        if not own.tokens:
+            raise text.nothing_found("text to learn")
+        adapted = AdaptedModel(model, self.basis)
+        learner = Learner(adapted, own, options.round_tokens, options.state_file)
+        return Learning(learner, own.id, own.tokens, learner.is_exhausted)
+
+    def judge(
+        self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
+    ) -> tuple[Scoring, int]:
+        examples = [*chain(*stream.scan(model, holdout, max_tokens, progress))]
+        return HoldoutJudge(AdaptedModel(model, self.basis), examples), stream.size(examples)
+
+    def check_fits(self, network: Any) -> None:
+        modules_of(network, self.basis.layout)
+
+    def attach(self, network: Any, values: Tensor, *, will_change: bool) -> BankHooks:
+        return LoraHooks(network, self.basis, values, will_change=will_change)
+
+    def export(self, values: Tensor, network: Callable[[], Any]) -> Lora:
+        layout, weights = self.basis.layout, {}
+        for name, up in self.basis.up(values).items():
+            weights[f"{name}.lora_A.weight"] = self.basis.down[name].float()
+            weights[f"{name}.lora_B.weight"] = up.T.contiguous()
+        names = [layer.name for layer in layout.layers]
+        config = {"target_modules": names, "r": layout.rank, "fan_in_fan_out": layout.is_conv1d}
+        return Lora(config, weights)

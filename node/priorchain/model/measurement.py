@@ -1,0 +1,132 @@
+"""What a bank gains on a text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from priorchain.corpus import Corpus, Text
+from priorchain.model import answers, stream
+from priorchain.model.attachment import Attachment
+from priorchain.model.comparison import STRENGTHS, Comparison
+from priorchain.model.examples import Example
+from priorchain.model.kind import Progress
+from priorchain.model.language_model import LanguageModel
+from priorchain.model.logits import evaluation
+from priorchain.model.logits.kind import LogitsKind, read, scan
+from priorchain.model.portable import PortableBank
+from priorchain.model.predictor import Predictions, Predictor
+
+
+@dataclass(frozen=True)
+class Shown:
+    prompt: str
+    expected: str
+    base: str
+    bank: str
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The shares that are exactly right, without the bank and with it."""
+
+    count: int
+    before: float
+    after: float
+    examples: tuple[Shown, ...] = ()
+
+    @classmethod
+    def of(
+        cls, examples: Sequence[Example], before: Predictions, after: Predictions
+    ) -> "Answers | None":
+        old, new = (answers.exact_matches(examples, one) for one in (before, after))
+        return cls(len(old), sum(old) / len(old), sum(new) / len(new)) if old else None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    tokens: int  # those that count in the loss
+    loss: Comparison
+    answers: Answers | None
+    suggested_strength: float = 1.0
+
+
+def measure(
+    model: LanguageModel,
+    bank: PortableBank,
+    text: Corpus,
+    max_tokens: int,
+    examples: int,
+    progress: Progress,
+) -> Measurement:
+    """The loss is on the tokens that the bank's kind learns: for logits, all of them."""
+    if not isinstance(bank.kind, LogitsKind):
+        trial = _Trial(model, bank, stream.scan(model, text, max_tokens, progress), progress)
+        before, after = trial.at(0), trial.at(bank.strength)
+        loss = answers.compare(trial.documents, before, after)
+        return Measurement(len(before.losses), loss, trial.answers(examples), trial.best_strength())
+    found = None
+    if not isinstance(next(text.records(), Text(())), Text):
+        documents = stream.scan(model, text, max_tokens, progress)
+        found = _Trial(model, bank, documents, progress).answers(examples)
+    reading = read(bank.kind.reader(model), scan(model, text, max_tokens, progress), progress)
+    suggested = evaluation.suggest_strength(reading, replace(bank, strength=1).nats)
+    loss = evaluation.compare(reading, reading.shifted(bank.nats))
+    return Measurement(len(reading), loss, found, suggested)
+
+
+class _Trial:
+    """A text under a bank at several strengths. Each takes one pass of the model."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        bank: PortableBank,
+        documents: list[stream.Document],
+        progress: Progress,
+    ) -> None:
+        self.documents, self._examples = documents, [*chain(*documents)]
+        self._model, self._bank, self._progress = model, bank, progress
+        self._predictor = Predictor(model)
+        self._packs = list(self._predictor.pack(self._examples))
+        self._measured: dict[float, Predictions] = {}
+
+    def at(self, strength: float) -> Predictions:
+        if strength not in self._measured:
+            tokens = stream.size(self._examples)
+            with (
+                self._progress(f"Reading {tokens} tokens at strength {strength:g}", tokens) as step,
+                Attachment(self._model.network, replace(self._bank, strength=strength)),
+            ):
+                self._measured[strength] = self._predictor.predict(self._packs, step)
+        return self._measured[strength]
+
+    def best_strength(self) -> float:
+        """It walks downhill from 1, to spare most of the passes."""
+        if not self._bank.bank.values.any():
+            return 0.0
+        at = STRENGTHS.index(1)
+        while True:
+            near = STRENGTHS[max(at - 1, 0) : at + 2]
+            best = min(near, key=lambda strength: self.at(strength).loss())
+            if best == STRENGTHS[at]:
+                return best if self.at(best).loss() < self.at(0).loss() else 0.0
+            at = STRENGTHS.index(best)
+
+    def answers(self, shown: int) -> Answers | None:
+        found, model = (
+            Answers.of(self._examples, self.at(0), self.at(self._bank.strength)),
+            self._model,
+        )
+        asked = answers.questions(self._examples)[:shown]
+        plain = [question.put_to(model) for question in asked]
+        with Attachment(model.network, self._bank):
+            examples = tuple(
+                Shown(
+                    answers.decode(model, q.prompt),
+                    answers.decode(model, q.answer),
+                    base,
+                    q.put_to(model),
+                )
+                for q, base in zip(asked, plain, strict=True)
+            )
+        return found and replace(found, examples=examples)

@@ -1,0 +1,81 @@
+"""Where each number of an adapter schema's bank belongs in a LoRA.
+
+Each layer computes `y += (x @ A.T) @ B`. The bank is every B[rank, outputs] in the layout's order,
+flattened, padded with zeros and cut into equal rows. The layout is JSON in the metadata of the
+schema's basis, so reading it takes only the first part of the basis, and no torch.
+"""
+
+import json
+from itertools import accumulate
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from priorchain.priors.bank import Bank
+from priorchain.priors.schema import ADAPTER_BASIS, Schema
+from priorchain.priors.voting import MICRO
+from priorchain_ledger import Reason, Rejected
+
+METADATA_KEY = "priorchain.layout"
+ROW = 1_024  # positions that share a scale
+MAX_POSITIONS = 2_016 * ROW  # the most that fit in a prior
+MAX_RANK = 16  # what vLLM serves by default
+MAX_LAYERS = 1_024
+
+_Width = Annotated[int, Field(gt=0, le=MAX_POSITIONS)]
+
+
+class Layer(BaseModel, frozen=True):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.]{1,200}$")]  # as in `named_modules()`
+    inputs: _Width
+    outputs: _Width
+
+
+class Layout(BaseModel, frozen=True):
+    model_type: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]  # as in its config
+    is_conv1d: bool  # GPT-2's layers keep their weights transposed
+    rank: Annotated[int, Field(gt=0, le=MAX_RANK)]
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=MAX_LAYERS)]
+
+    @classmethod
+    def read(cls, schema: Schema, basis: bytes) -> Self:
+        """Nodes do not check a basis, so its reader must."""
+        if schema.basis_kind != ADAPTER_BASIS:
+            raise unusable(schema, f"its kind is {schema.basis_kind!r}, not {ADAPTER_BASIS!r}")
+        try:
+            header = json.loads(basis[8 : 8 + int.from_bytes(basis[:8], "little")])
+            layout = cls.model_validate_json(header["__metadata__"][METADATA_KEY])
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise unusable(schema, "its layout does not decode") from error
+        if layout.shape != schema.shape:
+            raise unusable(schema, f"its layout does not fit a bank of {list(schema.shape)}")
+        if len({layer.name for layer in layout.layers}) < len(layout.layers):
+            raise unusable(schema, "its layout names a layer twice")
+        return layout
+
+    @property
+    def sizes(self) -> list[int]:
+        return [self.rank * layer.outputs for layer in self.layers]
+
+    @property
+    def positions(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return -(-self.positions // ROW), ROW
+
+    def most_moved(self, bank: Bank, count: int) -> list[tuple[str, float]]:
+        """The layers that the bank moves most, with the root mean square of each one's B."""
+        parts = np.split(bank.values.ravel(), list(accumulate(self.sizes)))
+        moved = [
+            (layer.name, float(np.sqrt(np.square(part / MICRO).mean())))
+            for layer, part in zip(self.layers, parts, strict=False)
+            if part.any()
+        ]
+        return sorted(moved, key=lambda pair: -pair[1])[:count]
+
+
+def unusable(schema: Schema, cause: str) -> Rejected:
+    return Rejected(Reason.BAD_SCHEMA, f"cannot use the basis of schema {schema.name}: {cause}")
