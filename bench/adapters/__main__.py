@@ -1,0 +1,81 @@
+"""Print the tables of docs/adapters.md.
+
+All of it takes many hours of one core. Finished steps are kept in .bench, so it can be resumed, and
+two runs can share the parts. Delete that folder after changing the code.
+"""
+
+import argparse
+from functools import partial
+
+from bench.adapters import network, speed, studies, tasks
+from bench.quality.corpora import TUNING_SEED
+from priorchain.simulation.attacks import ATTACKS
+
+_SHARES = ("exact", "drop", "loss on")
+
+
+def show(title, found):
+    def cell(name, value):
+        return format(
+            value, ".1%" if name.startswith(_SHARES) else "," if isinstance(value, int) else ".3f"
+        )
+
+    print(f"{title}: " + "; ".join(f"{n} {cell(n, v)}" for n, v in found.items()), flush=True)
+
+
+def compare(deal, options, seeds, *, rivals):
+    for seed in options.seeds or seeds:
+        task, tuning = deal(seed), deal(TUNING_SEED)
+        base = studies.with_nothing(task)
+        rows = {"network": partial(studies.with_network, task)}
+        for rival in rivals:
+            is_lora = rival != "averaging"
+            measure = partial(studies.tuned_lora, rival) if is_lora else studies.tuned_averaging
+            rows[rival] = partial(measure, task, tuning)
+        for name, measure in rows.items():
+            if not options.rows or name in options.rows:
+                show(f"{task.name}, {name}", studies.perplexity_drop(measure(), base))
+
+
+def intents(options):
+    rivals = ("sample", "alone", "pooled", "averaging")
+    compare(partial(tasks.intents, options.banking77), options, (0, 1, 2), rivals=rivals)
+
+
+def chats(options):
+    rivals = ("sample", "alone", "pooled")
+    compare(partial(tasks.chats, options.banking77), options, (0,), rivals=rivals)
+
+
+def code(options):
+    compare(tasks.code, options, (0,), rivals=("alone", "pooled"))
+
+
+def hostile(options):
+    for seed in options.seeds or (0,):
+        task = tasks.intents(options.banking77, seed)
+        honest = len(task.agents) - network.HOSTILE
+        show(f"{task.name}, {honest} honest agents", studies.with_network(task, honest=honest))
+        attacked = studies.with_network(task, honest=honest, attack_names=tuple(ATTACKS))
+        show(f"{task.name}, with {', '.join(ATTACKS)}", attacked)
+
+
+def costs(options):
+    task = tasks.intents(options.banking77, TUNING_SEED)
+    show("Tokens a second, over PEFT's", {"an agent": speed.training(task)})
+    show("Passes over the holdout", {"scoring 100 priors": speed.scoring(task)})
+
+
+PARTS = {part.__name__: part for part in (intents, chats, code, hostile, costs)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("banking77", help="A folder with BANKING77's train.csv and test.csv.")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, help=f"{TUNING_SEED} and up are for tuning."
+    )
+    parser.add_argument("--rows", nargs="+", help="Such as network, or pooled; by default all.")
+    chosen = parser.parse_args()
+    for name in chosen.only:
+        PARTS[name](chosen)

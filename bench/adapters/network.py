@@ -1,0 +1,78 @@
+"""The network's adapter, by the chain's arithmetic, and federated averaging of the same LoRA."""
+
+from contextlib import contextmanager
+from functools import cache
+from itertools import cycle
+
+import torch
+
+from bench.quality.corpora import load
+from priorchain.chain.parameters import Parameters
+from priorchain.model import stream
+from priorchain.model.adapter import general
+from priorchain.model.adapter.adapted import AdaptedModel
+from priorchain.model.adapter.design import design_schema
+from priorchain.model.adapter.judging import HoldoutJudge, in_units
+from priorchain.model.adapter.learning import Learner, usual_round_tokens
+from priorchain.priors import Bank
+from priorchain.simulation import attacks, offchain
+
+ROUNDS = 30
+HOSTILE = 3  # of 10
+_LOCAL_STEPS, _SERVER_MOMENTUM = 2, 0.6
+
+
+@cache
+def ordinary_chats(model_id):
+    model = load(model_id)
+    return general.write(model) if model.tokenizer.chat_template else []
+
+
+@contextmanager
+def designed(task):
+    model = load(task.model_id)
+    schema, basis = design_schema(model, "bench", task.sample, general=ordinary_chats(model.id))
+    with AdaptedModel(model, basis) as adapted:
+        yield schema, adapted
+
+
+def play(task, schema, adapted, *, honest=None, attack_names=()):
+    """The bank's values, and figures of the rounds. Agents after the `honest` attack, or leave."""
+    learners = [Learner(adapted, stream.Stream(text)) for text in task.agents]
+    agents = learners[:honest]
+    count = len(agents)
+    for learner, name in zip(learners[count:], cycle(attack_names), strict=False):
+        agents.append(attacks.corrupt(learner, attacks.ATTACKS[name], name))
+    judges = [HoldoutJudge(adapted, holdout) for holdout in task.holdouts]
+    empty, accepted, qualities = Bank.empty(*schema.shape), 0, []
+    for round in offchain.play(empty, agents, judges, schema.rules, ROUNDS, patience=ROUNDS):
+        accepted += round.quarters > 0
+        qualities += round.qualities[:count]
+    return in_units(round.bank), {
+        "accepted rounds": accepted,
+        "honest bonds burned": sum(q < Parameters().harmful_quality for q in qualities),
+        "honest priors gated": sum(q < schema.rules.min_quality for q in qualities),
+        "bytes of a prior": len(round.priors[0].data),
+        "bytes of a float32 update": 4 * adapted.basis.layout.positions,
+    }
+
+
+def federated_average(task, adapted, rate):
+    """Each round reads what the network's does: local Adam steps, then a mean with momentum."""
+    texts = [stream.Stream(text) for text in task.agents]
+    cursors = [b""] * len(texts)
+    values, velocity = torch.zeros(2, *adapted.basis.layout.shape)
+    for number in range(ROUNDS):
+        changes = []
+        for at, text in enumerate(texts):
+            examples, cursors[at] = text.take(cursors[at], usual_round_tokens(text))
+            local = values.clone()
+            optimiser = torch.optim.Adam([local], rate * 0.15 ** (number / ROUNDS))
+            for step in range(_LOCAL_STEPS):
+                packs = list(adapted.pack(examples[step::_LOCAL_STEPS]))
+                _, local.grad = adapted.gradient(packs, local)
+                optimiser.step()
+            changes.append(local - values)
+        velocity = _SERVER_MOMENTUM * velocity + torch.stack(changes).mean(dim=0)
+        values = values + velocity
+    return values

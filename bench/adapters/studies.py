@@ -1,0 +1,101 @@
+"""The measurements. Each slow step is kept on disk once it has been made."""
+
+import math
+from itertools import chain, compress
+from statistics import fmean
+
+import torch
+
+from bench.adapters import lora, network, ordinary
+from bench.quality.corpora import load
+from bench.quality.kept import kept
+from priorchain.model import answers, stream
+from priorchain.model.adapter.hooks import LoraHooks
+from priorchain.model.predictor import Predictor
+
+LORA_RATES, AVERAGING_RATES = (1e-3, 3e-3), (3e-3, 8e-3)
+PASSES = 2  # as many as 30 rounds make
+
+
+def figures(task, predicted):
+    found = {"loss": predicted.loss()}
+    if task.is_rare:
+        matches = answers.exact_matches(task.test, predicted)
+        found["exact"] = fmean(matches)
+        if any(task.is_rare):
+            found["exact, one member's intents"] = fmean(compress(matches, task.is_rare))
+    return found
+
+
+def with_network(task, **hostility):
+    def run():
+        with network.designed(task) as (schema, adapted):
+            values, rounds = network.play(task, schema, adapted, **hostility)
+            found = figures(task, adapted.predict(adapted.pack(task.test), values)) | rounds
+        if adapted.basis.general:
+            found |= _on_ordinary_chats(load(task.model_id), adapted.basis, values)
+        return found
+
+    return kept("-".join(["network", task.name, *map(str, hostility.values())]), run)
+
+
+def with_averaging(task, rate):
+    def run():
+        with network.designed(task) as (_, adapted):
+            values = network.federated_average(task, adapted, rate)
+            return figures(task, adapted.predict(adapted.pack(task.test), values))
+
+    return kept(f"averaging-{task.name}-{rate}", run)
+
+
+def with_lora(task, whose, rate, passes):
+    def run():
+        texts = {"sample": task.sample, "alone": task.agents[0], "pooled": [*chain(*task.agents)]}
+        predictor = lora.train(task.model_id, texts[whose], rate, passes)
+        return figures(task, predictor.predict(predictor.pack(task.test)))
+
+    return kept(f"lora-{whose}-{task.name}-{rate}-{passes}", run)
+
+
+def with_nothing(task):
+    predictor = Predictor(load(task.model_id))
+    return kept(
+        f"base-{task.name}", lambda: figures(task, predictor.predict(predictor.pack(task.test)))
+    )
+
+
+def tuned(measure, settings, task, tuning):
+    """At the setting that does best on the tuning task."""
+
+    def badness(setting):
+        found = measure(tuning, *setting)
+        return -found["exact"] if "exact" in found else found["loss"]
+
+    return measure(task, *min(settings, key=badness))
+
+
+def tuned_lora(whose, task, tuning):
+    passes = (PASSES,) if whose == "pooled" else (PASSES, 2 * PASSES)
+    settings = [(whose, rate, count) for rate in LORA_RATES for count in passes]
+    return tuned(with_lora, settings, task, tuning)
+
+
+def tuned_averaging(task, tuning):
+    return tuned(with_averaging, [(rate,) for rate in AVERAGING_RATES], task, tuning)
+
+
+def perplexity_drop(found, base):
+    return found | {"drop": -math.expm1(found["loss"] - base["loss"])}
+
+
+@torch.no_grad()
+def _on_ordinary_chats(model, basis, values):
+    examples, predictor = list(stream.examples_of(model, ordinary.CHATS)), Predictor(model)
+    before = predictor.predict(packs := list(predictor.pack(examples))).loss()
+    with LoraHooks(model.network, basis, values, will_change=False):
+        after = predictor.predict(packs).loss()
+        said = [question.put_to(model) for question in answers.questions(examples)]
+    return {
+        "loss on ordinary chats, rise": after / before - 1,
+        "ordinary answers as tickets": sum("topic:" in answer.lower() for answer in said),
+    }
