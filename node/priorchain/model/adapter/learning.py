@@ -67,9 +67,12 @@ class Learner:
         self._chance = np.random.default_rng(list(bytes.fromhex(text.id + self.state.cursor)))
 
     def __call__(self, bank: Bank) -> Prior | None:
-        signs = self.direction(bank).sign().to(torch.int8).numpy()
-        prior = Prior.from_signs(signs, [round(self.state.step * MICRO)] * len(signs))
-        return None if prior.is_empty else prior
+        direction = self.direction(bank)
+        if not direction.any():
+            return None
+        # Never 0, even in the padding: nodes count a vote with no abstentions much faster.
+        signs = np.where(direction.numpy() < 0, -1, 1)
+        return Prior.from_signs(signs, [round(self.state.step * MICRO)] * len(signs))
 
     def direction(self, bank: Bank) -> Tensor:
         """The round's update at full precision. Each layer's has a mean square of 1."""
