@@ -96,6 +96,8 @@ def _save(bank: "PortableBank", format: Format, out: Path, options: texts.ModelO
     if out.exists() and out.is_dir() != (is_folder := format in (Format.PEFT, Format.MERGED)):
         cause = f"{out} is in the way: {format} is a {'folder' if is_folder else 'file'}"
         raise Rejected(Reason.ALREADY_EXISTS, cause)
+    if options.model and bank.schema.is_adapter and format != Format.MERGED:
+        banks.model_for(bank, options)  # these need no model, so naming one asks for a check
     if format == Format.PEFT:
         exports.save_peft(bank, lambda: banks.model_for(bank, options).network, out)
     elif format == Format.MERGED:

@@ -19,10 +19,12 @@ from priorchain.model.portable import PortableBank
 from priorchain_ledger import Reason, Rejected
 
 ORIGIN_FILE = "priorchain.json"
+_PEFT_CONFIG, _MODEL_CONFIG = "adapter_config.json", "config.json"
 PEFT_WEIGHTS, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
 
 
 def save_peft(bank: PortableBank, network: Callable[[], Any], folder: Path) -> None:
+    _refuse_to_mix(folder, _MODEL_CONFIG)
     lora, origin = bank.kind.export(bank.nats, network), bank.origin()
     config = {
         "peft_type": "LORA",
@@ -35,12 +37,13 @@ def save_peft(bank: PortableBank, network: Callable[[], Any], folder: Path) -> N
     weights = {PEFT_PREFIX + name: tensor for name, tensor in lora.weights.items()}
     with _draft_of_folder(folder, bank) as draft:
         (draft / PEFT_WEIGHTS).write_bytes(safetensors.torch.save(weights, {"format": "pt"}))
-        (draft / "adapter_config.json").write_text(json.dumps(config, indent=2), "utf-8")
+        (draft / _PEFT_CONFIG).write_text(json.dumps(config, indent=2), "utf-8")
 
 
 @torch.no_grad()
 def save_merged(bank: PortableBank, model: LanguageModel, folder: Path) -> None:
     """It adds the adapter to the weights of `model`."""
+    _refuse_to_mix(folder, _PEFT_CONFIG)
     basis = _adapter(bank, "merged").basis
     modules = modules_of(model.network, basis.layout)
     for name, up in basis.up(bank.nats).items():
@@ -58,6 +61,12 @@ def save_gguf(bank: PortableBank, file: Path) -> None:
     basis = _adapter(bank, "gguf").basis
     with _drafts_in(file.parent) as draft:
         gguf_file.write(draft / file.name, basis, bank.nats, bank.origin())
+
+
+def _refuse_to_mix(folder: Path, other: str) -> None:
+    """From a folder with both a model and an adapter, transformers would load the two together."""
+    if (folder / other).exists():
+        raise Rejected(Reason.ALREADY_EXISTS, f"{folder} has another format's {other}: empty it")
 
 
 def _adapter(bank: PortableBank, format: str) -> AdapterKind:

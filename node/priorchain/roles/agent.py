@@ -1,5 +1,6 @@
 """The agent's loop. What it submits is decided by a function, so an attacker runs the same loop."""
 
+import threading
 from collections.abc import Callable
 
 from priorchain import v1 as pb
@@ -43,7 +44,7 @@ class Agent(Participant):
         """
         super().__init__(client, key, schema, journal, account)
         self._behaviour, self._text_id = behaviour, text_id
-        self._is_exhausted = is_exhausted
+        self._is_exhausted, self._proposing = is_exhausted, threading.Lock()
         self._proposal: tuple[bytes | int, Prior | None] | None = None
 
     def step(self, status: pb.SchemaStatus) -> bool:
@@ -81,9 +82,11 @@ class Agent(Participant):
 
     def _propose(self, closed_rounds: int, bank_id: bytes) -> Prior | None:
         occasion = closed_rounds if self._is_exhausted else bank_id
-        if self._proposal is None or self._proposal[0] != occasion:
-            self._proposal = occasion, self._behaviour(self.client.bank(self.schema, closed_rounds))
-        return self._proposal[1]
+        with self._proposing:  # another thread may be asking `has_converged`
+            if self._proposal is None or self._proposal[0] != occasion:
+                bank = self.client.bank(self.schema, closed_rounds)
+                self._proposal = occasion, self._behaviour(bank)
+            return self._proposal[1]
 
     def _is_resting(self, status: pb.SchemaStatus) -> bool:
         """The last round would only be repeated. The agent's own text cannot tell it that."""

@@ -12,6 +12,7 @@ from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.judging import BEST_SCORE, HoldoutJudge, in_units
 from priorchain.model.adapter.learning import Learner
 from priorchain.model.examples import Example
+from priorchain.model.language_model import LanguageModel
 from priorchain.priors import MICRO, Bank, Prior
 from priorchain.priors.voting import STRENGTHS, quality
 from priorchain.simulation import offchain
@@ -65,6 +66,16 @@ def test_the_gradient_is_the_slope_of_the_loss(adapt):
     step = 0.01 * gradient.sign()
     ahead, behind = (adapted.predict(packs, bank.nats + way * step).loss() for way in (1, -1))
     assert (ahead - behind) / 2 == pytest.approx(float((gradient * step).sum()), rel=0.02)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_learns_what_a_cpu_does(adapt):
+    model, examples, made = adapt()
+    directions = [
+        Learner(AdaptedModel(copy, made.basis), stream.Stream(examples)).direction(made.bank)
+        for copy in (model, LanguageModel(model.id, "cuda"))
+    ]
+    assert (directions[0].sign() == directions[1].sign()).float().mean() > 0.99
 
 
 def test_a_judge_scores_by_agreement_and_measures_the_best_strength(adapt):

@@ -36,6 +36,8 @@ def test_every_export_gives_the_logits_of_the_attached_bank(adapt, tmp_path, fam
     adapted = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "peft")
     assert torch.allclose(adapted(TOKENS).logits, wanted, atol=1e-5)
     assert torch.allclose(adapted.merge_and_unload()(TOKENS).logits, wanted, atol=1e-5)
+    with rejected(Reason.ALREADY_EXISTS, "another format"):
+        exports.save_merged(bank, model, tmp_path / "peft")
     exports.save_merged(bank, model, tmp_path / "merged")
     merged = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "merged")
     assert torch.allclose(merged(TOKENS).logits, wanted, atol=1e-5)
