@@ -10,6 +10,8 @@ import torch
 from bench.peers import byzfl, flower
 from priorchain import aggregation as ours
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=[(7, 1), (12, 2), (31, 7)], ids=str)
 def case(request):

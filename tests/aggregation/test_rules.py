@@ -52,6 +52,7 @@ weight_lists = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(stacks(), weight_lists, st.booleans())
 def test_means_and_medians_equal_their_naive_twins(stacked, weights, midpoint):
@@ -63,6 +64,7 @@ def test_means_and_medians_equal_their_naive_twins(stacked, weights, midpoint):
     assert_is(result, naive.weighted_median(rows, weights, midpoint), stacked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "per_attacker", "spare"),
     [("trimmed_mean", 2, 1), ("krum", 2, 3), ("multi_krum", 2, 3), ("bulyan", 4, 3)],
@@ -211,6 +213,7 @@ def test_a_models_state_keeps_its_form_and_the_inputs_are_untouched(rule, worker
         assert all(torch.equal(update[name], tensor) for name, tensor in state(seed).items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 def test_neither_blocks_nor_strides_nor_kernels_change_the_result(rule, monkeypatch):
     """Without the kernels, it takes the path of plain torch operations that other devices take."""

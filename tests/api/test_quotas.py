@@ -68,6 +68,7 @@ def test_strangers_cannot_take_the_calls_of_the_exempt(quotas):
     assert quotas.open_calls == 96
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_however_many_addresses_call(clock, monkeypatch):
     monkeypatch.setattr("priorchain.api.limits._REMEMBERED_CLIENTS", 100)
     quotas, sizes = Quotas(Limits(), clock), []

@@ -18,7 +18,7 @@ from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceStub
 from priorchain_ledger import Reason
-from tests.live import funded, need, signed
+from tests.live import eventually, funded, need, signed
 from tests.world import ALICE, prior, rejected, tokens
 
 
@@ -38,11 +38,13 @@ def test_health_and_reflection_are_standard(channel):
     reflection = ProtoReflectionDescriptorDatabase(channel)
     ours = [name for name in reflection.get_services() if name.startswith("priorchain.")]
     assert len(ours) == 4
-    for service in ["", *ours]:
-        answer = health_pb2_grpc.HealthStub(channel).Check(
-            health_pb2.HealthCheckRequest(service=service)
-        )
-        assert answer.status == health_pb2.HealthCheckResponse.SERVING
+    check, serving = (
+        health_pb2_grpc.HealthStub(channel).Check,
+        health_pb2.HealthCheckResponse.SERVING,
+    )
+    asked = [health_pb2.HealthCheckRequest(service=service) for service in ["", *ours]]
+    # On a busy machine a follower can lag for a moment, and says so.
+    assert eventually(lambda: all(check(request).status == serving for request in asked))
     file = reflection.FindFileContainingSymbol("priorchain.v1.QueryService")
     assert "GetAggregate" in [method.name for method in file.service[0].method]
 

@@ -5,9 +5,13 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from priorchain import Client
 from priorchain.devnet.ports import free_endpoint
 from tests.live import get
+
+pytestmark = pytest.mark.slow
 
 
 def test_operators_start_their_own_network_from_a_shared_genesis(new_terminal):

@@ -14,6 +14,8 @@ from priorchain.devnet.ports import free_endpoint
 from priorchain.server.home import NodeHome
 from tests.live import eventually, get, running
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def files(tmp_path):

@@ -17,6 +17,8 @@ from priorchain_ledger import Reason
 from tests.live import Stage, connect
 from tests.world import ALICE, bank_of, prior, rejected
 
+pytestmark = pytest.mark.slow
+
 FORGED = bank_of(prior("-----"))
 
 

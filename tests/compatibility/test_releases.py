@@ -72,6 +72,7 @@ def test_its_ledger_opens_with_every_row_as_a_replay_gives_it(chain, tmp_path):
     assert result.head.state_hash.hex() == hashes_in(chain)[-1]
 
 
+@pytest.mark.slow
 def test_a_node_serves_the_first_ledger_and_carries_it_on(tmp_path):
     chain, home = FIRST / "embedded", NodeHome(tmp_path)
     for file in (home.ledger_file, home.genesis_file):

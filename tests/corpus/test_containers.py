@@ -222,6 +222,7 @@ def test_the_deepest_and_longest_records_that_are_allowed_are_read(tmp_path):
     assert list(map(len, read(tmp_path / "a.jsonl"))) == [1, len(longest)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "start", "unit"),
     [("a.json", '[{"text": "', "a"), ("a.csv", "text\n", "a"), ("a.csv", "text\n", '"{}\n",')],
@@ -250,6 +251,7 @@ def test_a_file_that_expands_without_end_is_refused(tmp_path, monkeypatch):
             read(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv", "a.tsv"])
 def test_memory_does_not_grow_with_the_corpus(tmp_path, name):
     def peak(records):

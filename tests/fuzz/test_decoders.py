@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from tests.fuzz.targets import TARGETS, Abci
 
+pytestmark = pytest.mark.slow
+
 EDGES = [b"", b"\x00", b"\xff", b"\x80", b"\xff" * 4, b"\xff" * 8 + b"\x7f", b"\xff" * 9 + b"\x01"]
 EDITS = st.tuples(
     st.integers(0, 9_999), st.integers(0, 4), st.sampled_from(EDGES) | st.binary(max_size=4)

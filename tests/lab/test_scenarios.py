@@ -17,6 +17,8 @@ from priorchain.model.logits.reading import Reading
 from priorchain.simulation import offchain
 from tests.world import make_schema
 
+pytestmark = pytest.mark.slow
+
 SHAPE, TOKENS, ROUNDS = (17, 12), 800, 3
 
 

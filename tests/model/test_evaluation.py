@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from priorchain.model import comparison
 from priorchain.model.logits import evaluation
 from priorchain.model.logits.fitting import Background
 from priorchain.model.logits.reading import Reading
@@ -26,7 +27,7 @@ def text_from(bank, seed=0, tokens=2_000):
 
 
 def test_the_interval_usually_holds_the_true_drop(monkeypatch):
-    monkeypatch.setattr(evaluation, "_RESAMPLES", 300)
+    monkeypatch.setattr(comparison, "_RESAMPLES", 300)
 
     def measure(text):
         return evaluation.compare(text, text.shifted(TRUTH))

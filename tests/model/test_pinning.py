@@ -80,6 +80,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", CHANGES)
 def test_the_same_weights_set_up_otherwise_are_another_model(folder, setting, caplog, monkeypatch):
     schema, basis = create(folder)

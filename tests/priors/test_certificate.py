@@ -46,6 +46,7 @@ def certificate(seats, budget):
     return certify(Prior.from_signs([vote(seats).astype(int)], [1]), turns, priors.get, budget, TOP)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(SEATS, st.integers(0, 3))
 @example([(2, TOP, [1] * 4)], 1)  # an exact tie of weight

@@ -61,6 +61,7 @@ def naive_merge(entries, idle_stake):
     return Prior.from_signs(np.reshape(signs, SHAPE), scales)
 
 
+@pytest.mark.slow
 @given(agents, st.integers(0, 4), st.randoms())
 def test_it_equals_a_naive_sort_in_any_order(entries, idle_stake, random):
     merged = merge(entries, idle_stake)
@@ -68,6 +69,7 @@ def test_it_equals_a_naive_sort_in_any_order(entries, idle_stake, random):
     assert merged == merge(random.sample(entries, len(entries)), idle_stake)
 
 
+@pytest.mark.slow
 @given(agents, agents, st.integers(0, 4))
 def test_it_stays_within_the_honest_range_while_honest_weight_exceeds_the_rest(one, other, idle):
     def weight(side):
@@ -98,6 +100,7 @@ def test_without_the_floor_signs_and_scales_are_within_the_range_of_any_majority
         assert ((values.min(axis=0) <= part(merged)) & (part(merged) <= values.max(axis=0))).all()
 
 
+@pytest.mark.slow
 @given(agents, agents)
 def test_a_third_of_the_seated_stake_never_sets_a_sign_or_raises_a_scale(honest, hostile):
     short = 2 * sum(stake for _, stake, _ in hostile) - sum(stake for _, stake, _ in honest)
@@ -107,6 +110,7 @@ def test_a_third_of_the_seated_stake_never_sets_a_sign_or_raises_a_scale(honest,
     assert (merged.scales <= np.max([p.scales for p in backers], axis=0)).all()
 
 
+@pytest.mark.slow
 @given(agents, st.lists(sizes, min_size=2, max_size=6), priors(), st.integers(501, 999))
 def test_splitting_a_stake_changes_nothing(others, parts, split_prior, q):
     whole = merge([*others, (split_prior, sum(parts), q)])

@@ -72,6 +72,7 @@ def test_an_audit_replays_an_honest_ledger(chain, room):
     assert sum(result.pools.values()) == tokens(10**9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [

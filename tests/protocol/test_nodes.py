@@ -94,6 +94,7 @@ def test_a_node_that_has_departed_is_still_slashed(chain):
     assert chain.held(NODE, Pool.UNBONDING) == tokens(950)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_no_sequence_gives_an_update_that_would_halt_cometbft(new_chain, seed):
     chain, choose = new_chain(max_nodes=3), random.Random(seed).choice

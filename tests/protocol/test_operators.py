@@ -42,6 +42,7 @@ def test_an_operating_key_takes_its_owners_turns_at_its_owners_cost(chain, room,
     assert chain.held(owner) == before - tokens(25) - 2_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", sorted(set(pb.Action.DESCRIPTOR.fields_by_name) - TURNS))
 def test_it_can_do_nothing_else_and_trying_costs_its_owner_nothing(chain, owner, kind):
     before = state(chain)

@@ -166,6 +166,7 @@ def test_an_hour_of_outage_passes_no_deadline(chain):
     assert chain.held(room.agents[0]) == tokens(100)
 
 
+@pytest.mark.slow
 def test_a_thousand_schemas_due_at_once_close_one_per_block(chain):
     owner = chain.enrol("owner", spare=tokens(25_000))
     actions = []

@@ -65,6 +65,7 @@ def test_a_bond_burns_whole_just_below_a_quality_of_three_tenths(chain, room, ga
     assert chain.held(room.agents[0], Pool.STAKED) == tokens(100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [[350, 350], [100] * 7, [123, 101, 476]])
 def test_splitting_a_stake_changes_neither_the_aggregate_nor_the_reward(new_chain, parts):
     def play(stakes):
@@ -79,6 +80,7 @@ def test_splitting_a_stake_changes_neither_the_aggregate_nor_the_reward(new_chai
     assert 0 <= whole_reward - divided_reward < len(parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("submitting", [1, 4], ids=["the floor decides", "the weight decides"])
 def test_the_sybil_bound_is_exactly_what_an_outsider_needs(new_chain, submitting):
     def play(outsider_stake):

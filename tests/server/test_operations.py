@@ -95,6 +95,7 @@ def test_a_locked_database_stops_the_node_and_loses_nothing(new_devnet):
     assert_nothing_is_lost(devnet, receipts, failure.value)
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_node_and_loses_nothing(tmp_path, stack, capfd):
     need(os.geteuid() == 0 and shutil.which("mount"), "root, to mount a small disk")
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=6m", "small", tmp_path], check=True)

@@ -131,6 +131,7 @@ def test_garbage_gets_a_well_formed_reply(app, txs, address, number):
     assert app.answer(pb.AbciRequest()).HasField("exception")
 
 
+@pytest.mark.slow
 def test_a_locked_database_stops_the_block_and_fails_no_transaction(app, chain):
     (tx,) = stakes(chain, 1)
     with closing(sqlite3.connect(chain.path)) as other:

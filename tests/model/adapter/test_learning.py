@@ -28,6 +28,7 @@ def plain_loss(network, examples):
     return float(total) / sum(sum(one.learned) for one in examples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "config", "packs"),
     [

@@ -18,6 +18,8 @@ from priorchain.priors import Bank
 from priorchain_ledger import Reason
 from tests.world import rejected
 
+pytestmark = pytest.mark.slow
+
 TOKENS = torch.tensor([[5, 9, 14, 2, 77]])
 
 
@@ -137,7 +139,6 @@ def either(request, adapt, tiny):
     return model.network, bank
 
 
-@pytest.mark.slow
 def test_a_bank_reaches_a_model_that_was_compiled_before(either):
     network, bank = either
     with attach(network, bank):
