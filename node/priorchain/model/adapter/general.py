@@ -13,10 +13,11 @@ from priorchain.model.examples import Example, prompt_tokens
 from priorchain.model.language_model import LanguageModel, OnTokens
 from priorchain.model.sampling import top_k_sampler
 
-CHATS = 96
-_QUESTION, _ANSWER = 20, 16  # tokens, at most
+CHATS = 192
+# Tokens, at most. The start of an answer is where the adapter decides whether this is its task.
+_QUESTION, _ANSWER = 14, 8
 TOKENS = CHATS * (_QUESTION + _ANSWER)
-_AT_ONCE = 48
+_AT_ONCE, _SHORTEST, _FIRST_WORDS = 48, 4, 24
 _CHOICES = 200  # sampling further down the list soon gives nonsense
 
 
@@ -27,9 +28,16 @@ def write(model: LanguageModel, on_tokens: OnTokens | None = None) -> list[Examp
     """
     chance = torch.Generator().manual_seed(0)
     opening = commonprefix([_asking(model, letter) for letter in "a1"])  # noqa: RUF071
+    scores = model.network(torch.tensor([opening], device=model.device)).logits[0, -1]
+    firsts = scores[: len(model.tokenizer)].topk(_FIRST_WORDS).indices.cpu()
     chats: list[Example] = []
     for _ in range(CHATS // _AT_ONCE):
-        written = _continue(model, [list(opening)] * _AT_ONCE, _QUESTION, chance, on_tokens)
+        picks = torch.randint(len(firsts), (_AT_ONCE, 1), generator=chance)
+        begun = firsts[picks].tolist()
+        rests = _continue(model, [[*opening, *one] for one in begun], _QUESTION, chance, on_tokens)
+        # Left alone, it writes long requests that all begin alike. Users write short ones too.
+        lengths = torch.randint(_SHORTEST, _QUESTION + 1, (_AT_ONCE,), generator=chance).tolist()
+        written = [one + rest[:n] for one, rest, n in zip(begun, rests, lengths, strict=True)]
         texts = model.tokenizer.batch_decode(written, skip_special_tokens=True)
         prompts = [_asking(model, text.strip()) for text in texts]
         answers = _continue(model, prompts, _ANSWER, chance, on_tokens)

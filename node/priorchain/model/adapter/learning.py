@@ -23,7 +23,7 @@ MOMENTUM = 0.7
 # Validators choose the strength that gains most at once, which is too timid in the long run. A
 # gradient taken where the bank is heading (Nesterov's) gives a step that they can take further.
 LOOK_AHEAD, HEADING_DECAY = 1.0, 0.5
-GENERAL_SHARE, GENERAL_WEIGHT = 0.25, 1.0  # of a round's learned tokens, and of its loss
+GENERAL_SHARE, GENERAL_WEIGHT = 0.5, 2.0  # of a round's examples, and of its loss
 
 FIRST_STEP, LEAST_STEP, MOST_STEP = 0.009, 0.0005, 0.05
 # The step follows the accepted ones slowly, and stays above them: their noise must not stall it.
