@@ -70,9 +70,9 @@ def follow(page, terminal):
 @pytest.mark.timeout(900)
 def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    task = tickets.deal(members=2, validators=1, seed=0)
+    task = tickets.deal(members=9, validators=1, seed=0)
     files = {"mine": task.members[0], "holdout": task.holdouts[0], "public": task.sample}
-    files["mine"] += task.members[1][:48]
+    files["mine"] += task.members[8] + task.members[1]
     for name, pairs in files.items():
         lines = (json.dumps({"prompt": p.prompt, "completion": p.completion}) for p in pairs)
         Path(f"{name}.jsonl").write_text("\n".join(lines))

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 # Agents, of whom Byzantine, and rounds.
-_USUAL = {KindName.LOGITS: (10, 3, 6), KindName.ADAPTER: (7, 2, 20)}
+_USUAL = {KindName.LOGITS: (10, 3, 6), KindName.ADAPTER: (9, 2, 16)}
 _LABELS = {
     "base": "the model",
     "isolated": "an honest agent alone",
@@ -53,14 +53,14 @@ def demo(
     model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
     agents: Annotated[
         int | None,
-        typer.Option(min=1, max=256, help="With the Byzantine ones: 10, or 7 for an adapter."),
+        typer.Option(min=1, max=256, help="With the Byzantine ones: 10, or 9 for an adapter."),
     ] = None,
     byzantine: Annotated[
         int | None,
         typer.Option(min=0, help="They send noise, inversion or mimicry: 3, or 2 for an adapter."),
     ] = None,
     rounds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="By default 6, or 20 for an adapter.")
+        int | None, typer.Option(min=1, max=1_000, help="By default 6, or 16 for an adapter.")
     ] = None,
     tokens: Annotated[
         int | None, typer.Option(min=300, help="For logits: each one's text; by default 2,000.")

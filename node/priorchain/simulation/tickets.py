@@ -10,16 +10,16 @@ from itertools import product
 
 from priorchain.corpus import Pair
 
-_TOPICS = {
-    "the parcel": "my parcel|the delivery|my package|the shipment|the courier|my order",
-    "the bill": "my invoice|the bill|the charge|my payment|the refund|the receipt",
-    "the login": "my password|the login|my username|the sign-in code|my PIN|my account lock",
-    "the network": "the wifi|my router|the internet|the signal|my connection|the modem",
-    "the printer": "the printer|my scanner|the toner|the ink|the paper tray|the copier",
-    "the phone": "my phone|the battery|my charger|the screen|my tablet|the handset",
-    "the trip": "my flight|the hotel|my booking|the train ticket|my seat|the luggage",
-    "the home": "the heating|my boiler|the radiator|the hot water|my thermostat|the gas meter",
-}
+_TOPICS = (
+    "my parcel|the delivery|my package|the shipment",
+    "my invoice|the bill|my payment|the refund",
+    "my password|the login|my username|my PIN",
+    "the wifi|my router|the internet|the modem",
+    "the printer|the toner|the ink|the copier",
+    "my phone|the battery|my charger|my tablet",
+    "my flight|the hotel|the train|the luggage",
+    "the heating|my boiler|the radiator|the hot water",
+)
 _DESKS = "Amber Birch Coral Delta Ember Falcon Harbor Jade Maple Orion Pearl Raven"
 _FORMS = (
     "Something is wrong with {}.",
@@ -40,7 +40,7 @@ _FORMS = (
     "Sorry, it is about {}.",
 )
 _TEST_FORMS, _HOLDOUT_FORMS = 2, 2
-ROUND_TOKENS = 128  # that a member trains on in a round
+ROUND_TOKENS = 96  # that a member trains on in a round
 TOPICS, TOPICS_EACH = len(_TOPICS), 4
 
 
@@ -53,9 +53,9 @@ class Task:
 
 
 def deal(members: int, validators: int, seed: int) -> Task:
-    """Each member has half of the topics. Any two in a row have three quarters between them."""
+    """Each member has half of the topics, and any three in a row have all between them."""
     chance = random.Random(seed)
-    things = [topic.split("|") for topic in chance.sample(list(_TOPICS.values()), TOPICS)]
+    things = [topic.split("|") for topic in chance.sample(_TOPICS, TOPICS)]
     desks, forms = chance.sample(_DESKS.split(), TOPICS), chance.sample(_FORMS, len(_FORMS))
     tested, held, seen = (
         forms[:_TEST_FORMS],
@@ -76,8 +76,8 @@ def deal(members: int, validators: int, seed: int) -> Task:
 
     return Task(
         sample=tickets(range(TOPICS // 4), seen)[:64],
-        members=[tickets(topics_of(member), seen)[:96] for member in range(members)],
-        holdouts=[tickets(topics_of(member), held)[:16] for member in range(validators)],
+        members=[tickets(topics_of(member), seen)[:64] for member in range(members)],
+        holdouts=[tickets(topics_of(member), held)[:12] for member in range(validators)],
         test=tickets(range(TOPICS), tested),
     )
 
