@@ -9,9 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
 
-from priorchain.disk.files import read_text, write_durably
+from priorchain.chain import key_encryption
+from priorchain.disk.files import write_durably
+from priorchain.disk.short_files import read_short_text
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import sha256
+
+MAX_KEY_FILE_BYTES = 2**16
 
 
 class Key:
@@ -31,10 +35,13 @@ class Key:
     @classmethod
     def load(cls, path: Path, passphrase: str | None = None) -> Self:
         """Read a PEM file. The passphrase is used only if the file is encrypted."""
-        encrypted = is_encrypted(path)
-        password = passphrase.encode() if passphrase and encrypted else None
+        text = read_key_file(path)
+        encrypted = key_encryption.affordable_der(text, path)
         try:
-            private = serialization.load_pem_private_key(read_text(path).encode(), password)
+            if encrypted:
+                private = serialization.load_der_private_key(encrypted, _password(passphrase or ""))
+            else:
+                private = serialization.load_pem_private_key(text.encode(), None)
         except (ValueError, TypeError, UnsupportedAlgorithm) as error:
             if encrypted:
                 cause = f"wrong passphrase for {path}, or the file is damaged"
@@ -46,14 +53,16 @@ class Key:
 
     def pem(self, passphrase: str | None) -> bytes:
         """PKCS#8, after a line with the public key so that it can be shown while locked."""
-        encryption: serialization.KeySerializationEncryption = serialization.NoEncryption()
-        if passphrase is not None:
-            if not passphrase:
-                raise Rejected(Reason.BAD_PASSPHRASE, "the passphrase must not be empty")
-            encryption = serialization.BestAvailableEncryption(passphrase.encode())
-        pem = self._private.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
-        )
+        if passphrase is None:
+            pem = self._private.private_bytes(
+                serialization.Encoding.PEM,
+                serialization.PrivateFormat.PKCS8,
+                serialization.NoEncryption(),
+            )
+        elif passphrase:
+            pem = key_encryption.encrypt(self.seed(), _password(passphrase))
+        else:
+            raise Rejected(Reason.BAD_PASSPHRASE, "the passphrase must not be empty")
         return f"Public key: {self.public.hex()}\n".encode() + pem
 
     def save(self, path: Path, passphrase: str | None) -> None:
@@ -72,13 +81,23 @@ def node_id(public_key: bytes) -> str:
 
 
 def is_encrypted(path: Path) -> bool:
-    return "BEGIN ENCRYPTED PRIVATE KEY" in read_text(path)
+    return key_encryption.LABEL in read_key_file(path)
+
+
+def read_key_file(path: Path) -> str:
+    return read_short_text(path, MAX_KEY_FILE_BYTES)
+
+
+def _password(passphrase: str) -> bytes:
+    # The environment may hold bytes that are not UTF-8.
+    return passphrase.encode(errors="surrogateescape")
 
 
 def stated_public_key(path: Path) -> bytes:
     """The public key on the first line of a file that `Key.save` wrote."""
+    first_line = read_key_file(path).partition("\n")[0]
     try:
-        return parse_public_key(read_text(path).partition("\n")[0].removeprefix("Public key: "))
+        return parse_public_key(first_line.removeprefix("Public key: "))
     except Rejected as error:
         cause = f"{path} does not start with its public key: add keys with `priorchain keys import`"
         raise Rejected(Reason.BAD_FILE, cause) from error

@@ -32,6 +32,10 @@ _Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 _Home = Annotated[
     Path, typer.Option(envvar="PRIORCHAIN_HOME", help="Where keys and nodes are kept.")
 ]
+_PassphraseFile = Annotated[
+    Path | None,
+    typer.Option(envvar="PRIORCHAIN_PASSPHRASE_FILE", help="Read a key's passphrase from here."),
+]
 _Node = Annotated[
     str | None,
     typer.Option(
@@ -65,10 +69,11 @@ class Env:
     tls_ca: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    passphrase_file: Path | None = None
 
     @property
     def keys(self) -> Keyring:
-        return Keyring(self.home / "keys")
+        return Keyring(self.home / "keys", self.passphrase_file)
 
     @cached_property
     def client(self) -> Client:
@@ -136,14 +141,17 @@ def command(
     """Register a function whose first parameter is an `Env`, and print the `Report` it returns."""
 
     def register(function: Command) -> Command:
-        shared = _CONNECTION if talks_to_node else []
+        shared = [
+            *(_CONNECTION if talks_to_node else []),
+            ("passphrase_file", _PassphraseFile, None),
+        ]
 
         def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
             arguments = {name: _expanded(value) for name, value in arguments.items()}
-            connection = {name: arguments.pop(name) for name, _, _ in shared}
+            settings = {name: arguments.pop(name) for name, _, _ in shared}
             for group, kind in groups.items():
                 arguments[group] = kind(**{f.name: arguments.pop(f.name) for f in fields(kind)})
-            report = function(Env(_expanded(home), as_json, **connection), **arguments)
+            report = function(Env(_expanded(home), as_json, **settings), **arguments)
             print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
 
         declared = list(inspect.signature(function).parameters.values())[1:]

@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 
 from priorchain.chain.keys import Key, stated_public_key
+from priorchain.disk.short_files import read_short_text
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.values import check_name
 
+MAX_PASSPHRASE_FILE_BYTES = 4_096
+
 
 class Keyring:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, passphrase_file: Path | None = None) -> None:
+        self._folder, self._passphrase_file = folder, passphrase_file
 
     def names(self) -> list[str]:
         """Hidden files are no keys: macOS leaves a `._bob.pem` beside `bob.pem` on some disks."""
@@ -36,19 +39,38 @@ class Keyring:
 
     def unlock(self, name: str) -> Key:
         file = self.file(name)
-        key = Key.load(file, passphrase(f"Passphrase for {name}: "))
+        key = Key.load(file, passphrase(f"Passphrase for {name}: ", self._passphrase_file))
         if key.address != self.address(name):
             raise Rejected(Reason.BAD_FILE, f"the first line of {file} is not its key's public key")
         return key
 
 
-def passphrase(prompt: str, *, confirm: bool = False) -> str:
-    if (given := os.environ.get("PRIORCHAIN_PASSPHRASE")) is not None:
+def passphrase(
+    prompt: str,
+    file: Path | None,
+    *,
+    confirm: bool = False,
+    variable: str = "PRIORCHAIN_PASSPHRASE",
+) -> str:
+    """From the file, or else the environment, or else the terminal."""
+    if file is not None:
+        return _only_line(file)
+    if (given := os.environ.get(variable)) is not None:
         return given
     if not sys.stdin.isatty():
-        cause = "there is no terminal to ask for the passphrase: set PRIORCHAIN_PASSPHRASE"
+        cause = f"there is no terminal to ask for the passphrase: set {variable} or {variable}_FILE"
         raise Rejected(Reason.BAD_PASSPHRASE, cause)
     typed = getpass.getpass(prompt)
     if confirm and typed != getpass.getpass("Again: "):
         raise Rejected(Reason.BAD_PASSPHRASE, "the two passphrases differ")
     return typed
+
+
+def _only_line(file: Path) -> str:
+    """Spaces are kept, since a typed passphrase may begin or end with one."""
+    text = read_short_text(file, MAX_PASSPHRASE_FILE_BYTES)
+    lines = [line for line in text.split("\n") if line.strip()]
+    if len(lines) != 1:
+        cause = f"{file} must hold the passphrase on one line, and has {len(lines)}"
+        raise Rejected(Reason.BAD_PASSPHRASE, cause)
+    return lines[0]

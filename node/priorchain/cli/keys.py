@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from priorchain.chain.keys import Key, is_encrypted, stated_public_key
+from priorchain.chain.keys import Key, is_encrypted, read_key_file, stated_public_key
 from priorchain.cli.command import Env, KeyName, command
 from priorchain.cli.keyring import passphrase
 from priorchain.cli.output import Report, table
-from priorchain.disk.files import read_text, write_durably
+from priorchain.disk.files import write_durably
 
 commands = typer.Typer()
 
@@ -18,7 +18,8 @@ commands = typer.Typer()
 def new(env: Env, name: str) -> Report:
     """Make a key, encrypted with a passphrase."""
     file = env.keys.new_file(name)
-    Key.generate().save(file, passphrase(f"New passphrase for {name}: ", confirm=True))
+    secret = passphrase(f"New passphrase for {name}: ", env.passphrase_file, confirm=True)
+    Key.generate().save(file, secret)
     return show(env, name)
 
 
@@ -40,9 +41,31 @@ def show(env: Env, name: KeyName) -> Report:
 def import_key(env: Env, name: str, file: Path) -> Report:
     """Add an Ed25519 key from a PKCS#8 PEM file. An encrypted one keeps its passphrase."""
     target, encrypted = env.keys.new_file(name), is_encrypted(file)
-    secret = passphrase(f"Passphrase for {name}: ", confirm=not encrypted)
+    secret = passphrase(f"Passphrase for {name}: ", env.passphrase_file, confirm=not encrypted)
     Key.load(file, secret).save(target, secret)
     return show(env, name)
+
+
+@command(commands, talks_to_node=False)
+def change_passphrase(
+    env: Env,
+    name: KeyName,
+    new_passphrase_file: Annotated[
+        Path | None,
+        typer.Option(envvar="PRIORCHAIN_NEW_PASSPHRASE_FILE", help="Read the new one from here."),
+    ] = None,
+) -> Report:
+    """Encrypt a key again, with scrypt. Copies of the old file still open with the old one."""
+    key = env.keys.unlock(name)
+    secret = passphrase(
+        f"New passphrase for {name}: ",
+        new_passphrase_file,
+        confirm=True,
+        variable="PRIORCHAIN_NEW_PASSPHRASE",
+    )
+    # Through a link, or the file that it leads to would keep the old passphrase.
+    write_durably(env.keys.file(name).resolve(), key.pem(secret), overwrite=True)
+    return Report(show(env, name).document, f"Changed the passphrase of {name}")
 
 
 @command(commands, talks_to_node=False)
@@ -52,7 +75,7 @@ def export(
     out: Annotated[Path | None, typer.Option(help="Write to this new file instead.")] = None,
 ) -> Report:
     """Print a key as encrypted PKCS#8 PEM."""
-    pem = read_text(env.keys.file(name))
+    pem = read_key_file(env.keys.file(name))
     document = {**show(env, name).document, "pem": pem}
     if out is None:
         return Report(document, pem.rstrip())
