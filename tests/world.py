@@ -12,6 +12,7 @@ from priorchain.chain import transactions, wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
+from priorchain.chain.signals import Signal
 from priorchain.priors import Bank, Prior, Rules, Schema
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
@@ -68,7 +69,7 @@ def make_schema(name="code", shape=SHAPE, rules=None, **fields):
     return replace(schema, **fields)
 
 
-def make_genesis(**parameters):
+def make_genesis(version=1, **parameters):
     """No fees unless a test asks for them, so that sums stay round."""
     nodes = [
         GenesisAccount(address=k.address, balance=tokens(0), stake=tokens(1_000), node_key=k.public)
@@ -78,6 +79,7 @@ def make_genesis(**parameters):
     banker = GenesisAccount(address=BANKER.address, balance=tokens(10**9 - 4_000))
     parameters = {"fee": "0", "fee_per_byte": "0", "unbonding_ms": 20_000} | parameters
     return Genesis(
+        protocol_version=version,
         chain_id=CHAIN_ID,
         time_ms=0,
         parameters=Parameters(**parameters),
@@ -86,8 +88,8 @@ def make_genesis(**parameters):
 
 
 class Chain(LocalChain):
-    def __init__(self, path, engine="embedded", **parameters):
-        genesis = make_genesis(**parameters).model_copy(update={"engine": engine})
+    def __init__(self, path, engine="embedded", version=1, **parameters):
+        genesis = make_genesis(version, **parameters).model_copy(update={"engine": engine})
         super().__init__(path, genesis, NODE)
 
     def restart(self):
@@ -96,6 +98,17 @@ class Chain(LocalChain):
 
     def check(self, raw):
         return self.machine.check(transactions.verify(raw, CHAIN_ID))
+
+    def signal(self, owner, version=2, delay=2):
+        address = Signal(version, self.machine.head.height + 1 + delay).address
+        self.send(owner, authorise={"operator": address})
+
+    def upgrade(self):
+        """Both nodes' owners signal, and the next version's first block follows."""
+        for owner in (NODE, OTHER_NODE):
+            self.send(BANKER, transfer={"recipient": owner.address, "amount": tokens(1)})
+            self.signal(owner, self.machine.version + 1, delay=0)
+        return self.block(*self.machine.fence())
 
     def wait(self, ms):
         for start in range(0, ms, 5_000):

@@ -83,13 +83,14 @@ class Release(Record, kind="release", key=2):
 
 
 @dataclass(frozen=True)
-class Payout(Record, kind="payout", key=4):
+class Payout(Record, kind="payout", key=5):
     """A reward or a penalty, kept so that its owner can see the cause."""
 
     address: Address
     height: int
     schema: str
     cause: int
+    serial: int  # among those that share the rest of the key
     round: int
     amount: Amount
 
@@ -142,6 +143,31 @@ class Power(Record, kind="power", key=1):
     power: int
 
 
+@dataclass(frozen=True)
+class Absence(Record, kind="absence", key=1):
+    """A node with voting power that has signed no block since then."""
+
+    public_key: bytes
+    since: int
+
+
+@dataclass(frozen=True)
+class Jail(Record, kind="jail", key=1):
+    """A node that lost its seat for its absence, until its owner asks for it back."""
+
+    owner: Address
+    public_key: bytes
+    height: int
+
+
+@dataclass(frozen=True)
+class Era(Record, kind="era", key=1):
+    """A protocol version after the first, and the height at which it began."""
+
+    version: int
+    since: int
+
+
 # Transactions
 
 
@@ -159,6 +185,8 @@ class Receipt(Record, kind="receipt", key=1):
     reason: str = ""
     # Rewording a message must not fork the chain.
     message: str = field(default="", metadata={"hashed": False})
+    # Once this has passed, no block reads the receipt again. With 0, it is needed for good.
+    expires: int = 0
 
 
 # Schemas
@@ -211,6 +239,54 @@ class Event(Record, kind="event", key=2):
     data: bytes
 
 
+# Admins
+
+
+@dataclass(frozen=True)
+class Charter(Record, kind="charter", key=1):
+    """The terms of a schema that can change. A schema from protocol 1 has none."""
+
+    schema: str
+    admins: str  # addresses, joined by spaces
+    approvals: int
+    window_ms: int
+    interval_ms: int
+    grace_ms: int
+    proposals: int = 0
+    superseded: int = 0  # the last proposal from before the present admins
+
+
+@dataclass(frozen=True)
+class Admission(Record, kind="admission", key=3):
+    """The admins' last word on a member. It overrides the definition's allow-list."""
+
+    schema: str
+    role: int
+    address: Address
+    allowed: bool
+
+
+@dataclass(frozen=True)
+class Proposal(Record, kind="proposal", key=2):
+    schema: str
+    number: int
+    change: bytes
+    height: int
+    expires: int  # milliseconds since the Unix epoch
+    approvals: int  # how many it needs
+    approvers: str = ""  # addresses, joined by spaces
+    enacted: int = 0  # the height
+
+
+@dataclass(frozen=True)
+class Approved(Record, kind="approved", key=2):
+    """The proposals that wait for the open round to close, in the order of their approval."""
+
+    schema: str
+    place: int
+    number: int
+
+
 # Rounds
 
 
@@ -244,6 +320,22 @@ class Turn(Record, kind="turn", key=3, bulky=True):
     reward: Amount = ZERO
     scored: bool = False
     gain: int = 0
+
+
+@dataclass(frozen=True)
+class Grace(Record, kind="grace", key=1):
+    """The stake that must still act in the open window before the grace period begins."""
+
+    schema: str
+    lacking: Amount
+
+
+@dataclass(frozen=True)
+class Excused(Record, kind="excused", key=2):
+    """A seat that the open window does not await, since it missed an earlier one."""
+
+    schema: str
+    address: Address
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,10 @@ class Address(str):
 
     @classmethod
     def of(cls, public_key: bytes) -> Self:
-        key_hash = hashlib.sha256(public_key).digest()[:20]
+        return cls.of_hash(hashlib.sha256(public_key).digest()[:20])
+
+    @classmethod
+    def of_hash(cls, key_hash: bytes) -> Self:
         number = int.from_bytes(key_hash + _checksum(key_hash))
         return cls("pc1" + "".join([_PAIRS[number >> shift & 1023] for shift in _PAIR_SHIFTS]))
 
@@ -36,12 +39,20 @@ class Address(str):
                 Reason.BAD_ADDRESS,
                 f"{text!r:.80} is not an address: expected pc1 and 40 characters from a-z and 2-7",
             )
-        data = int(text[3:].encode().translate(_AS_DIGITS), 32).to_bytes(25)
+        data = _decoded(text)
         if data[20:] != _checksum(data[:20]):
             raise Rejected(
                 Reason.BAD_ADDRESS, f"address {text} fails its checksum: is it mistyped?"
             )
         return cls(text)
+
+    @property
+    def key_hash(self) -> bytes:
+        return _decoded(self)[:20]
+
+
+def _decoded(address: str) -> bytes:
+    return int(address[3:].encode().translate(_AS_DIGITS), 32).to_bytes(25)
 
 
 def _checksum(key_hash: bytes) -> bytes:

@@ -15,6 +15,7 @@ FINAL_HASHES = {
     1: "8ed0d25dd9ded54978e080d27c4f3d229b5072818abe837784bc9fc6c1f34897",
     2: "a2165b8d84c11d33886c78ad0d85106258d8ef4fabd9e7051c1822d744a10770",
 }
+LATER_ACTIONS = {"unjail", "propose", "approve"}
 
 
 @pytest.mark.slow
@@ -38,7 +39,7 @@ def test_random_traffic_keeps_the_supply_and_hashes_alike_everywhere(tmp_path, p
         assert audit(chain.store).head.state_hash.hex() == FINAL_HASHES[seed]
 
         # The traffic must have gone everywhere, or the above shows little.
-        assert set(simulation.outcomes()) == set(pb.Outcome.values()) - {0}
+        assert set(simulation.outcomes()) == set(pb.Outcome.values()) - {0, pb.OUTCOME_ROLLED_BACK}
         assert set(simulation.causes()) == set(pb.Cause.values()) - {0, pb.CAUSE_DOUBLE_SIGNING}
         assert len(simulation.reasons) >= 15
 
@@ -47,6 +48,6 @@ def test_random_traffic_keeps_the_supply_and_hashes_alike_everywhere(tmp_path, p
 def test_every_action_and_fault_gives_the_hash_that_the_first_release_gives(tmp_path):
     state_hash, counts = wide_simulation.run(tmp_path / "ledger.db", seed=1, transactions=6_000)
     assert state_hash == "ec2d81dcab8844a9122670a6ec5628b0d054086e447058f5cc577f4eb2dad6cf"
-    assert set(counts["actions done"]) == set(pb.Action.DESCRIPTOR.fields_by_name)
+    assert set(counts["actions done"]) == set(pb.Action.DESCRIPTOR.fields_by_name) - LATER_ACTIONS
     assert (len(counts["faults"]), len(counts["rounds"])) == (6, 4)
     assert counts["payouts"]["double_signing"] > 1

@@ -13,7 +13,7 @@ from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
 from priorchain.consensus.mempool import URGENT, Mempool
 from priorchain.protocol import execution, terms
-from priorchain.protocol.state import State
+from priorchain.protocol.blocks import next_state
 from priorchain.simulation.chain import LocalChain
 from priorchain_ledger import money
 from priorchain_ledger.ledger import Ledger
@@ -29,7 +29,7 @@ def checking(world: World, raw: bytes) -> Work:
     def work() -> int:
         head, genesis = world.machine.head, world.genesis
         draft = Ledger(world.machine._committed)  # whose cache is as warm as in a node
-        state = State(draft, genesis.chain_id, genesis.parameters, head.height, head.running_time)
+        state = next_state(draft, genesis, head)
         execution.rehearse(state, transactions.verify(raw, genesis.chain_id))
         return 0
 

@@ -62,6 +62,19 @@ class Parameters(Document):
             raise ValueError("min_seat_stake must be more than zero")
         return self
 
+    # These follow from the unbonding period, which sets a network's pace. A parameter of their own
+    # would be missing from the genesis of every network that began on protocol 1.
+
+    @property
+    def upgrade_delay_blocks(self) -> int:
+        """The notice that a signal gives: a day of CometBFT's blocks, and 10 on a devnet."""
+        return max(self.unbonding_ms // 10_000, 10)
+
+    @property
+    def jail_after_ms(self) -> int:
+        """How long a node may sign nothing: an hour, and 30 s on a devnet."""
+        return min(self.unbonding_ms // 2, 3_600_000)
+
     def transaction_fee(self, size: int) -> Amount:
         return self.fee + size * self.fee_per_byte
 

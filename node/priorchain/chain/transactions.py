@@ -7,7 +7,8 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from priorchain import v1 as pb
-from priorchain.chain import wire
+from priorchain.chain import dialects, wire
+from priorchain.chain.dialects import Dialect
 from priorchain.chain.keys import Key, verifies
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import digest, sha256
@@ -15,6 +16,7 @@ from priorchain_ledger.hashing import digest, sha256
 MAX_TRANSACTION_BYTES = 516 * 1024  # the largest prior, and its envelope
 MAX_BATCH = 256  # transactions in one call
 SALT_BYTES = 16
+MAX_LIFETIME_MS = 3_600_000  # how far ahead an expiry may be
 
 
 class Verified(NamedTuple):
@@ -26,11 +28,19 @@ class Verified(NamedTuple):
     account: Address
     signer: Address
     public_key: bytes
+    dialect: Dialect  # the newest that reads its body; the version in force may have another
+    expires: int
+
+    @property
+    def body(self) -> bytes:
+        return pb.Transaction.FromString(self.raw).body
 
     @property
     def action(self) -> pb.Action:
         """Decoded each time: kept, a queued one would hold up to 20 times its bytes again."""
-        return _action_in(self.raw)
+        if self.dialect is dialects.SECOND:
+            return _action_in(self.raw)
+        return self.dialect.decode(pb.Body, self.body).action
 
 
 def is_turn(action: pb.Action) -> bool:
@@ -42,9 +52,12 @@ def new_salt() -> bytes:
     return secrets.token_bytes(SALT_BYTES)
 
 
-def build_body(key: Key, action: pb.Action, salt: bytes, account: str | None = None) -> bytes:
-    """Name the `account` if the key is an operating key."""
+def build_body(
+    key: Key, action: pb.Action, salt: bytes, account: str | None = None, *, expires: int = 0
+) -> bytes:
+    """Name the `account` if the key is an operating key. Protocol 1 refuses an expiry."""
     body = pb.Body(account=account or key.address, signer=key.public, salt=salt, action=action)
+    body.expires_at_ms = expires
     return wire.encode(body)
 
 
@@ -66,13 +79,13 @@ def verify(raw: bytes, chain_id: str) -> Verified:
         cause = f"the transaction is for chain {envelope.chain_id!r:.80}, and this is {chain_id!r}"
         raise Rejected(Reason.WRONG_CHAIN, cause)
     signed, nonce = envelope.body, envelope.nonce
-    body = wire.decode(pb.Body, signed)
+    dialect, body, expires = _decode_body(signed)
     key, named = body.signer, body.account
     if not verifies(key, envelope.signature, _signed_digest(chain_id, nonce, signed)):
         raise Rejected(Reason.BAD_SIGNATURE, "the signature does not match the signer's key")
     signer = Address.of(key)
     account = signer if named == signer else Address.parse(named)
-    return Verified(raw, transaction_id(signed), nonce, account, signer, key)
+    return Verified(raw, transaction_id(signed), nonce, account, signer, key, dialect, expires)
 
 
 def verify_each(raws: Iterable[bytes], chain_id: str) -> dict[bytes, Verified | Rejected]:
@@ -103,6 +116,15 @@ def seal_digest(chain_id: str, author: Address, opening: pb.Open) -> bytes:
 def node_consent(chain_id: str, owner: Address) -> bytes:
     """What a node's key signs, so that nobody can register a key that is not theirs."""
     return digest("node/1", chain_id, owner)
+
+
+def _decode_body(signed: bytes) -> tuple[Dialect, pb.Body, int]:
+    """A queued transaction can outlive a version, so it is verified for whichever reads it."""
+    try:
+        body = dialects.SECOND.decode(pb.Body, signed)
+    except Rejected:
+        return dialects.FIRST, dialects.FIRST.decode(pb.Body, signed), 0
+    return dialects.SECOND, body, body.expires_at_ms
 
 
 def _action_in(raw: bytes) -> pb.Action:

@@ -41,6 +41,14 @@ def decode(kind: type[M], data: bytes, reason: Reason = Reason.UNDECODABLE) -> M
     return message
 
 
+def decode_canonical(kind: type[M], data: bytes, reason: Reason = Reason.UNDECODABLE) -> M:
+    """Also refuse padding, repeats and reordering, on which protobuf's runtimes can disagree."""
+    message = decode(kind, data, reason)
+    if encode(message) != data:
+        raise Rejected(reason, f"the {kind.__name__} is not encoded canonically")
+    return message
+
+
 def encode(message: Message) -> bytes:
     """For bytes that the state machine writes. Its messages have no maps, floats or extensions."""
     return message.SerializeToString(deterministic=True)

@@ -83,6 +83,8 @@ class Mempool:
         self, max_bytes: int | None = None, size: Callable[[bytes], int] = len
     ) -> list[bytes]:
         """As many as fit in a block, in the order in which they were checked."""
+        if fence := self._machine.fence():
+            return fence
         limits = self._machine.genesis.parameters
         room = (
             limits.max_block_bytes if max_bytes is None else min(max_bytes, limits.max_block_bytes)

@@ -43,7 +43,18 @@ class Rules:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The bank that a schema starts from: another schema's, as its last change left it."""
+
+    schema: str
+    round: int
+    bank_id: bytes
+
+
+@dataclass(frozen=True)
 class Schema:
+    """As it was created. Admins can change its members and timing: see `Client.charter`."""
+
     name: str
     model_id: str
     model_fingerprint: bytes
@@ -56,6 +67,11 @@ class Schema:
     rules: Rules = Rules()
     allowed_agents: tuple[Address, ...] = ()
     allowed_validators: tuple[Address, ...] = ()
+    # These need protocol 2.
+    admins: tuple[Address, ...] = ()
+    approvals: int = 0
+    grace_ms: int = 0  # 0 is the default of 5 minutes
+    origin: Origin | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -75,6 +91,7 @@ class Schema:
 
     @classmethod
     def from_wire(cls, message: pb.Schema) -> Self:
+        origin = message.origin
         return cls(
             name=message.name,
             model_id=message.model_id,
@@ -88,4 +105,8 @@ class Schema:
             rules=Rules.from_wire(message.rules),
             allowed_agents=tuple(map(Address, message.allowed_agents)),
             allowed_validators=tuple(map(Address, message.allowed_validators)),
+            admins=tuple(map(Address, message.admins)),
+            approvals=message.approvals,
+            grace_ms=message.grace_ms,
+            origin=Origin(origin.schema, origin.round, origin.bank_id) if origin.schema else None,
         )

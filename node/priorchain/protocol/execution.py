@@ -1,6 +1,7 @@
 """One transaction: its nonce and fee, its action, and its receipt."""
 
-from priorchain.chain.transactions import Verified, is_turn
+from priorchain import v1 as pb
+from priorchain.chain.transactions import MAX_LIFETIME_MS, Verified, is_turn
 from priorchain.protocol import nodes, schemas, seats, turns
 from priorchain.protocol.state import State
 from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money, operators
@@ -11,6 +12,17 @@ from priorchain_ledger.records import Nonce, Operator, Receipt
 def next_nonce(ledger: Reader, signer: Address) -> int:
     nonce = ledger.get(Nonce, signer)
     return nonce.next if nonce else 0
+
+
+def check_body(state: State, transaction: Verified) -> None:
+    """Refuse what the version in force cannot read, and what has expired."""
+    if transaction.dialect is not state.version.dialect:
+        state.version.dialect.decode(pb.Body, transaction.body)
+    if transaction.expires and not 0 <= transaction.expires - state.now <= MAX_LIFETIME_MS:
+        times = f"it expires at running time {transaction.expires}, and that is now {state.now}"
+        if transaction.expires < state.now:
+            raise Rejected(Reason.EXPIRED, f"the transaction has expired: {times}")
+        raise Rejected(Reason.BAD_ARGUMENT, f"the expiry is more than an hour ahead: {times}")
 
 
 def execute(state: State, transaction: Verified) -> Receipt:
@@ -74,7 +86,7 @@ def _act(state: State, transaction: Verified) -> Rejected | None:
         case "store_basis_part":
             schemas.store_basis_part(ledger, action.store_basis_part.data)
         case "create_schema":
-            schemas.create(ledger, state.parameters, account, action.create_schema.definition)
+            schemas.create(state, account, action.create_schema.definition)
         case "fund":
             schemas.fund(ledger, account, action.fund.schema, _positive(action.fund.amount))
         case "join":
@@ -102,7 +114,7 @@ def _issue_receipt(
     state: State, transaction: Verified, fee: Amount, refusal: Rejected | None
 ) -> Receipt:
     reason, message = (refusal.code, str(refusal)) if refusal else ("", "")
-    receipt = Receipt(transaction.id, state.height, fee, reason, message)
+    receipt = Receipt(transaction.id, state.height, fee, reason, message, transaction.expires)
     state.ledger.put(receipt)
     return receipt
 

@@ -1,11 +1,13 @@
 """The state machine as an engine drives it: check, finalize, commit."""
 
+from dataclasses import replace
+
 from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.transactions import Verified
-from priorchain.protocol import blocks, execution
+from priorchain.protocol import blocks, execution, upgrades
 from priorchain.protocol.blocks import BlockResult
-from priorchain.protocol.state import State
+from priorchain.protocol.state import Budget
 from priorchain_ledger import Address, Amount, Fault
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.money import Pool, held
@@ -28,6 +30,7 @@ class Machine:
 
         Returns False if it is already checked or committed.
         """
+        execution.check_body(self._checked, transaction)
         if self.knows(transaction.id):
             return False
         execution.rehearse(self._checked, transaction)
@@ -42,6 +45,23 @@ class Machine:
 
     def stake(self, account: Address) -> Amount:
         return held(self._checked.ledger, account, Pool.STAKED)
+
+    @property
+    def version(self) -> int:
+        """The protocol version of the last committed block."""
+        return self._next.version.number
+
+    def fence(self) -> list[bytes]:
+        """What the next block must hold, if it begins a version. Raises `UnsupportedVersion`."""
+        return upgrades.fence(self._next)
+
+    def budget(self) -> Budget:
+        """For a proposer to fill. A transaction that is past the budget would be skipped."""
+        return self._next.version.budget(self._next)
+
+    def check_proposal(self, block: pb.Block) -> None:
+        """Raise `Fault` unless this node should vote for the block."""
+        blocks.check_proposal(self._next, self.head, block)
 
     def finalize(self, block: pb.Block) -> BlockResult:
         """Execute a block. Nothing is durable, so it can be repeated or replaced."""
@@ -63,7 +83,7 @@ class Machine:
 
     def due_in_ms(self) -> int | None:
         """Running time until a block has work even without transactions; None if nothing waits."""
-        due = blocks.next_due(self._committed, self.genesis.parameters)
+        due = blocks.next_due(self._next)
         return None if due is None else max(due - self.head.running_time, 0)
 
     def close(self) -> None:
@@ -71,10 +91,9 @@ class Machine:
 
     def _read_committed(self) -> None:
         self._committed = self.store.snapshot()
-        self.head = head = self._committed.head()
-        chain_id, parameters = self.genesis.chain_id, self.genesis.parameters
-        draft = Ledger(self._committed)
-        self._checked = State(draft, chain_id, parameters, head.height + 1, head.running_time)
+        self.head = self._committed.head()
+        self._next = blocks.next_state(Ledger(self._committed), self.genesis, self.head)
+        self._checked = replace(self._next, ledger=Ledger(self._committed))
 
 
 def _initialise(store: Store, genesis: Genesis) -> None:

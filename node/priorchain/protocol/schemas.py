@@ -6,12 +6,13 @@ from dataclasses import fields
 import numpy as np
 
 from priorchain import v1 as pb
-from priorchain.chain import proofs, wire
+from priorchain.chain import proofs
 from priorchain.chain.parameters import Parameters
 from priorchain.priors import MAX_PRIOR_BYTES, MAX_SCALE, Rules, Schema
 from priorchain.priors.bank import encode_empty
 from priorchain.priors.prior import largest_size
 from priorchain.priors.voting import quality
+from priorchain.protocol.state import State
 from priorchain_ledger import Address, Amount, Reason, Rejected, merkle, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.ledger import Ledger, Reader
@@ -46,10 +47,11 @@ def store_basis_part(ledger: Ledger, data: bytes) -> None:
     ledger.put(BasisPart(sha256(data), data))
 
 
-def create(ledger: Ledger, limits: Parameters, creator: Address, definition: bytes) -> None:
+def create(state: State, creator: Address, definition: bytes) -> None:
+    ledger, limits = state.ledger, state.parameters
     require_identity(ledger, creator)
     # Checked as a message: as Python objects, an overlong list would take 60 times its bytes.
-    schema = wire.decode(pb.Schema, definition, Reason.BAD_SCHEMA)
+    schema = state.version.dialect.decode(pb.Schema, definition, Reason.BAD_SCHEMA)
     if ledger.get(Progress, check_name(schema.name)):
         raise Rejected(Reason.ALREADY_EXISTS, f"schema {schema.name} already exists")
     _check_model(schema)

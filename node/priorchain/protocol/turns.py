@@ -131,7 +131,7 @@ def _accept_prior(state: State, round: OpenRound, content: bytes) -> bytes:
 
 
 def _accept_ballot(state: State, round: OpenRound, content: bytes) -> bytes:
-    gains = wire.decode(pb.Ballot, content, Reason.MALFORMED_BALLOT).gains
+    gains = state.version.dialect.decode(pb.Ballot, content, Reason.MALFORMED_BALLOT).gains
     expected = len(STRENGTHS)
     if round.phase == pb.PHASE_VALIDATE:
         expected = lookups.count_turns(state.ledger, round.schema, pb.PHASE_SUBMIT, pb.ACT_OPENED)

@@ -44,16 +44,21 @@ class LocalChain:
         nonce: int | None = None,
         chain_id: str = "",
         account: str | None = None,
+        expires: int = 0,
         **action: Any,
     ) -> bytes:
         if nonce is None:
             nonce = self.read(next_nonce, signer.address)
         salt = b"%d" % next(self._salts)
-        body = transactions.build_body(signer, pb.Action(**action), salt, account)
+        body = transactions.build_body(signer, pb.Action(**action), salt, account, expires=expires)
         return transactions.sign(signer, chain_id or self.genesis.chain_id, nonce, body)
 
     def next_block(
-        self, *raws: bytes, after_ms: int = 1, evidence: Iterable[pb.Evidence] = ()
+        self,
+        *raws: bytes,
+        after_ms: int = 1,
+        evidence: Iterable[pb.Evidence] = (),
+        signers: Iterable[bytes] = (),
     ) -> pb.Block:
         head = self.machine.head
         block = pb.Block(
@@ -61,6 +66,7 @@ class LocalChain:
             time_ms=head.time + after_ms,
             transactions=raws,
             evidence=evidence,
+            signers=signers,
         )
         headers.sign_block(
             block,

@@ -5,6 +5,7 @@ from priorchain.v1.account_pb2 import *
 from priorchain.v1.block_pb2 import *
 from priorchain.v1.block_service_pb2 import *
 from priorchain.v1.cometbft_pb2 import *
+from priorchain.v1.governance_pb2 import *
 from priorchain.v1.options_pb2 import *
 from priorchain.v1.proof_service_pb2 import *
 from priorchain.v1.query_service_pb2 import *
@@ -12,3 +13,4 @@ from priorchain.v1.round_pb2 import *
 from priorchain.v1.schema_pb2 import *
 from priorchain.v1.transaction_pb2 import *
 from priorchain.v1.transaction_service_pb2 import *
+from priorchain.v1.upgrade_pb2 import *

@@ -148,11 +148,16 @@ class Node(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     POWER_FIELD_NUMBER: _builtins.int
     SLASHED_FIELD_NUMBER: _builtins.int
+    JAILED_FIELD_NUMBER: _builtins.int
     node_key: _builtins.bytes
     owner: _builtins.str
     power: _builtins.int
-    """The owner's stake in whole tokens, while the node has a seat. It counts two blocks later."""
+    """It follows the owner's stake in whole tokens while the node has a seat, and counts two blocks
+    later. From protocol 2 it grows gradually, and only while the node signs blocks.
+    """
     slashed: _builtins.bool
+    jailed: _builtins.bool
+    """It lost its seat for signing no blocks. Its owner can send Unjail."""
     def __init__(
         self,
         *,
@@ -160,10 +165,11 @@ class Node(_message.Message):
         owner: _builtins.str = ...,
         power: _builtins.int = ...,
         slashed: _builtins.bool = ...,
+        jailed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_key", b"node_key", "owner", b"owner", "power", b"power", "slashed", b"slashed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jailed", b"jailed", "node_key", b"node_key", "owner", b"owner", "power", b"power", "slashed", b"slashed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19priorchain/v1/block.proto\x12\rpriorchain.v1\"\x96\x01\n\x05\x42lock\x12\x0e\n\x06height\x18\x01 \x01(\x04\x12\x0f\n\x07time_ms\x18\x02 \x01(\x04\x12\x14\n\x0ctransactions\x18\x03 \x03(\x0c\x12)\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x17.priorchain.v1.Evidence\x12+\n\x06header\x18\x05 \x01(\x0b\x32\x1b.priorchain.v1.SignedHeader\"+\n\x08\x45vidence\x12\x0f\n\x07node_id\x18\x01 \x01(\x0c\x12\x0e\n\x06height\x18\x02 \x01(\x04\"|\n\x0cSignedHeader\x12\x10\n\x08\x63hain_id\x18\x01 \x01(\t\x12\x0f\n\x07orderer\x18\x02 \x01(\x0c\x12\x10\n\x08previous\x18\x03 \x01(\x0c\x12\x10\n\x08\x63ontents\x18\x04 \x01(\x0c\x12\x12\n\nstate_hash\x18\x05 \x01(\x0c\x12\x11\n\tsignature\x18\x06 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19priorchain/v1/block.proto\x12\rpriorchain.v1\"\xa7\x01\n\x05\x42lock\x12\x0e\n\x06height\x18\x01 \x01(\x04\x12\x0f\n\x07time_ms\x18\x02 \x01(\x04\x12\x14\n\x0ctransactions\x18\x03 \x03(\x0c\x12)\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x17.priorchain.v1.Evidence\x12+\n\x06header\x18\x05 \x01(\x0b\x32\x1b.priorchain.v1.SignedHeader\x12\x0f\n\x07signers\x18\x06 \x03(\x0c\"+\n\x08\x45vidence\x12\x0f\n\x07node_id\x18\x01 \x01(\x0c\x12\x0e\n\x06height\x18\x02 \x01(\x04\"|\n\x0cSignedHeader\x12\x10\n\x08\x63hain_id\x18\x01 \x01(\t\x12\x0f\n\x07orderer\x18\x02 \x01(\x0c\x12\x10\n\x08previous\x18\x03 \x01(\x0c\x12\x10\n\x08\x63ontents\x18\x04 \x01(\x0c\x12\x12\n\nstate_hash\x18\x05 \x01(\x0c\x12\x11\n\tsignature\x18\x06 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,9 +32,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'priorchain.v1.block_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_BLOCK']._serialized_start=45
-  _globals['_BLOCK']._serialized_end=195
-  _globals['_EVIDENCE']._serialized_start=197
-  _globals['_EVIDENCE']._serialized_end=240
-  _globals['_SIGNEDHEADER']._serialized_start=242
-  _globals['_SIGNEDHEADER']._serialized_end=366
+  _globals['_BLOCK']._serialized_end=212
+  _globals['_EVIDENCE']._serialized_start=214
+  _globals['_EVIDENCE']._serialized_end=257
+  _globals['_SIGNEDHEADER']._serialized_start=259
+  _globals['_SIGNEDHEADER']._serialized_end=383
 # @@protoc_insertion_point(module_scope)

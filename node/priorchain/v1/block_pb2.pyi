@@ -29,6 +29,7 @@ class Block(_message.Message):
     TRANSACTIONS_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     HEADER_FIELD_NUMBER: _builtins.int
+    SIGNERS_FIELD_NUMBER: _builtins.int
     height: _builtins.int
     time_ms: _builtins.int
     """Milliseconds since the Unix epoch."""
@@ -40,6 +41,10 @@ class Block(_message.Message):
     def header(self) -> Global___SignedHeader:
         """Set by the embedded engine. The state machine stores it and does not read it."""
 
+    @_builtins.property
+    def signers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Set by CometBFT: the id of each node whose vote is in the last block's commit."""
+
     def __init__(
         self,
         *,
@@ -48,10 +53,11 @@ class Block(_message.Message):
         transactions: _abc.Iterable[_builtins.bytes] | None = ...,
         evidence: _abc.Iterable[Global___Evidence] | None = ...,
         header: Global___SignedHeader | None = ...,
+        signers: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["header", b"header"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "header", b"header", "height", b"height", "time_ms", b"time_ms", "transactions", b"transactions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "header", b"header", "height", b"height", "signers", b"signers", "time_ms", b"time_ms", "transactions", b"transactions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -73,6 +73,8 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     """There was nothing to appraise: no prior had weight, or no sign won."""
     OUTCOME_VOID: _Outcome.ValueType  # 4
     """The validators missed their quorum."""
+    OUTCOME_ROLLED_BACK: _Outcome.ValueType  # 5
+    """The admins restored an earlier bank. Nobody took part, and there is no aggregate."""
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper): ...
 
@@ -86,6 +88,8 @@ OUTCOME_EMPTY: Outcome.ValueType  # 3
 """There was nothing to appraise: no prior had weight, or no sign won."""
 OUTCOME_VOID: Outcome.ValueType  # 4
 """The validators missed their quorum."""
+OUTCOME_ROLLED_BACK: Outcome.ValueType  # 5
+"""The admins restored an earlier bank. Nobody took part, and there is no aggregate."""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
 class _Act:
@@ -353,6 +357,8 @@ class Round(_message.Message):
     AGGREGATE_FIELD_NUMBER: _builtins.int
     SYBIL_BOUND_FIELD_NUMBER: _builtins.int
     BANK_ID_FIELD_NUMBER: _builtins.int
+    RESTORED_ROUND_FIELD_NUMBER: _builtins.int
+    PROPOSAL_FIELD_NUMBER: _builtins.int
     PHASE_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
     CLOSES_IN_MS_FIELD_NUMBER: _builtins.int
@@ -364,6 +370,9 @@ class Round(_message.Message):
     closed_height: _builtins.int
     bank_id: _builtins.bytes
     """The bank after the round. While the round is open, the bank before it."""
+    restored_round: _builtins.int
+    """In a rollback, the round whose bank was restored, and the proposal that asked for it."""
+    proposal: _builtins.int
     phase: Global___Phase.ValueType
     """The rest is set only while the round is open."""
     window: Global___Window.ValueType
@@ -397,16 +406,25 @@ class Round(_message.Message):
         aggregate: Global___Aggregate | None = ...,
         sybil_bound: Global___SybilBound | None = ...,
         bank_id: _builtins.bytes = ...,
+        restored_round: _builtins.int | None = ...,
+        proposal: _builtins.int | None = ...,
         phase: Global___Phase.ValueType = ...,
         window: Global___Window.ValueType = ...,
         closes_in_ms: _builtins.int = ...,
         awaited: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aggregate", b"aggregate", "sybil_bound", b"sybil_bound"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_proposal", b"_proposal", "_restored_round", b"_restored_round", "aggregate", b"aggregate", "proposal", b"proposal", "restored_round", b"restored_round", "sybil_bound", b"sybil_bound"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aggregate", b"aggregate", "appraisals", b"appraisals", "awaited", b"awaited", "bank_id", b"bank_id", "closed_height", b"closed_height", "closes_in_ms", b"closes_in_ms", "number", b"number", "opened_height", b"opened_height", "outcome", b"outcome", "phase", b"phase", "schema", b"schema", "submissions", b"submissions", "sybil_bound", b"sybil_bound", "validations", b"validations", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_proposal", b"_proposal", "_restored_round", b"_restored_round", "aggregate", b"aggregate", "appraisals", b"appraisals", "awaited", b"awaited", "bank_id", b"bank_id", "closed_height", b"closed_height", "closes_in_ms", b"closes_in_ms", "number", b"number", "opened_height", b"opened_height", "outcome", b"outcome", "phase", b"phase", "proposal", b"proposal", "restored_round", b"restored_round", "schema", b"schema", "submissions", b"submissions", "sybil_bound", b"sybil_bound", "validations", b"validations", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__proposal: _TypeAlias = _typing.Literal["proposal"]  # noqa: Y015
+    _WhichOneofArgType__proposal: _TypeAlias = _typing.Literal["_proposal", b"_proposal"]  # noqa: Y015
+    _WhichOneofReturnType__restored_round: _TypeAlias = _typing.Literal["restored_round"]  # noqa: Y015
+    _WhichOneofArgType__restored_round: _TypeAlias = _typing.Literal["_restored_round", b"_restored_round"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__proposal) -> _WhichOneofReturnType__proposal | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restored_round) -> _WhichOneofReturnType__restored_round | None: ...
 
 Global___Round: _TypeAlias = Round  # noqa: Y015
 

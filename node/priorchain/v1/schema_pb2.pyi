@@ -38,7 +38,9 @@ Global___Role: _TypeAlias = Role  # noqa: Y015
 
 @_typing.final
 class Schema(_message.Message):
-    """What a group of participants agrees on, once and for good. Its id is the SHA-256 of its bytes."""
+    """What a group of participants agrees on at the start. Its id is the SHA-256 of its bytes, which
+    never change. Where it has admins, its Charter has the members and the timing as they are now.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -54,6 +56,10 @@ class Schema(_message.Message):
     RULES_FIELD_NUMBER: _builtins.int
     ALLOWED_AGENTS_FIELD_NUMBER: _builtins.int
     ALLOWED_VALIDATORS_FIELD_NUMBER: _builtins.int
+    ADMINS_FIELD_NUMBER: _builtins.int
+    APPROVALS_FIELD_NUMBER: _builtins.int
+    GRACE_MS_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     model_id: _builtins.str
     model_fingerprint: _builtins.bytes
@@ -62,6 +68,9 @@ class Schema(_message.Message):
     """How many features of the hidden state there are, counting the constant."""
     basis_kind: _builtins.str
     """How to compute the features. Nodes store the basis and never interpret it."""
+    approvals: _builtins.int
+    grace_ms: _builtins.int
+    """How long a window stays open once two thirds of the stake has acted. 0 is 5 minutes."""
     @_builtins.property
     def candidates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Token ids, strictly increasing, and the text of each for display."""
@@ -80,6 +89,12 @@ class Schema(_message.Message):
 
     @_builtins.property
     def allowed_validators(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def admins(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The rest is from protocol 2. Who may propose changes, and how many of them must approve one."""
+
+    @_builtins.property
+    def origin(self) -> Global___Origin: ...
     def __init__(
         self,
         *,
@@ -95,14 +110,46 @@ class Schema(_message.Message):
         rules: Global___Rules | None = ...,
         allowed_agents: _abc.Iterable[_builtins.str] | None = ...,
         allowed_validators: _abc.Iterable[_builtins.str] | None = ...,
+        admins: _abc.Iterable[_builtins.str] | None = ...,
+        approvals: _builtins.int = ...,
+        grace_ms: _builtins.int = ...,
+        origin: Global___Origin | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rules", b"rules"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_agents", b"allowed_agents", "allowed_validators", b"allowed_validators", "basis_kind", b"basis_kind", "basis_parts", b"basis_parts", "candidate_text", b"candidate_text", "candidates", b"candidates", "elements", b"elements", "model_fingerprint", b"model_fingerprint", "model_id", b"model_id", "name", b"name", "rules", b"rules", "tokenizer_fingerprint", b"tokenizer_fingerprint"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admins", b"admins", "allowed_agents", b"allowed_agents", "allowed_validators", b"allowed_validators", "approvals", b"approvals", "basis_kind", b"basis_kind", "basis_parts", b"basis_parts", "candidate_text", b"candidate_text", "candidates", b"candidates", "elements", b"elements", "grace_ms", b"grace_ms", "model_fingerprint", b"model_fingerprint", "model_id", b"model_id", "name", b"name", "origin", b"origin", "rules", b"rules", "tokenizer_fingerprint", b"tokenizer_fingerprint"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Schema: _TypeAlias = Schema  # noqa: Y015
+
+@_typing.final
+class Origin(_message.Message):
+    """The bank that a schema starts from: the current bank of another that has the same shape."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCHEMA_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
+    BANK_ID_FIELD_NUMBER: _builtins.int
+    schema: _builtins.str
+    round: _builtins.int
+    """The last round that changed that bank."""
+    bank_id: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        schema: _builtins.str = ...,
+        round: _builtins.int = ...,
+        bank_id: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bank_id", b"bank_id", "round", b"round", "schema", b"schema"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Origin: _TypeAlias = Origin  # noqa: Y015
 
 @_typing.final
 class Rules(_message.Message):

@@ -22,12 +22,13 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from priorchain.v1 import governance_pb2 as priorchain_dot_v1_dot_governance__pb2
 from priorchain.v1 import options_pb2 as priorchain_dot_v1_dot_options__pb2
 from priorchain.v1 import round_pb2 as priorchain_dot_v1_dot_round__pb2
 from priorchain.v1 import schema_pb2 as priorchain_dot_v1_dot_schema__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fpriorchain/v1/transaction.proto\x12\rpriorchain.v1\x1a\x1bpriorchain/v1/options.proto\x1a\x19priorchain/v1/round.proto\x1a\x1apriorchain/v1/schema.proto\"O\n\x0bTransaction\x12\x10\n\x08\x63hain_id\x18\x01 \x01(\t\x12\r\n\x05nonce\x18\x02 \x01(\x04\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"\\\n\x04\x42ody\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x0e\n\x06signer\x18\x02 \x01(\x0c\x12\x0c\n\x04salt\x18\x03 \x01(\x0c\x12%\n\x06\x61\x63tion\x18\x04 \x01(\x0b\x32\x15.priorchain.v1.Action\"\xa6\x05\n\x06\x41\x63tion\x12+\n\x08transfer\x18\x01 \x01(\x0b\x32\x17.priorchain.v1.TransferH\x00\x12+\n\x08register\x18\x02 \x01(\x0b\x32\x17.priorchain.v1.RegisterH\x00\x12%\n\x05stake\x18\x03 \x01(\x0b\x32\x14.priorchain.v1.StakeH\x00\x12)\n\x07unstake\x18\x04 \x01(\x0b\x32\x16.priorchain.v1.UnstakeH\x00\x12\x39\n\x10store_basis_part\x18\x05 \x01(\x0b\x32\x1d.priorchain.v1.StoreBasisPartH\x00\x12\x34\n\rcreate_schema\x18\x06 \x01(\x0b\x32\x1b.priorchain.v1.CreateSchemaH\x00\x12#\n\x04\x66und\x18\x07 \x01(\x0b\x32\x13.priorchain.v1.FundH\x00\x12#\n\x04join\x18\x08 \x01(\x0b\x32\x13.priorchain.v1.JoinH\x00\x12%\n\x05leave\x18\t \x01(\x0b\x32\x14.priorchain.v1.LeaveH\x00\x12#\n\x04seal\x18\n \x01(\x0b\x32\x13.priorchain.v1.SealH\x00\x12#\n\x04open\x18\x0b \x01(\x0b\x32\x13.priorchain.v1.OpenH\x00\x12.\n\npass_round\x18\x0c \x01(\x0b\x32\x18.priorchain.v1.PassRoundH\x00\x12\x34\n\rregister_node\x18\r \x01(\x0b\x32\x1b.priorchain.v1.RegisterNodeH\x00\x12-\n\tauthorise\x18\x0e \x01(\x0b\x32\x18.priorchain.v1.AuthoriseH\x00\x12\'\n\x06revoke\x18\x0f \x01(\x0b\x32\x15.priorchain.v1.RevokeH\x00\x42\x06\n\x04kind\"3\n\x08Transfer\x12\x11\n\trecipient\x18\x01 \x01(\t\x12\x14\n\x06\x61mount\x18\x02 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"\x18\n\x08Register\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1d\n\x05Stake\x12\x14\n\x06\x61mount\x18\x01 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"\x1f\n\x07Unstake\x12\x14\n\x06\x61mount\x18\x01 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"\x1e\n\x0eStoreBasisPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\"\n\x0c\x43reateSchema\x12\x12\n\ndefinition\x18\x01 \x01(\x0c\",\n\x04\x46und\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x14\n\x06\x61mount\x18\x02 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"9\n\x04Join\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12!\n\x04role\x18\x02 \x01(\x0e\x32\x13.priorchain.v1.Role\":\n\x05Leave\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12!\n\x04role\x18\x02 \x01(\x0e\x32\x13.priorchain.v1.Role\"Z\n\x04Seal\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12#\n\x05phase\x18\x03 \x01(\x0e\x32\x14.priorchain.v1.Phase\x12\x0e\n\x06\x64igest\x18\x04 \x01(\x0c\"i\n\x04Open\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12#\n\x05phase\x18\x03 \x01(\x0e\x32\x14.priorchain.v1.Phase\x12\x0c\n\x04salt\x18\x04 \x01(\x0c\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\x0c\"*\n\tPassRound\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\"3\n\x0cRegisterNode\x12\x10\n\x08node_key\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\x1d\n\tAuthorise\x12\x10\n\x08operator\x18\x01 \x01(\t\"\x1a\n\x06Revoke\x12\x10\n\x08operator\x18\x01 \x01(\t\"e\n\x07Receipt\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\x12\x0e\n\x06height\x18\x02 \x01(\x04\x12\x11\n\x03\x66\x65\x65\x18\x03 \x01(\x04\x42\x04\xa0\xbb\x18\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fpriorchain/v1/transaction.proto\x12\rpriorchain.v1\x1a\x1epriorchain/v1/governance.proto\x1a\x1bpriorchain/v1/options.proto\x1a\x19priorchain/v1/round.proto\x1a\x1apriorchain/v1/schema.proto\"O\n\x0bTransaction\x12\x10\n\x08\x63hain_id\x18\x01 \x01(\t\x12\r\n\x05nonce\x18\x02 \x01(\x04\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"s\n\x04\x42ody\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\t\x12\x0e\n\x06signer\x18\x02 \x01(\x0c\x12\x0c\n\x04salt\x18\x03 \x01(\x0c\x12%\n\x06\x61\x63tion\x18\x04 \x01(\x0b\x32\x15.priorchain.v1.Action\x12\x15\n\rexpires_at_ms\x18\x05 \x01(\x04\"\xa5\x06\n\x06\x41\x63tion\x12+\n\x08transfer\x18\x01 \x01(\x0b\x32\x17.priorchain.v1.TransferH\x00\x12+\n\x08register\x18\x02 \x01(\x0b\x32\x17.priorchain.v1.RegisterH\x00\x12%\n\x05stake\x18\x03 \x01(\x0b\x32\x14.priorchain.v1.StakeH\x00\x12)\n\x07unstake\x18\x04 \x01(\x0b\x32\x16.priorchain.v1.UnstakeH\x00\x12\x39\n\x10store_basis_part\x18\x05 \x01(\x0b\x32\x1d.priorchain.v1.StoreBasisPartH\x00\x12\x34\n\rcreate_schema\x18\x06 \x01(\x0b\x32\x1b.priorchain.v1.CreateSchemaH\x00\x12#\n\x04\x66und\x18\x07 \x01(\x0b\x32\x13.priorchain.v1.FundH\x00\x12#\n\x04join\x18\x08 \x01(\x0b\x32\x13.priorchain.v1.JoinH\x00\x12%\n\x05leave\x18\t \x01(\x0b\x32\x14.priorchain.v1.LeaveH\x00\x12#\n\x04seal\x18\n \x01(\x0b\x32\x13.priorchain.v1.SealH\x00\x12#\n\x04open\x18\x0b \x01(\x0b\x32\x13.priorchain.v1.OpenH\x00\x12.\n\npass_round\x18\x0c \x01(\x0b\x32\x18.priorchain.v1.PassRoundH\x00\x12\x34\n\rregister_node\x18\r \x01(\x0b\x32\x1b.priorchain.v1.RegisterNodeH\x00\x12-\n\tauthorise\x18\x0e \x01(\x0b\x32\x18.priorchain.v1.AuthoriseH\x00\x12\'\n\x06revoke\x18\x0f \x01(\x0b\x32\x15.priorchain.v1.RevokeH\x00\x12\'\n\x06unjail\x18\x10 \x01(\x0b\x32\x15.priorchain.v1.UnjailH\x00\x12)\n\x07propose\x18\x11 \x01(\x0b\x32\x16.priorchain.v1.ProposeH\x00\x12)\n\x07\x61pprove\x18\x12 \x01(\x0b\x32\x16.priorchain.v1.ApproveH\x00\x42\x06\n\x04kind\"3\n\x08Transfer\x12\x11\n\trecipient\x18\x01 \x01(\t\x12\x14\n\x06\x61mount\x18\x02 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"\x18\n\x08Register\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1d\n\x05Stake\x12\x14\n\x06\x61mount\x18\x01 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"\x1f\n\x07Unstake\x12\x14\n\x06\x61mount\x18\x01 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"\x1e\n\x0eStoreBasisPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\"\n\x0c\x43reateSchema\x12\x12\n\ndefinition\x18\x01 \x01(\x0c\",\n\x04\x46und\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x14\n\x06\x61mount\x18\x02 \x01(\x04\x42\x04\xa0\xbb\x18\x01\"9\n\x04Join\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12!\n\x04role\x18\x02 \x01(\x0e\x32\x13.priorchain.v1.Role\":\n\x05Leave\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12!\n\x04role\x18\x02 \x01(\x0e\x32\x13.priorchain.v1.Role\"Z\n\x04Seal\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12#\n\x05phase\x18\x03 \x01(\x0e\x32\x14.priorchain.v1.Phase\x12\x0e\n\x06\x64igest\x18\x04 \x01(\x0c\"i\n\x04Open\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12#\n\x05phase\x18\x03 \x01(\x0e\x32\x14.priorchain.v1.Phase\x12\x0c\n\x04salt\x18\x04 \x01(\x0c\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\x0c\"*\n\tPassRound\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\"3\n\x0cRegisterNode\x12\x10\n\x08node_key\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\x1d\n\tAuthorise\x12\x10\n\x08operator\x18\x01 \x01(\t\"\x1a\n\x06Revoke\x12\x10\n\x08operator\x18\x01 \x01(\t\"\x08\n\x06Unjail\"e\n\x07Propose\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12%\n\x06\x63hange\x18\x03 \x01(\x0b\x32\x15.priorchain.v1.Change\x12\x13\n\x0blifetime_ms\x18\x04 \x01(\x04\")\n\x07\x41pprove\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\"e\n\x07Receipt\x12\x16\n\x0etransaction_id\x18\x01 \x01(\x0c\x12\x0e\n\x06height\x18\x02 \x01(\x04\x12\x11\n\x03\x66\x65\x65\x18\x03 \x01(\x04\x42\x04\xa0\xbb\x18\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,42 +45,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FUND'].fields_by_name['amount']._serialized_options = b'\240\273\030\001'
   _globals['_RECEIPT'].fields_by_name['fee']._loaded_options = None
   _globals['_RECEIPT'].fields_by_name['fee']._serialized_options = b'\240\273\030\001'
-  _globals['_TRANSACTION']._serialized_start=134
-  _globals['_TRANSACTION']._serialized_end=213
-  _globals['_BODY']._serialized_start=215
-  _globals['_BODY']._serialized_end=307
-  _globals['_ACTION']._serialized_start=310
-  _globals['_ACTION']._serialized_end=988
-  _globals['_TRANSFER']._serialized_start=990
-  _globals['_TRANSFER']._serialized_end=1041
-  _globals['_REGISTER']._serialized_start=1043
-  _globals['_REGISTER']._serialized_end=1067
-  _globals['_STAKE']._serialized_start=1069
-  _globals['_STAKE']._serialized_end=1098
-  _globals['_UNSTAKE']._serialized_start=1100
-  _globals['_UNSTAKE']._serialized_end=1131
-  _globals['_STOREBASISPART']._serialized_start=1133
-  _globals['_STOREBASISPART']._serialized_end=1163
-  _globals['_CREATESCHEMA']._serialized_start=1165
-  _globals['_CREATESCHEMA']._serialized_end=1199
-  _globals['_FUND']._serialized_start=1201
-  _globals['_FUND']._serialized_end=1245
-  _globals['_JOIN']._serialized_start=1247
-  _globals['_JOIN']._serialized_end=1304
-  _globals['_LEAVE']._serialized_start=1306
-  _globals['_LEAVE']._serialized_end=1364
-  _globals['_SEAL']._serialized_start=1366
-  _globals['_SEAL']._serialized_end=1456
-  _globals['_OPEN']._serialized_start=1458
-  _globals['_OPEN']._serialized_end=1563
-  _globals['_PASSROUND']._serialized_start=1565
-  _globals['_PASSROUND']._serialized_end=1607
-  _globals['_REGISTERNODE']._serialized_start=1609
-  _globals['_REGISTERNODE']._serialized_end=1660
-  _globals['_AUTHORISE']._serialized_start=1662
-  _globals['_AUTHORISE']._serialized_end=1691
-  _globals['_REVOKE']._serialized_start=1693
-  _globals['_REVOKE']._serialized_end=1719
-  _globals['_RECEIPT']._serialized_start=1721
-  _globals['_RECEIPT']._serialized_end=1822
+  _globals['_TRANSACTION']._serialized_start=166
+  _globals['_TRANSACTION']._serialized_end=245
+  _globals['_BODY']._serialized_start=247
+  _globals['_BODY']._serialized_end=362
+  _globals['_ACTION']._serialized_start=365
+  _globals['_ACTION']._serialized_end=1170
+  _globals['_TRANSFER']._serialized_start=1172
+  _globals['_TRANSFER']._serialized_end=1223
+  _globals['_REGISTER']._serialized_start=1225
+  _globals['_REGISTER']._serialized_end=1249
+  _globals['_STAKE']._serialized_start=1251
+  _globals['_STAKE']._serialized_end=1280
+  _globals['_UNSTAKE']._serialized_start=1282
+  _globals['_UNSTAKE']._serialized_end=1313
+  _globals['_STOREBASISPART']._serialized_start=1315
+  _globals['_STOREBASISPART']._serialized_end=1345
+  _globals['_CREATESCHEMA']._serialized_start=1347
+  _globals['_CREATESCHEMA']._serialized_end=1381
+  _globals['_FUND']._serialized_start=1383
+  _globals['_FUND']._serialized_end=1427
+  _globals['_JOIN']._serialized_start=1429
+  _globals['_JOIN']._serialized_end=1486
+  _globals['_LEAVE']._serialized_start=1488
+  _globals['_LEAVE']._serialized_end=1546
+  _globals['_SEAL']._serialized_start=1548
+  _globals['_SEAL']._serialized_end=1638
+  _globals['_OPEN']._serialized_start=1640
+  _globals['_OPEN']._serialized_end=1745
+  _globals['_PASSROUND']._serialized_start=1747
+  _globals['_PASSROUND']._serialized_end=1789
+  _globals['_REGISTERNODE']._serialized_start=1791
+  _globals['_REGISTERNODE']._serialized_end=1842
+  _globals['_AUTHORISE']._serialized_start=1844
+  _globals['_AUTHORISE']._serialized_end=1873
+  _globals['_REVOKE']._serialized_start=1875
+  _globals['_REVOKE']._serialized_end=1901
+  _globals['_UNJAIL']._serialized_start=1903
+  _globals['_UNJAIL']._serialized_end=1911
+  _globals['_PROPOSE']._serialized_start=1913
+  _globals['_PROPOSE']._serialized_end=2014
+  _globals['_APPROVE']._serialized_start=2016
+  _globals['_APPROVE']._serialized_end=2057
+  _globals['_RECEIPT']._serialized_start=2059
+  _globals['_RECEIPT']._serialized_end=2160
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ isort:skip_file
 
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from priorchain.v1 import governance_pb2 as _governance_pb2
 from priorchain.v1 import round_pb2 as _round_pb2
 from priorchain.v1 import schema_pb2 as _schema_pb2
 import builtins as _builtins
@@ -53,18 +54,25 @@ Global___Transaction: _TypeAlias = Transaction  # noqa: Y015
 
 @_typing.final
 class Body(_message.Message):
+    """From protocol 2 it too must be encoded canonically, as must a definition or a ballot inside it."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ACCOUNT_FIELD_NUMBER: _builtins.int
     SIGNER_FIELD_NUMBER: _builtins.int
     SALT_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_MS_FIELD_NUMBER: _builtins.int
     account: _builtins.str
     """Who acts and pays."""
     signer: _builtins.bytes
     """The public key that signs: the account's own, or one that it has authorised."""
     salt: _builtins.bytes
     """Random, to tell two equal actions apart: a body runs at most once, under whatever nonce."""
+    expires_at_ms: _builtins.int
+    """From protocol 2: the running time after which it cannot run, at most an hour ahead. Nodes may
+    then prune its receipt. With 0 it never expires.
+    """
     @_builtins.property
     def action(self) -> Global___Action: ...
     def __init__(
@@ -74,10 +82,11 @@ class Body(_message.Message):
         signer: _builtins.bytes = ...,
         salt: _builtins.bytes = ...,
         action: Global___Action | None = ...,
+        expires_at_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "salt", b"salt", "signer", b"signer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "expires_at_ms", b"expires_at_ms", "salt", b"salt", "signer", b"signer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -102,6 +111,9 @@ class Action(_message.Message):
     REGISTER_NODE_FIELD_NUMBER: _builtins.int
     AUTHORISE_FIELD_NUMBER: _builtins.int
     REVOKE_FIELD_NUMBER: _builtins.int
+    UNJAIL_FIELD_NUMBER: _builtins.int
+    PROPOSE_FIELD_NUMBER: _builtins.int
+    APPROVE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def transfer(self) -> Global___Transfer: ...
     @_builtins.property
@@ -132,6 +144,14 @@ class Action(_message.Message):
     def authorise(self) -> Global___Authorise: ...
     @_builtins.property
     def revoke(self) -> Global___Revoke: ...
+    @_builtins.property
+    def unjail(self) -> Global___Unjail:
+        """From protocol 2."""
+
+    @_builtins.property
+    def propose(self) -> Global___Propose: ...
+    @_builtins.property
+    def approve(self) -> Global___Approve: ...
     def __init__(
         self,
         *,
@@ -150,12 +170,15 @@ class Action(_message.Message):
         register_node: Global___RegisterNode | None = ...,
         authorise: Global___Authorise | None = ...,
         revoke: Global___Revoke | None = ...,
+        unjail: Global___Unjail | None = ...,
+        propose: Global___Propose | None = ...,
+        approve: Global___Approve | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["authorise", b"authorise", "create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "revoke", b"revoke", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "authorise", b"authorise", "create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "propose", b"propose", "register", b"register", "register_node", b"register_node", "revoke", b"revoke", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unjail", b"unjail", "unstake", b"unstake"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["authorise", b"authorise", "create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "register", b"register", "register_node", b"register_node", "revoke", b"revoke", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unstake", b"unstake"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "authorise", b"authorise", "create_schema", b"create_schema", "fund", b"fund", "join", b"join", "kind", b"kind", "leave", b"leave", "open", b"open", "pass_round", b"pass_round", "propose", b"propose", "register", b"register", "register_node", b"register_node", "revoke", b"revoke", "seal", b"seal", "stake", b"stake", "store_basis_part", b"store_basis_part", "transfer", b"transfer", "unjail", b"unjail", "unstake", b"unstake"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["transfer", "register", "stake", "unstake", "store_basis_part", "create_schema", "fund", "join", "leave", "seal", "open", "pass_round", "register_node", "authorise", "revoke"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["transfer", "register", "stake", "unstake", "store_basis_part", "create_schema", "fund", "join", "leave", "seal", "open", "pass_round", "register_node", "authorise", "revoke", "unjail", "propose", "approve"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -496,6 +519,78 @@ class Revoke(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Revoke: _TypeAlias = Revoke  # noqa: Y015
+
+@_typing.final
+class Unjail(_message.Message):
+    """Give the account's jailed node its seat back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Unjail: _TypeAlias = Unjail  # noqa: Y015
+
+@_typing.final
+class Propose(_message.Message):
+    """By an admin of the schema. It counts as that admin's approval."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCHEMA_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    LIFETIME_MS_FIELD_NUMBER: _builtins.int
+    schema: _builtins.str
+    number: _builtins.int
+    """One more than the schema's count of proposals, so that the sender knows which is its own."""
+    lifetime_ms: _builtins.int
+    """How long it may gather approvals: 7 days if it is left out, and at most 30."""
+    @_builtins.property
+    def change(self) -> _governance_pb2.Change: ...
+    def __init__(
+        self,
+        *,
+        schema: _builtins.str = ...,
+        number: _builtins.int = ...,
+        change: _governance_pb2.Change | None = ...,
+        lifetime_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "lifetime_ms", b"lifetime_ms", "number", b"number", "schema", b"schema"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Propose: _TypeAlias = Propose  # noqa: Y015
+
+@_typing.final
+class Approve(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCHEMA_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    schema: _builtins.str
+    number: _builtins.int
+    def __init__(
+        self,
+        *,
+        schema: _builtins.str = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "schema", b"schema"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Approve: _TypeAlias = Approve  # noqa: Y015
 
 @_typing.final
 class Receipt(_message.Message):

@@ -1,0 +1,50 @@
+"""The protocol's versions, side by side. One that has been released never changes."""
+
+from priorchain.chain import dialects
+from priorchain.protocol import nodes, work
+from priorchain.protocol.state import Version
+from priorchain_ledger import Fault, hashing
+from priorchain_ledger.ledger import Reader
+from priorchain_ledger.records import Era
+
+FIRST = Version(
+    number=1,
+    dialect=dialects.FIRST,
+    budget=work.OneWindow,
+    update_power=lambda state, signers: nodes.update_power(state.ledger),
+    commit=lambda state: hashing.writes_digest(state.ledger.writes),
+    numbers_payouts=False,
+)
+
+SECOND = Version(
+    number=2,
+    dialect=dialects.SECOND,
+    budget=work.OneWindow,
+    update_power=lambda state, signers: nodes.update_power(state.ledger),
+    commit=lambda state: hashing.writes_digest(state.ledger.writes),
+    numbers_payouts=True,
+)
+
+VERSIONS = {version.number: version for version in (FIRST, SECOND)}
+
+
+class UnsupportedVersion(Fault):
+    """The next block needs a newer program. The ledger is sound, and ends just before it."""
+
+    code = "UNSUPPORTED_VERSION"
+
+
+def era(ledger: Reader) -> Era:
+    """Version 1 kept no record of itself."""
+    eras = ledger.scan(Era)
+    return eras[-1] if eras else Era(version=1, since=0)
+
+
+def require(number: int, height: int) -> Version:
+    if number not in VERSIONS:
+        raise UnsupportedVersion(
+            f"block {height} needs protocol version {number}, and this program has only up to "
+            f"version {max(VERSIONS)}: install a release of Priorchain that has version {number}, "
+            "and start the node again"
+        )
+    return VERSIONS[number]
