@@ -5,3 +5,7 @@ lint:
 breaking:
   use:
     - FILE
+  # These follow the pinned CometBFT, and never leave a node.
+  ignore:
+    - priorchain/v1/abci.proto
+    - priorchain/v1/comet_stores.proto

@@ -90,13 +90,14 @@ class Mempool:
             limits.max_block_bytes if max_bytes is None else min(max_bytes, limits.max_block_bytes)
         )
         chosen: set[bytes] = set()
-        taken = 0
+        taken, budget = 0, self._machine.budget()
         # The last quarter goes by age alone, so that turns cannot starve the rest either.
         for candidates, quarters in [(self._urgent(), 3), (self, 4)]:
             for raw in (raw for raw in candidates if raw not in chosen):
                 if (
                     4 * (taken + size(raw)) > quarters * room
                     or 4 * (len(chosen) + 1) > quarters * limits.max_block_transactions
+                    or not budget.admit(raw)
                 ):
                     break
                 chosen.add(raw)

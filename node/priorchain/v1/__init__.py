@@ -4,6 +4,7 @@ from priorchain.v1.abci_pb2 import *
 from priorchain.v1.account_pb2 import *
 from priorchain.v1.block_pb2 import *
 from priorchain.v1.block_service_pb2 import *
+from priorchain.v1.comet_stores_pb2 import *
 from priorchain.v1.cometbft_pb2 import *
 from priorchain.v1.governance_pb2 import *
 from priorchain.v1.options_pb2 import *

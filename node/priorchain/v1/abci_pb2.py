@@ -23,48 +23,55 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from priorchain.v1 import comet_stores_pb2 as priorchain_dot_v1_dot_comet__stores__pb2
 from priorchain.v1 import cometbft_pb2 as priorchain_dot_v1_dot_cometbft__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18priorchain/v1/abci.proto\x12\rpriorchain.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cpriorchain/v1/cometbft.proto\"\xdf\x06\n\x0b\x41\x62\x63iRequest\x12\'\n\x04\x65\x63ho\x18\x01 \x01(\x0b\x32\x17.priorchain.v1.AbciEchoH\x00\x12)\n\x05\x66lush\x18\x02 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12(\n\x04info\x18\x03 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12:\n\ninit_chain\x18\x05 \x01(\x0b\x32$.priorchain.v1.AbciRequest.InitChainH\x00\x12)\n\x05query\x18\x06 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x36\n\x08\x63heck_tx\x18\x08 \x01(\x0b\x32\".priorchain.v1.AbciRequest.CheckTxH\x00\x12*\n\x06\x63ommit\x18\x0b \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0elist_snapshots\x18\x0c \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0eoffer_snapshot\x18\r \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x37\n\x13load_snapshot_chunk\x18\x0e \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x38\n\x14\x61pply_snapshot_chunk\x18\x0f \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x46\n\x10prepare_proposal\x18\x10 \x01(\x0b\x32*.priorchain.v1.AbciRequest.PrepareProposalH\x00\x12\x34\n\x10process_proposal\x18\x11 \x01(\x0b\x32\x18.priorchain.v1.AbciBlockH\x00\x12\x32\n\x0e\x66inalize_block\x18\x14 \x01(\x0b\x32\x18.priorchain.v1.AbciBlockH\x00\x1a\x1d\n\tInitChain\x12\x10\n\x08\x63hain_id\x18\x02 \x01(\t\x1a)\n\x07\x43heckTx\x12\n\n\x02tx\x18\x01 \x01(\x0c\x12\x12\n\nis_recheck\x18\x02 \x01(\x08\x1a\'\n\x0fPrepareProposal\x12\x14\n\x0cmax_tx_bytes\x18\x01 \x01(\x03\x42\x07\n\x05value\"\x9d\t\n\x0c\x41\x62\x63iResponse\x12,\n\texception\x18\x01 \x01(\x0b\x32\x17.priorchain.v1.AbciEchoH\x00\x12\'\n\x04\x65\x63ho\x18\x02 \x01(\x0b\x32\x17.priorchain.v1.AbciEchoH\x00\x12)\n\x05\x66lush\x18\x03 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x30\n\x04info\x18\x04 \x01(\x0b\x32 .priorchain.v1.AbciResponse.InfoH\x00\x12;\n\ninit_chain\x18\x06 \x01(\x0b\x32%.priorchain.v1.AbciResponse.InitChainH\x00\x12*\n\x05query\x18\x07 \x01(\x0b\x32\x19.priorchain.v1.AbciResultH\x00\x12-\n\x08\x63heck_tx\x18\t \x01(\x0b\x32\x19.priorchain.v1.AbciResultH\x00\x12*\n\x06\x63ommit\x18\x0c \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0elist_snapshots\x18\r \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0eoffer_snapshot\x18\x0e \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x37\n\x13load_snapshot_chunk\x18\x0f \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x38\n\x14\x61pply_snapshot_chunk\x18\x10 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12G\n\x10prepare_proposal\x18\x11 \x01(\x0b\x32+.priorchain.v1.AbciResponse.PrepareProposalH\x00\x12G\n\x10process_proposal\x18\x12 \x01(\x0b\x32+.priorchain.v1.AbciResponse.ProcessProposalH\x00\x12\x43\n\x0e\x66inalize_block\x18\x15 \x01(\x0b\x32).priorchain.v1.AbciResponse.FinalizeBlockH\x00\x1aS\n\x04Info\x12\x13\n\x0b\x61pp_version\x18\x03 \x01(\x04\x12\x19\n\x11last_block_height\x18\x04 \x01(\x03\x12\x1b\n\x13last_block_app_hash\x18\x05 \x01(\x0c\x1a\x1d\n\tInitChain\x12\x10\n\x08\x61pp_hash\x18\x03 \x01(\x0c\x1a\x1e\n\x0fPrepareProposal\x12\x0b\n\x03txs\x18\x01 \x03(\x0c\x1a=\n\x0fProcessProposal\x12*\n\x06status\x18\x01 \x01(\x0e\x32\x1a.priorchain.v1.AbciVerdict\x1a\x86\x01\n\rFinalizeBlock\x12-\n\ntx_results\x18\x02 \x03(\x0b\x32\x19.priorchain.v1.AbciResult\x12\x34\n\x11validator_updates\x18\x03 \x03(\x0b\x32\x19.priorchain.v1.CometVoter\x12\x10\n\x08\x61pp_hash\x18\x05 \x01(\x0c\x42\x07\n\x05value\"\x0b\n\tAbciEmpty\"\x1b\n\x08\x41\x62\x63iEcho\x12\x0f\n\x07message\x18\x01 \x01(\t\"\'\n\nAbciResult\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0b\n\x03log\x18\x03 \x01(\t\"\x81\x02\n\tAbciBlock\x12\x0b\n\x03txs\x18\x01 \x03(\x0c\x12\x39\n\x0bmisbehavior\x18\x03 \x03(\x0b\x32$.priorchain.v1.AbciBlock.Misbehavior\x12\x0e\n\x06height\x18\x05 \x01(\x03\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1aT\n\x0bMisbehavior\x12\x35\n\tvalidator\x18\x02 \x01(\x0b\x32\".priorchain.v1.AbciBlock.Validator\x12\x0e\n\x06height\x18\x03 \x01(\x03\x1a\x1c\n\tValidator\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\x0c*]\n\x0b\x41\x62\x63iVerdict\x12\x1c\n\x18\x41\x42\x43I_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41\x42\x43I_VERDICT_ACCEPT\x10\x01\x12\x17\n\x13\x41\x42\x43I_VERDICT_REJECT\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18priorchain/v1/abci.proto\x12\rpriorchain.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a priorchain/v1/comet_stores.proto\x1a\x1cpriorchain/v1/cometbft.proto\"\xdf\x06\n\x0b\x41\x62\x63iRequest\x12\'\n\x04\x65\x63ho\x18\x01 \x01(\x0b\x32\x17.priorchain.v1.AbciEchoH\x00\x12)\n\x05\x66lush\x18\x02 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12(\n\x04info\x18\x03 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12:\n\ninit_chain\x18\x05 \x01(\x0b\x32$.priorchain.v1.AbciRequest.InitChainH\x00\x12)\n\x05query\x18\x06 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x36\n\x08\x63heck_tx\x18\x08 \x01(\x0b\x32\".priorchain.v1.AbciRequest.CheckTxH\x00\x12*\n\x06\x63ommit\x18\x0b \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0elist_snapshots\x18\x0c \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0eoffer_snapshot\x18\r \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x37\n\x13load_snapshot_chunk\x18\x0e \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x38\n\x14\x61pply_snapshot_chunk\x18\x0f \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x46\n\x10prepare_proposal\x18\x10 \x01(\x0b\x32*.priorchain.v1.AbciRequest.PrepareProposalH\x00\x12\x34\n\x10process_proposal\x18\x11 \x01(\x0b\x32\x18.priorchain.v1.AbciBlockH\x00\x12\x32\n\x0e\x66inalize_block\x18\x14 \x01(\x0b\x32\x18.priorchain.v1.AbciBlockH\x00\x1a\x1d\n\tInitChain\x12\x10\n\x08\x63hain_id\x18\x02 \x01(\t\x1a)\n\x07\x43heckTx\x12\n\n\x02tx\x18\x01 \x01(\x0c\x12\x12\n\nis_recheck\x18\x02 \x01(\x08\x1a\'\n\x0fPrepareProposal\x12\x14\n\x0cmax_tx_bytes\x18\x01 \x01(\x03\x42\x07\n\x05value\"\x89\n\n\x0c\x41\x62\x63iResponse\x12,\n\texception\x18\x01 \x01(\x0b\x32\x17.priorchain.v1.AbciEchoH\x00\x12\'\n\x04\x65\x63ho\x18\x02 \x01(\x0b\x32\x17.priorchain.v1.AbciEchoH\x00\x12)\n\x05\x66lush\x18\x03 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x30\n\x04info\x18\x04 \x01(\x0b\x32 .priorchain.v1.AbciResponse.InfoH\x00\x12;\n\ninit_chain\x18\x06 \x01(\x0b\x32%.priorchain.v1.AbciResponse.InitChainH\x00\x12*\n\x05query\x18\x07 \x01(\x0b\x32\x19.priorchain.v1.AbciResultH\x00\x12-\n\x08\x63heck_tx\x18\t \x01(\x0b\x32\x19.priorchain.v1.AbciResultH\x00\x12\x34\n\x06\x63ommit\x18\x0c \x01(\x0b\x32\".priorchain.v1.AbciResponse.CommitH\x00\x12\x32\n\x0elist_snapshots\x18\r \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x32\n\x0eoffer_snapshot\x18\x0e \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x37\n\x13load_snapshot_chunk\x18\x0f \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12\x38\n\x14\x61pply_snapshot_chunk\x18\x10 \x01(\x0b\x32\x18.priorchain.v1.AbciEmptyH\x00\x12G\n\x10prepare_proposal\x18\x11 \x01(\x0b\x32+.priorchain.v1.AbciResponse.PrepareProposalH\x00\x12G\n\x10process_proposal\x18\x12 \x01(\x0b\x32+.priorchain.v1.AbciResponse.ProcessProposalH\x00\x12\x43\n\x0e\x66inalize_block\x18\x15 \x01(\x0b\x32).priorchain.v1.AbciResponse.FinalizeBlockH\x00\x1aS\n\x04Info\x12\x13\n\x0b\x61pp_version\x18\x03 \x01(\x04\x12\x19\n\x11last_block_height\x18\x04 \x01(\x03\x12\x1b\n\x13last_block_app_hash\x18\x05 \x01(\x0c\x1a\x1d\n\tInitChain\x12\x10\n\x08\x61pp_hash\x18\x03 \x01(\x0c\x1a\x1e\n\x0fPrepareProposal\x12\x0b\n\x03txs\x18\x01 \x03(\x0c\x1a=\n\x0fProcessProposal\x12*\n\x06status\x18\x01 \x01(\x0e\x32\x1a.priorchain.v1.AbciVerdict\x1a\xc7\x01\n\rFinalizeBlock\x12-\n\ntx_results\x18\x02 \x03(\x0b\x32\x19.priorchain.v1.AbciResult\x12\x34\n\x11validator_updates\x18\x03 \x03(\x0b\x32\x19.priorchain.v1.CometVoter\x12?\n\x17\x63onsensus_param_updates\x18\x04 \x01(\x0b\x32\x1e.priorchain.v1.CometParameters\x12\x10\n\x08\x61pp_hash\x18\x05 \x01(\x0c\x1a\x1f\n\x06\x43ommit\x12\x15\n\rretain_height\x18\x03 \x01(\x03\x42\x07\n\x05value\"\x0b\n\tAbciEmpty\"\x1b\n\x08\x41\x62\x63iEcho\x12\x0f\n\x07message\x18\x01 \x01(\t\"\'\n\nAbciResult\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0b\n\x03log\x18\x03 \x01(\t\"\xeb\x03\n\tAbciBlock\x12\x0b\n\x03txs\x18\x01 \x03(\x0c\x12\x38\n\x0blast_commit\x18\x02 \x01(\x0b\x32#.priorchain.v1.AbciBlock.LastCommit\x12\x39\n\x0bmisbehavior\x18\x03 \x03(\x0b\x32$.priorchain.v1.AbciBlock.Misbehavior\x12\x0e\n\x06height\x18\x05 \x01(\x03\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a:\n\nLastCommit\x12,\n\x05votes\x18\x02 \x03(\x0b\x32\x1d.priorchain.v1.AbciBlock.Vote\x1ar\n\x04Vote\x12\x35\n\tvalidator\x18\x01 \x01(\x0b\x32\".priorchain.v1.AbciBlock.Validator\x12\x33\n\rblock_id_flag\x18\x03 \x01(\x0e\x32\x1c.priorchain.v1.CometVoteKind\x1aT\n\x0bMisbehavior\x12\x35\n\tvalidator\x18\x02 \x01(\x0b\x32\".priorchain.v1.AbciBlock.Validator\x12\x0e\n\x06height\x18\x03 \x01(\x03\x1a\x1c\n\tValidator\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\x0c*]\n\x0b\x41\x62\x63iVerdict\x12\x1c\n\x18\x41\x42\x43I_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41\x42\x43I_VERDICT_ACCEPT\x10\x01\x12\x17\n\x13\x41\x42\x43I_VERDICT_REJECT\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'priorchain.v1.abci_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ABCIVERDICT']._serialized_start=2499
-  _globals['_ABCIVERDICT']._serialized_end=2592
-  _globals['_ABCIREQUEST']._serialized_start=107
-  _globals['_ABCIREQUEST']._serialized_end=970
-  _globals['_ABCIREQUEST_INITCHAIN']._serialized_start=848
-  _globals['_ABCIREQUEST_INITCHAIN']._serialized_end=877
-  _globals['_ABCIREQUEST_CHECKTX']._serialized_start=879
-  _globals['_ABCIREQUEST_CHECKTX']._serialized_end=920
-  _globals['_ABCIREQUEST_PREPAREPROPOSAL']._serialized_start=922
-  _globals['_ABCIREQUEST_PREPAREPROPOSAL']._serialized_end=961
-  _globals['_ABCIRESPONSE']._serialized_start=973
-  _globals['_ABCIRESPONSE']._serialized_end=2154
-  _globals['_ABCIRESPONSE_INFO']._serialized_start=1799
-  _globals['_ABCIRESPONSE_INFO']._serialized_end=1882
-  _globals['_ABCIRESPONSE_INITCHAIN']._serialized_start=1884
-  _globals['_ABCIRESPONSE_INITCHAIN']._serialized_end=1913
-  _globals['_ABCIRESPONSE_PREPAREPROPOSAL']._serialized_start=1915
-  _globals['_ABCIRESPONSE_PREPAREPROPOSAL']._serialized_end=1945
-  _globals['_ABCIRESPONSE_PROCESSPROPOSAL']._serialized_start=1947
-  _globals['_ABCIRESPONSE_PROCESSPROPOSAL']._serialized_end=2008
-  _globals['_ABCIRESPONSE_FINALIZEBLOCK']._serialized_start=2011
-  _globals['_ABCIRESPONSE_FINALIZEBLOCK']._serialized_end=2145
-  _globals['_ABCIEMPTY']._serialized_start=2156
-  _globals['_ABCIEMPTY']._serialized_end=2167
-  _globals['_ABCIECHO']._serialized_start=2169
-  _globals['_ABCIECHO']._serialized_end=2196
-  _globals['_ABCIRESULT']._serialized_start=2198
-  _globals['_ABCIRESULT']._serialized_end=2237
-  _globals['_ABCIBLOCK']._serialized_start=2240
-  _globals['_ABCIBLOCK']._serialized_end=2497
-  _globals['_ABCIBLOCK_MISBEHAVIOR']._serialized_start=2383
-  _globals['_ABCIBLOCK_MISBEHAVIOR']._serialized_end=2467
-  _globals['_ABCIBLOCK_VALIDATOR']._serialized_start=2469
-  _globals['_ABCIBLOCK_VALIDATOR']._serialized_end=2497
+  _globals['_ABCIVERDICT']._serialized_start=2875
+  _globals['_ABCIVERDICT']._serialized_end=2968
+  _globals['_ABCIREQUEST']._serialized_start=141
+  _globals['_ABCIREQUEST']._serialized_end=1004
+  _globals['_ABCIREQUEST_INITCHAIN']._serialized_start=882
+  _globals['_ABCIREQUEST_INITCHAIN']._serialized_end=911
+  _globals['_ABCIREQUEST_CHECKTX']._serialized_start=913
+  _globals['_ABCIREQUEST_CHECKTX']._serialized_end=954
+  _globals['_ABCIREQUEST_PREPAREPROPOSAL']._serialized_start=956
+  _globals['_ABCIREQUEST_PREPAREPROPOSAL']._serialized_end=995
+  _globals['_ABCIRESPONSE']._serialized_start=1007
+  _globals['_ABCIRESPONSE']._serialized_end=2296
+  _globals['_ABCIRESPONSE_INFO']._serialized_start=1843
+  _globals['_ABCIRESPONSE_INFO']._serialized_end=1926
+  _globals['_ABCIRESPONSE_INITCHAIN']._serialized_start=1928
+  _globals['_ABCIRESPONSE_INITCHAIN']._serialized_end=1957
+  _globals['_ABCIRESPONSE_PREPAREPROPOSAL']._serialized_start=1959
+  _globals['_ABCIRESPONSE_PREPAREPROPOSAL']._serialized_end=1989
+  _globals['_ABCIRESPONSE_PROCESSPROPOSAL']._serialized_start=1991
+  _globals['_ABCIRESPONSE_PROCESSPROPOSAL']._serialized_end=2052
+  _globals['_ABCIRESPONSE_FINALIZEBLOCK']._serialized_start=2055
+  _globals['_ABCIRESPONSE_FINALIZEBLOCK']._serialized_end=2254
+  _globals['_ABCIRESPONSE_COMMIT']._serialized_start=2256
+  _globals['_ABCIRESPONSE_COMMIT']._serialized_end=2287
+  _globals['_ABCIEMPTY']._serialized_start=2298
+  _globals['_ABCIEMPTY']._serialized_end=2309
+  _globals['_ABCIECHO']._serialized_start=2311
+  _globals['_ABCIECHO']._serialized_end=2338
+  _globals['_ABCIRESULT']._serialized_start=2340
+  _globals['_ABCIRESULT']._serialized_end=2379
+  _globals['_ABCIBLOCK']._serialized_start=2382
+  _globals['_ABCIBLOCK']._serialized_end=2873
+  _globals['_ABCIBLOCK_LASTCOMMIT']._serialized_start=2583
+  _globals['_ABCIBLOCK_LASTCOMMIT']._serialized_end=2641
+  _globals['_ABCIBLOCK_VOTE']._serialized_start=2643
+  _globals['_ABCIBLOCK_VOTE']._serialized_end=2757
+  _globals['_ABCIBLOCK_MISBEHAVIOR']._serialized_start=2759
+  _globals['_ABCIBLOCK_MISBEHAVIOR']._serialized_end=2843
+  _globals['_ABCIBLOCK_VALIDATOR']._serialized_start=2845
+  _globals['_ABCIBLOCK_VALIDATOR']._serialized_end=2873
 # @@protoc_insertion_point(module_scope)

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from priorchain.v1 import comet_stores_pb2 as _comet_stores_pb2
 from priorchain.v1 import cometbft_pb2 as _cometbft_pb2
 import builtins as _builtins
 import sys
@@ -256,22 +257,43 @@ class AbciResponse(_message.Message):
 
         TX_RESULTS_FIELD_NUMBER: _builtins.int
         VALIDATOR_UPDATES_FIELD_NUMBER: _builtins.int
+        CONSENSUS_PARAM_UPDATES_FIELD_NUMBER: _builtins.int
         APP_HASH_FIELD_NUMBER: _builtins.int
         app_hash: _builtins.bytes
         @_builtins.property
         def tx_results(self) -> _containers.RepeatedCompositeFieldContainer[Global___AbciResult]: ...
         @_builtins.property
         def validator_updates(self) -> _containers.RepeatedCompositeFieldContainer[_cometbft_pb2.CometVoter]: ...
+        @_builtins.property
+        def consensus_param_updates(self) -> _comet_stores_pb2.CometParameters: ...
         def __init__(
             self,
             *,
             tx_results: _abc.Iterable[Global___AbciResult] | None = ...,
             validator_updates: _abc.Iterable[_cometbft_pb2.CometVoter] | None = ...,
+            consensus_param_updates: _comet_stores_pb2.CometParameters | None = ...,
             app_hash: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["consensus_param_updates", b"consensus_param_updates"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["app_hash", b"app_hash", "consensus_param_updates", b"consensus_param_updates", "tx_results", b"tx_results", "validator_updates", b"validator_updates"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Commit(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        RETAIN_HEIGHT_FIELD_NUMBER: _builtins.int
+        retain_height: _builtins.int
+        def __init__(
+            self,
+            *,
+            retain_height: _builtins.int = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["app_hash", b"app_hash", "tx_results", b"tx_results", "validator_updates", b"validator_updates"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["retain_height", b"retain_height"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -305,7 +327,7 @@ class AbciResponse(_message.Message):
     @_builtins.property
     def check_tx(self) -> Global___AbciResult: ...
     @_builtins.property
-    def commit(self) -> Global___AbciEmpty: ...
+    def commit(self) -> Global___AbciResponse.Commit: ...
     @_builtins.property
     def list_snapshots(self) -> Global___AbciEmpty: ...
     @_builtins.property
@@ -330,7 +352,7 @@ class AbciResponse(_message.Message):
         init_chain: Global___AbciResponse.InitChain | None = ...,
         query: Global___AbciResult | None = ...,
         check_tx: Global___AbciResult | None = ...,
-        commit: Global___AbciEmpty | None = ...,
+        commit: Global___AbciResponse.Commit | None = ...,
         list_snapshots: Global___AbciEmpty | None = ...,
         offer_snapshot: Global___AbciEmpty | None = ...,
         load_snapshot_chunk: Global___AbciEmpty | None = ...,
@@ -410,6 +432,45 @@ class AbciBlock(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
+    class LastCommit(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        VOTES_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def votes(self) -> _containers.RepeatedCompositeFieldContainer[Global___AbciBlock.Vote]: ...
+        def __init__(
+            self,
+            *,
+            votes: _abc.Iterable[Global___AbciBlock.Vote] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["votes", b"votes"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Vote(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        VALIDATOR_FIELD_NUMBER: _builtins.int
+        BLOCK_ID_FLAG_FIELD_NUMBER: _builtins.int
+        block_id_flag: _comet_stores_pb2.CometVoteKind.ValueType
+        @_builtins.property
+        def validator(self) -> Global___AbciBlock.Validator: ...
+        def __init__(
+            self,
+            *,
+            validator: Global___AbciBlock.Validator | None = ...,
+            block_id_flag: _comet_stores_pb2.CometVoteKind.ValueType = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["validator", b"validator"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["block_id_flag", b"block_id_flag", "validator", b"validator"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
     class Misbehavior(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -448,12 +509,15 @@ class AbciBlock(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     TXS_FIELD_NUMBER: _builtins.int
+    LAST_COMMIT_FIELD_NUMBER: _builtins.int
     MISBEHAVIOR_FIELD_NUMBER: _builtins.int
     HEIGHT_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     height: _builtins.int
     @_builtins.property
     def txs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def last_commit(self) -> Global___AbciBlock.LastCommit: ...
     @_builtins.property
     def misbehavior(self) -> _containers.RepeatedCompositeFieldContainer[Global___AbciBlock.Misbehavior]: ...
     @_builtins.property
@@ -462,13 +526,14 @@ class AbciBlock(_message.Message):
         self,
         *,
         txs: _abc.Iterable[_builtins.bytes] | None = ...,
+        last_commit: Global___AbciBlock.LastCommit | None = ...,
         misbehavior: _abc.Iterable[Global___AbciBlock.Misbehavior] | None = ...,
         height: _builtins.int = ...,
         time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_commit", b"last_commit", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "misbehavior", b"misbehavior", "time", b"time", "txs", b"txs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "last_commit", b"last_commit", "misbehavior", b"misbehavior", "time", b"time", "txs", b"txs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -17,8 +17,8 @@ from priorchain.consensus.cometbft.application import Application
 from priorchain.consensus.mempool import Mempool
 from priorchain_ledger import Fault
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Receipt
-from tests.world import ALICE, CHAIN_ID
+from priorchain_ledger.records import Receipt, StoredBlock
+from tests.world import ALICE, BANKER, CHAIN_ID, NODE, OTHER_NODE, tokens
 
 
 class Abci:
@@ -173,3 +173,30 @@ def test_without_go_the_error_says_what_to_install(tmp_path, monkeypatch):
         monkeypatch.setenv(variable, str(tmp_path))
     with pytest.raises(binary.NotInstalled, match=r"install Go 1\.25.*cometbft@v0\.40\.1"):
         binary.cometbft()
+
+
+def test_a_due_fence_is_the_only_proposal_and_cometbft_is_told_of_the_version(app, chain):
+    for owner in (NODE, OTHER_NODE):
+        chain.send(BANKER, transfer={"recipient": owner.address, "amount": tokens(1)})
+        chain.signal(owner, delay=0)
+    fence = app(prepare_proposal={"max_tx_bytes": 10**6}).txs
+    verdicts = [app(process_proposal=app.block(*txs)).status for txs in (fence, [], fence[1:])]
+    assert verdicts == [pb.ABCI_VERDICT_ACCEPT, *[pb.ABCI_VERDICT_REJECT] * 2]
+    assert app(info={}).app_version == 1
+    result = app.commit(*fence)
+    assert (len(result.tx_results), result.consensus_param_updates.version.app) == (len(fence), 2)
+    assert app(info={}).app_version == 2
+    assert not app.commit().HasField("consensus_param_updates")
+
+
+@pytest.mark.parametrize(("version", "stored"), [(1, []), (2, [b"a" * 20, b"c" * 20])])
+def test_a_block_is_stored_with_the_nodes_that_voted_either_way(new_chain, version, stored):
+    app = Abci(new_chain(version=version, engine="cometbft"))
+    kinds = [pb.COMET_VOTE_KIND_COMMIT, pb.COMET_VOTE_KIND_ABSENT, pb.COMET_VOTE_KIND_NIL]
+    votes = [
+        {"validator": {"address": name * 20}, "block_id_flag": kind}
+        for name, kind in zip([b"a", b"b", b"c"], kinds, strict=True)
+    ]
+    app(finalize_block=app.block() | {"last_commit": {"votes": votes}})
+    app(commit={})
+    assert pb.Block.FromString(app.chain.scan(StoredBlock, 1)[0].data).signers == stored

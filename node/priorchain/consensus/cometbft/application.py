@@ -7,7 +7,7 @@ from priorchain.chain import cometbft, transactions
 from priorchain.consensus import metrics
 from priorchain.consensus.mempool import Mempool
 from priorchain.protocol import Machine
-from priorchain.protocol.blocks import check_block
+from priorchain.protocol.versions import UnsupportedVersion
 from priorchain_ledger import Fault, Rejected
 
 Response = pb.AbciResponse
@@ -41,7 +41,7 @@ class Application:
             case "commit":
                 self._commit()
                 self._mempool.recheck()
-                return Response(commit=pb.AbciEmpty())
+                return Response(commit=Response.Commit())
             case "info":
                 return Response(info=self._info())
             case "init_chain":
@@ -60,7 +60,7 @@ class Application:
     def _info(self) -> Response.Info:
         head = self._machine.head
         return Response.Info(
-            app_version=self._machine.genesis.protocol_version,
+            app_version=self._machine.version,
             last_block_height=head.height,
             last_block_app_hash=head.state_hash,
         )
@@ -89,9 +89,11 @@ class Application:
         )
 
     def _judge(self, proposal: pb.AbciBlock) -> pb.AbciVerdict.ValueType:
-        """Only its limits matter. An invalid transaction in a block changes nothing."""
+        """Only its limits and a due fence matter: an invalid transaction changes nothing."""
         try:
-            check_block(self._block(proposal), self._machine.head, self._machine.genesis.parameters)
+            self._machine.check_proposal(self._block(proposal))
+        except UnsupportedVersion:
+            raise
         except Fault:
             return pb.ABCI_VERDICT_REJECT
         return pb.ABCI_VERDICT_ACCEPT
@@ -99,18 +101,26 @@ class Application:
     def _finalize(self, decided: pb.AbciBlock) -> Response.FinalizeBlock:
         with metrics.EXECUTE_SECONDS.time():
             result = self._machine.finalize(self._block(decided))
-        return Response.FinalizeBlock(
+        response = Response.FinalizeBlock(
             tx_results=[pb.AbciResult(code=_REFUSED if o.reason else _OK) for o in result.outcomes],
             validator_updates=[cometbft.voter(c.public_key, c.power) for c in result.power_changes],
             app_hash=result.head.state_hash,
         )
+        if result.version != self._machine.version:
+            response.consensus_param_updates.version.app = result.version
+        return response
 
     def _block(self, block: pb.AbciBlock) -> pb.Block:
         time_ms = block.time.seconds * 1000 + block.time.nanos // 1_000_000
+        # A node that voted for no block was there. Protocol 1's blocks store no votes.
+        votes = block.last_commit.votes if self._machine.version > 1 else []
         return pb.Block(
             height=max(block.height, 0),
             time_ms=min(max(time_ms, self._machine.head.time), 2**63 - 1),
             transactions=block.txs,
+            signers=[
+                v.validator.address for v in votes if v.block_id_flag != pb.COMET_VOTE_KIND_ABSENT
+            ],
             evidence=[
                 pb.Evidence(node_id=item.validator.address, height=max(item.height, 0))
                 for item in block.misbehavior
