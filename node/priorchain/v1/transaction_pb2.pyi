@@ -601,12 +601,15 @@ class Receipt(_message.Message):
     FEE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    EXPIRES_FIELD_NUMBER: _builtins.int
     transaction_id: _builtins.bytes
     height: _builtins.int
     fee: _builtins.int
     reason: _builtins.str
     """Empty on success. Otherwise a stable code, and a message for people."""
     message: _builtins.str
+    expires: _builtins.int
+    """The body's expires_at_ms. After that running time, a pruned node may no longer have the receipt."""
     def __init__(
         self,
         *,
@@ -615,10 +618,11 @@ class Receipt(_message.Message):
         fee: _builtins.int = ...,
         reason: _builtins.str = ...,
         message: _builtins.str = ...,
+        expires: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fee", b"fee", "height", b"height", "message", b"message", "reason", b"reason", "transaction_id", b"transaction_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires", b"expires", "fee", b"fee", "height", b"height", "message", b"message", "reason", b"reason", "transaction_id", b"transaction_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
