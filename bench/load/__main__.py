@@ -3,16 +3,18 @@
 import argparse
 import gc
 
-from bench.load import bank, costs, crowd, flood, full_round, scale, transfers
+from bench.load import bank, costs, crowd, flood, full_round, scale, storage, transfers
 
 PARTS = {
-    "transfers": transfers,
-    "bank": bank,
-    "scale": scale,
-    "round": full_round,
-    "flood": flood,
-    "costs": costs,
-    "crowd": crowd,
+    "transfers": transfers.main,
+    "commitment": storage.commitment,
+    "storage": storage.main,
+    "bank": bank.main,
+    "scale": scale.main,
+    "round": full_round.main,
+    "flood": flood.main,
+    "costs": costs.main,
+    "crowd": crowd.main,
 }
 
 
@@ -25,7 +27,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # as in a node
     for name in chosen:
         print(f"\n## {name}\n", flush=True)
-        PARTS[name].main()
+        PARTS[name]()
 
 
 if __name__ == "__main__":

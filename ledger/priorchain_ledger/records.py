@@ -237,6 +237,7 @@ class Event(Record, kind="event", key=2):
     schema: str
     sequence: int
     data: bytes
+    height: int = field(default=0, metadata={"hashed": False})  # for pruning
 
 
 # Admins
@@ -407,7 +408,28 @@ class Branch(Record, kind="branch", key=2):
     digest: bytes
 
 
-# History. These two are written beside the state, and are not part of its hash.
+# The commitment to the whole state
+
+
+@dataclass(frozen=True)
+class Commitment(Record, kind="commitment", key=1):
+    """What the tree's leaf for the whole state is the hash of."""
+
+    name: str
+    genesis_id: bytes
+    total: bytes
+
+
+@dataclass(frozen=True)
+class ReceiptBatch(Record, kind="receipt_batch", key=1):
+    """Stands for a block's receipts that expire, until the last of them has."""
+
+    height: int
+    expires: int
+    digest: bytes
+
+
+# History. These are written beside the state, and are not part of its hash.
 
 
 @dataclass(frozen=True)
@@ -429,3 +451,22 @@ class StoredBlock(Record, kind="block", key=1, bulky=True):
     height: int
     data: bytes
     has_transactions: bool = False
+    # Only in the file, where the priors are cut out of `data`. A block is read whole.
+    excerpts: bytes = field(default=b"", metadata={"hashed": False})
+
+
+@dataclass(frozen=True)
+class PriorUse(Record, kind="prior_use", key=1):
+    """The last height that brought a prior. Priors are shared, so pruning goes by this."""
+
+    id: bytes
+    height: int
+
+
+@dataclass(frozen=True)
+class Earliest(Record, kind="earliest", key=1):
+    """Where history begins, in a ledger that lacks some."""
+
+    name: str
+    height: int
+    hash_before: bytes  # what the oldest head, at the height before, was chained to

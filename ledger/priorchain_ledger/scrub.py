@@ -16,6 +16,7 @@ _HISTORY = (
     records.Head,
     records.PastBank,
     records.Payout,
+    records.PriorUse,
     records.StoredBlock,
     records.StoredPrior,
 )

@@ -18,6 +18,8 @@ class Statements:
         self._key = [table.c[name] for name in kind.key_names()]
         has_key = [column == sa.bindparam(column.name) for column in self._key]
         self.checksum = checksum_for([cast(type, field.type) for field in fields(kind)])
+        self.all = _sql(table.select())
+        self.in_order = "ORDER BY " + ", ".join(f'"{name}"' for name in kind.key_names())
         self.get = _sql(table.select().where(*has_key))
         self.delete = _sql(table.delete().where(*has_key))
         self.put = _sql(table.insert().prefix_with("OR REPLACE"))

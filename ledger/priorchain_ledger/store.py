@@ -15,10 +15,11 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
+from priorchain_ledger import excerpts
 from priorchain_ledger.errors import Damaged, Fault
 from priorchain_ledger.ledger import R, Writes
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Head, Key, Record
+from priorchain_ledger.records import Head, Key, Record, StoredBlock, StoredPrior
 from priorchain_ledger.statements import STATEMENTS
 from priorchain_ledger.values import Address, Amount
 
@@ -55,7 +56,7 @@ class Store:
     def reading(cls, path: Path) -> Iterator["Store"]:
         """It never writes to the file, which an older node may be using: it migrates a copy."""
         with closing(cls(path, read_only=True)) as store:
-            if store.revision() == ScriptDirectory.from_config(_migrations()).get_current_head():
+            if store.is_current():
                 yield store
                 return
             with tempfile.TemporaryDirectory() as scratch:
@@ -71,6 +72,9 @@ class Store:
         with self._transaction() as connection:
             return MigrationContext.configure(connection).get_current_revision()
 
+    def is_current(self) -> bool:
+        return self.revision() == ScriptDirectory.from_config(_migrations()).get_current_head()
+
     def snapshot(self) -> "Snapshot":
         with self._faults():
             return Snapshot(self, self.engine.raw_connection())
@@ -79,7 +83,7 @@ class Store:
         self.require_sound()
         with self._transaction() as connection:
             cursor: Any = connection.connection.cursor()
-            for kind, written in writes.items():
+            for kind, written in excerpts.as_stored(writes).items():
                 if written:
                     _write(cursor, kind, written)
 
@@ -168,13 +172,22 @@ class Snapshot:
         values = (*prefix, *where.values(), *after, -1 if limit is None else limit)
         return self.records(kind, query, *values)
 
+    def each(self, kind: type[R], clauses: str = "", *values: object) -> Iterator[R]:
+        """The records that SQL's clauses select, or all in key order. It holds one at a time."""
+        self._store.require_sound()
+        statements = STATEMENTS[kind]
+        statement = f"{statements.all} {clauses or statements.in_order}"
+        try:
+            for row in self._cursor.connection.execute(statement, values):
+                yield from self._checked(kind, [row])
+        except sqlite3.DatabaseError as error:
+            raise self._store.fault(error, "read") from error
+
     def records(self, kind: type[R], statement: str, *values: object) -> list[R]:
         """The whole rows of one table that a statement selects, each one checked."""
         if self._store.damage and kind is not Head:  # the node's status shows its head
             self._store.require_sound()
-        rows = self._rows(statement, values)
-        self._check(kind, rows)
-        return list(map(kind.from_row, rows))
+        return self._checked(kind, self._rows(statement, values))
 
     def select(self, statement: str, *values: object) -> Sequence[Any]:
         """Plain rows, for a count that would be slow as records. No checksum covers them."""
@@ -196,6 +209,18 @@ class Snapshot:
         rows = self.select(STATEMENTS[kind].scan(0, (), bool(after), False), *after, limit)
         self._check(kind, rows)
         return tuple(rows[-1][: kind.key_length]) if rows else ()
+
+    def _checked(self, kind: type[R], rows: Sequence[Any]) -> list[R]:
+        self._check(kind, rows)
+        found: list[Any] = list(map(kind.from_row, rows))
+        if kind is StoredBlock:
+            found = [excerpts.whole(b, self._excerpt) if b.excerpts else b for b in found]
+        return found
+
+    def _excerpt(self, prior_id: bytes) -> bytes:
+        if (prior := self.get(StoredPrior, prior_id)) is None:
+            raise self._store.damaged(f"table prior has lost {prior_id.hex()}, which a block holds")
+        return prior.data
 
     def _check(self, kind: type[Record], rows: Sequence[Any]) -> None:
         checksum = STATEMENTS[kind].checksum

@@ -5,7 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from priorchain_ledger.records import KINDS, Record, Seat, StoredBlock
+from priorchain_ledger import records
+from priorchain_ledger.records import KINDS, Record
 from priorchain_ledger.values import Address, Amount
 
 _COLUMN_TYPES: dict[object, Any] = {
@@ -28,8 +29,14 @@ def _table(kind: type[Record]) -> sa.Table:
 
 
 TABLES = {kind: _table(kind) for kind in KINDS}
-sa.Index("seat_by_address", TABLES[Seat].c.address)
-sa.Index("block_by_use", TABLES[StoredBlock].c.has_transactions, TABLES[StoredBlock].c.height)
+sa.Index("seat_by_address", TABLES[records.Seat].c.address)
+sa.Index("block_by_use", *TABLES[records.StoredBlock].c["has_transactions", "height"])
+# Pruning goes by these.
+sa.Index("event_by_height", TABLES[records.Event].c.height)
+sa.Index("payout_by_height", TABLES[records.Payout].c.height)
+sa.Index("prior_use_by_height", TABLES[records.PriorUse].c.height)
+sa.Index("bank_step_by_aggregate", *TABLES[records.BankStep].c["aggregate_id", "schema"])
+sa.Index("receipt_by_height", TABLES[records.Receipt].c.height, sqlite_where=sa.text("expires > 0"))
 
 # The sum of each table's checksums. It shows a row that is missing, or has gone back in time.
 sa.Table(

@@ -43,11 +43,8 @@ def test_a_busy_network_is_backed_up_and_a_lost_ledger_restored(new_devnet, tmp_
     with payments(devnet) as (recipient, receipts):
         saved = follower("node", "backup", old)
         eventually(lambda: receipts[-1].height > saved["height"])
-    assert sorted(file.name for file in old.iterdir()) == [
-        "backup.json",
-        "genesis.json",
-        "ledger.db",
-    ]
+    files = {file.name for file in old.iterdir()}
+    assert files - {"header.binpb"} == {"backup.json", "genesis.json", "ledger.db"}
     assert follower.fails("node", "backup", old).startswith("ALREADY_EXISTS")
     assert "already running" in follower.fails("node", "restore", old)
 

@@ -9,7 +9,7 @@ from priorchain import v1 as pb
 from priorchain.api.streams import each_commit
 from priorchain.consensus.engine import Engine
 from priorchain.v1.block_service_pb2_grpc import BlockServiceServicer
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Reason, Rejected, history
 from priorchain_ledger.records import Head, StoredBlock
 
 
@@ -24,7 +24,9 @@ class BlockService(BlockServiceServicer):
             if request.height > (height := ledger.head().height):
                 cause = f"there is no block {request.height}: this node is at height {height}"
                 raise Rejected(Reason.NOT_FOUND, cause)
-            (head,) = ledger.scan(Head, request.height)
+            history.require_height(ledger, request.height, f"block {request.height}")
+            if (head := ledger.get(Head, request.height)) is None:  # a snapshot has no head 0
+                raise history.pruned(ledger, "the state hash of the genesis")
             (stored,) = ledger.scan(StoredBlock, request.height)
         response = pb.GetBlockResponse(state_hash=head.state_hash)
         if request.height:
@@ -43,6 +45,7 @@ class BlockService(BlockServiceServicer):
 
     def _watched(self, height: int) -> pb.WatchBlocksResponse:
         with self._engine.store.snapshot() as ledger:
+            history.require_height(ledger, height, f"block {height}")
             (stored,) = ledger.scan(StoredBlock, height)
         response = pb.WatchBlocksResponse()
         response.block.MergeFromString(stored.data)

@@ -10,7 +10,7 @@ from priorchain.consensus.engine import Engine
 from priorchain.protocol import schemas
 from priorchain.v1.proof_service_pb2_grpc import ProofServiceServicer
 from priorchain.views import records as views
-from priorchain_ledger import Reason, Rejected, merkle
+from priorchain_ledger import Reason, Rejected, history, merkle
 from priorchain_ledger.records import ClosedRound, Head, Leaf
 from priorchain_ledger.store import Snapshot
 
@@ -24,7 +24,8 @@ class ProofService(ProofServiceServicer):
     ) -> pb.GetLightBlockResponse:
         with self._engine.store.snapshot() as ledger:
             latest = ledger.head().height
-        height = request.height if request.HasField("height") else latest
+            height = request.height if request.HasField("height") else latest
+            history.require_height(ledger, height, f"header {height}")
         if not 1 <= height <= latest:
             raise Rejected(
                 Reason.NOT_FOUND, f"there is no header {height}: this node is at {latest}"
@@ -52,9 +53,11 @@ def _prove(ledger: Snapshot, schema: str, round: int) -> tuple[pb.GetProofRespon
         proof.record = closed.data
         proof.record_path.CopyFrom(_path(ledger, *proofs.round_leaf(schema, round, closed.data)))
     # The latest state is not signed yet. Mostly the one before has the same tree, and it is.
-    latest, before, *earlier = ledger.scan(Head, limit=3, descending=True)
-    head, previous = (before, earlier[0]) if before.root == latest.root else (latest, before)
-    proof.state.previous, proof.state.writes_digest = previous.state_hash, head.writes_digest
+    latest = ledger.head()
+    before = ledger.get(Head, latest.height - 1)
+    head = before if before and before.root == latest.root else latest
+    proof.state.previous = history.hash_before(ledger, head.height)
+    proof.state.writes_digest = head.writes_digest
     proof.state.time_ms, proof.state.running_time_ms = head.time, head.running_time
     return proof, head.height
 

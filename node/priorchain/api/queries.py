@@ -10,12 +10,12 @@ from priorchain import v1 as pb
 from priorchain.api.streams import follow
 from priorchain.chain import wire
 from priorchain.consensus.engine import Engine
-from priorchain.protocol import banks, schemas, sybil
+from priorchain.protocol import banks, schemas, sybil, upgrades, versions
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
 from priorchain.views import records as views
 from priorchain.views.certificates import certificate_of
 from priorchain.views.paging import read_page
-from priorchain_ledger import Address, Reason, Rejected, records
+from priorchain_ledger import Address, Reason, Rejected, history, records
 
 _CACHED_BANK_BYTES = 40 * 2**20  # two of the largest
 
@@ -31,10 +31,13 @@ class QueryService(QueryServiceServicer):
 
     def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
         with self._snapshot() as ledger:
-            head = ledger.head()
+            head, earliest = ledger.head(), history.earliest_height(ledger)
+            version = versions.era(ledger).version
         return pb.GetStatusResponse(
             chain_id=self._genesis.chain_id,
-            protocol_version=self._genesis.protocol_version,
+            protocol_version=version,
+            newest_protocol=max(versions.VERSIONS),
+            earliest_height=earliest,
             engine=self._genesis.engine,
             height=head.height,
             state_hash=head.state_hash,
@@ -43,8 +46,15 @@ class QueryService(QueryServiceServicer):
             max_gain=self._genesis.parameters.max_gain,
             fee=self._genesis.parameters.fee,
             fee_per_byte=self._genesis.parameters.fee_per_byte,
+            min_bond=self._genesis.parameters.min_bond,
+            bond_percent=self._genesis.parameters.bond_percent,
             problem=self._engine.problem(),
         )
+
+    def GetUpgrade(self, request: pb.GetUpgradeRequest, context: Context) -> pb.GetUpgradeResponse:
+        with self._snapshot() as ledger:
+            upgrade = upgrades.describe(ledger, self._genesis, ledger.head().height)
+        return pb.GetUpgradeResponse(upgrade=upgrade)
 
     def ListNodes(self, request: pb.ListNodesRequest, context: Context) -> pb.ListNodesResponse:
         with self._snapshot() as ledger:
@@ -86,7 +96,10 @@ class QueryService(QueryServiceServicer):
         address = Address.parse(request.address)
         with self._snapshot() as ledger:
             page, token = read_page(ledger, request.page, records.Payout, address, descending=True)
-        return pb.ListPayoutsResponse(payouts=map(views.payout, page), next_page_token=token)
+            earliest = history.earliest_height(ledger)
+        return pb.ListPayoutsResponse(
+            payouts=map(views.payout, page), next_page_token=token, earliest_height=earliest
+        )
 
     def GetSchema(self, request: pb.GetSchemaRequest, context: Context) -> pb.GetSchemaResponse:
         with self._snapshot() as ledger:
@@ -186,10 +199,7 @@ class QueryService(QueryServiceServicer):
     def WatchRounds(
         self, request: pb.WatchRoundsRequest, context: Context
     ) -> Iterator[pb.WatchRoundsResponse]:
-        with self._snapshot() as ledger:
-            schemas.progress_of(ledger, request.schema)
-        events = follow(self._engine, context, records.Event, request.schema, after=request.after)
-        for event in events:
+        for event in follow(self._engine, context, request.schema, after=request.after):
             yield pb.WatchRoundsResponse(event=pb.RoundEvent.FromString(event.data))
 
 

@@ -26,6 +26,7 @@ _REASONS = {
     StatusCode.UNAUTHENTICATED: [Reason.BAD_SIGNATURE],
     StatusCode.PERMISSION_DENIED: [Reason.NOT_AUTHORISED],
     StatusCode.NOT_FOUND: [Reason.NOT_FOUND],
+    StatusCode.OUT_OF_RANGE: [Reason.PRUNED],
     StatusCode.ALREADY_EXISTS: [Reason.ALREADY_EXISTS],
     StatusCode.ABORTED: [Reason.NONCE_AHEAD, Reason.NONCE_USED],
     StatusCode.RESOURCE_EXHAUSTED: [Reason.LIMIT_REACHED, Reason.MEMPOOL_FULL, Reason.TOO_LARGE],

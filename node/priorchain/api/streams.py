@@ -7,9 +7,10 @@ from contextlib import contextmanager
 import grpc
 
 from priorchain.consensus.engine import Engine
+from priorchain.protocol.schemas import progress_of
 from priorchain.views.paging import MAX_INDEX, MAX_PAGE
-from priorchain_ledger.ledger import R
-from priorchain_ledger.records import Key
+from priorchain_ledger import history
+from priorchain_ledger.records import Event
 from priorchain_ledger.store import Snapshot
 
 _POLLING = threading.Lock()
@@ -23,18 +24,28 @@ def polling(engine: Engine) -> Iterator[Snapshot]:
 
 
 def follow(
-    engine: Engine, context: grpc.ServicerContext, kind: type[R], *prefix: object, after: int
-) -> Iterator[R]:
-    """Small records in sequence as they are committed. No snapshot is held while a client reads."""
-    position: Key = (min(after, MAX_INDEX),)
+    engine: Engine, context: grpc.ServicerContext, schema: str, *, after: int
+) -> Iterator[Event]:
+    """A schema's events as they are committed. No snapshot is held while a client reads."""
+    after = min(after, MAX_INDEX)
     for _ in each_commit(engine, context):
         while True:
             with polling(engine) as ledger:
-                batch = ledger.scan(kind, *prefix, after=position, limit=MAX_PAGE)
+                batch = _events_after(ledger, schema, after)
             if not batch:
                 break
             yield from batch
-            position = batch[-1].key()[len(prefix) :]
+            after = batch[-1].sequence
+
+
+def _events_after(ledger: Snapshot, schema: str, after: int) -> list[Event]:
+    last = progress_of(ledger, schema).events
+    if after >= last:
+        return []
+    batch = ledger.scan(Event, schema, after=(after,), limit=MAX_PAGE)
+    if (first := batch[0].sequence if batch else last + 1) != after + 1:
+        raise history.pruned(ledger, f"every event of {schema} before number {first}")
+    return batch
 
 
 def each_commit(engine: Engine, context: grpc.ServicerContext) -> Iterator[None]:

@@ -12,7 +12,8 @@ from priorchain.chain.errors import Unavailable, refusal
 from priorchain.chain.transactions import MAX_BATCH, is_one_turn
 from priorchain.consensus.engine import Engine
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceServicer
-from priorchain_ledger import Address, Reason, Rejected
+from priorchain.views import records as views
+from priorchain_ledger import Address, Reason, Rejected, history
 from priorchain_ledger.records import Receipt
 
 
@@ -49,14 +50,22 @@ class TransactionService(TransactionServiceServicer):
         wanted = request.transaction_id
         for _ in each_commit(self._engine, context):
             with polling(self._engine) as ledger:
-                receipt = ledger.get(Receipt, wanted)
+                receipt, earliest = ledger.get(Receipt, wanted), history.earliest_height(ledger)
             if receipt:
-                return pb.AwaitReceiptResponse(receipt=pb.Receipt(**vars(receipt)))
+                return pb.AwaitReceiptResponse(receipt=views.receipt(receipt))
             if not self._engine.knows(wanted):
-                raise Rejected(Reason.NOT_FOUND, f"no node holds transaction {wanted.hex():.64}")
+                raise _unknown(wanted, earliest)
         raise Unavailable("the call ended before the transaction was committed")
 
     def _submit(self, raws: Callable[[], list[bytes]]) -> list[pb.Sent]:
         """Reading the bytes copies them, so no copy is kept while the call waits."""
         with nullcontext() if is_one_turn(raws()) else self._admission.one():
             return self._engine.submit(raws())
+
+
+def _unknown(transaction_id: bytes, earliest: int) -> Rejected:
+    """Not PRUNED, since a sender must learn that its transaction was dropped."""
+    cause = f"no node holds transaction {transaction_id.hex():.64}"
+    if earliest:
+        cause += f", unless its receipt is pruned: this node's earliest height is {earliest}"
+    return Rejected(Reason.NOT_FOUND, cause)

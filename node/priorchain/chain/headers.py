@@ -48,6 +48,8 @@ def flaw(
     if block.evidence:
         # Only the orderer signs, so evidence could only be its word against another node's stake.
         return "it carries evidence, which this engine cannot check"
+    if block.signers:
+        return "it names signers, which this engine has none of"
     if header.contents != _contents(block):
         return "its contents are not those that were signed"
     if header.previous != previous:

@@ -23,6 +23,10 @@ class Queries(Connection):
     def status(self) -> pb.GetStatusResponse:
         return self._call(self._queries.GetStatus, pb.GetStatusRequest())
 
+    def upgrade(self) -> pb.Upgrade:
+        """The protocol version, who has signalled the next one, and when that starts."""
+        return self._call(self._queries.GetUpgrade, pb.GetUpgradeRequest()).upgrade
+
     def block(self, height: int) -> pb.GetBlockResponse:
         return self._call(self._blocks.GetBlock, pb.GetBlockRequest(height=height))
 

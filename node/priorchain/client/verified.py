@@ -43,9 +43,7 @@ class VerifiedQueries(Queries):
     def schema(self, name: str) -> Schema:
         if self._trust is None:
             return super().schema(name)
-        response = self._call(self._queries.GetSchema, pb.GetSchemaRequest(schema=name))
-        definition = self._verified(response.definition, self._prove(name).leaf.schema_id)
-        return Schema.from_wire(pb.Schema.FromString(definition))
+        return Schema.from_wire(self._definition(name))
 
     def round(self, schema: str, round: int | None = None) -> pb.Round:
         """Only a closed round can be checked, so with `trust` the default is the last of those."""
@@ -61,9 +59,7 @@ class VerifiedQueries(Queries):
     ) -> tuple[pb.Aggregate, "priors.Prior"]:
         if self._trust is None:
             return super().aggregate(schema, round)
-        if round is None and not (round := self._prove(schema).leaf.last_accepted_round):
-            raise Rejected(Reason.NOT_FOUND, f"no aggregate has joined the bank of {schema} yet")
-        record = self.round(schema, round)
+        record = self._last_accepted(schema) if round is None else self.round(schema, round)
         if not record.HasField("aggregate"):
             raise Rejected(Reason.NOT_FOUND, f"round {round} of {schema} has no aggregate")
         return record.aggregate, self.prior(record.aggregate.id)
@@ -72,14 +68,28 @@ class VerifiedQueries(Queries):
         if self._trust is None:
             return super().bank(schema, round)
         if round == 0:
-            return priors.Bank.empty(*self.schema(schema).shape)
-        if round is None:
+            definition = self._definition(schema)
+            if not (bank_id := definition.origin.bank_id):
+                return priors.Bank.empty(definition.elements, len(definition.candidates))
+        elif round is None:
             leaf = self._prove(schema).leaf
             round, bank_id = leaf.closed_rounds, leaf.bank_id
         else:
             bank_id = self.round(schema, round).bank_id
         response = self._call(self._queries.GetBank, pb.GetBankRequest(schema=schema, round=round))
         return priors.Bank.decode(self._verified(response.bank, bank_id))
+
+    def _definition(self, name: str) -> pb.Schema:
+        response = self._call(self._queries.GetSchema, pb.GetSchemaRequest(schema=name))
+        schema_id = self._prove(name).leaf.schema_id
+        return pb.Schema.FromString(self._verified(response.definition, schema_id))
+
+    def _last_accepted(self, schema: str) -> pb.Round:
+        """The leaf names the last round that changed the bank, which may be a rollback."""
+        for number in range(self._prove(schema).leaf.last_accepted_round, 0, -1):
+            if (record := self.round(schema, number)).aggregate.accepted:
+                return record
+        raise Rejected(Reason.NOT_FOUND, f"no aggregate has joined the bank of {schema} yet")
 
     def _prove(self, schema: str, round: int = 0) -> pb.GetProofResponse:
         from priorchain.chain import proofs  # it loads the ledger's records

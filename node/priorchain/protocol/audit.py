@@ -1,4 +1,4 @@
-"""Replaying a ledger from its genesis, and comparing every hash and every row."""
+"""Checking a ledger: by replaying it from its genesis, or against the commitment in its head."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -11,11 +11,12 @@ from priorchain import v1 as pb
 from priorchain.chain import headers, wire
 from priorchain.chain.genesis import Genesis
 from priorchain.disk.scratch import scratch_folder
+from priorchain.protocol import commitment, upgrades
 from priorchain.protocol.machine import Machine
-from priorchain_ledger import Amount, Fault
+from priorchain_ledger import Amount, Fault, history
 from priorchain_ledger.hashing import record_digest
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import KINDS, Head, Key, Record, StoredBlock
+from priorchain_ledger.records import KINDS, Head, Key, PriorUse, Record, StoredBlock
 from priorchain_ledger.store import Snapshot, Store
 from priorchain_ledger.supply import Supply, check_supply
 
@@ -26,12 +27,95 @@ _CATCH_UPS = 3  # each replays the blocks that the node made during the one befo
 class Audit:
     genesis: Genesis
     head: Head
-    transactions: int
+    transactions: int  # in the blocks that it has
     pools: dict[Pool, Amount]
+    # If not, its state is the one that its head commits to, and nothing says how that came about.
+    replayed: bool = True
+    earliest_height: int = 0
+    # For one that is not replayed: the orderer has signed that commitment.
+    is_signed: bool = False
 
 
-def audit(store: Store, on_blocks: Callable[[int], None] = lambda count: None) -> Audit:
+def audit(
+    store: Store,
+    on_blocks: Callable[[int], None] = lambda count: None,
+    *,
+    replay: bool = True,
+    next_header: pb.Block | None = None,
+) -> Audit:
     """Raise `Fault` at the first difference. The node may keep running.
+
+    A ledger that lacks early blocks cannot be replayed, and one on protocol 1 must be. For one
+    that is not replayed, `next_header` can vouch for the last state.
+    """
+    with store.snapshot() as ledger:
+        if history.earliest_height(ledger) or (not replay and commitment.is_committed(ledger)):
+            return _check(ledger, on_blocks, next_header)
+    return _replay(store, on_blocks)
+
+
+def _check(
+    ledger: Snapshot, on_blocks: Callable[[int], None], next_header: pb.Block | None
+) -> Audit:
+    """Without executing anything: the state, the supply, and the links of the heads and headers."""
+    genesis, head, earliest = _genesis(ledger), ledger.head(), history.earliest_height(ledger)
+    commitment.verify(ledger, genesis.id)
+    heights = range(earliest or 1, head.height + 1)
+    count = _follow_links(ledger, genesis, heights, on_blocks)
+    if next_header:
+        _verify_next(next_header, genesis, head)
+    # The last header signs the state before it, which is the same unless its block changed it.
+    before = ledger.get(Head, head.height - 1) if heights else None
+    is_signed = genesis.engine == "embedded" and bool(
+        next_header or (before and before.root == head.root and _is_sound(ledger, before, genesis))
+    )
+    pools = check_supply(ledger, genesis.supply)
+    return Audit(genesis, head, count, pools, False, earliest, is_signed)
+
+
+def _is_sound(ledger: Snapshot, head: Head, genesis: Genesis) -> bool:
+    previous = history.hash_before(ledger, head.height) if head.height else genesis.id
+    return commitment.is_chained(head, previous)
+
+
+def _verify_next(block: pb.Block, genesis: Genesis, head: Head) -> None:
+    header = block.header
+    claim = (header.chain_id, header.orderer, block.height, header.state_hash)
+    expected = (genesis.chain_id, genesis.node_keys[0], head.height + 1, head.state_hash)
+    if claim != expected or not headers.is_signed(block):
+        raise Fault(f"its state is not the one that header {head.height + 1} signs")
+
+
+def _follow_links(
+    ledger: Snapshot, genesis: Genesis, heights: range, on_blocks: Callable[[int], None]
+) -> int:
+    """Returns the number of transactions."""
+    count, last_header = 0, b""
+    for height in heights:
+        block, before = _block(ledger, height), history.hash_before(ledger, height)
+        head = ledger.get(Head, height)
+        if head is None or not commitment.is_chained(head, before):
+            raise Fault(f"the head at height {height} does not follow the one before")
+        if height == heights[0] > 1:  # its signature is all that vouches for this link
+            last_header = block.header.previous
+        _verify_header(block, genesis, last_header, before)
+        count, last_header = count + _count(block, genesis), headers.header_hash(block)
+        on_blocks(1)
+    return count
+
+
+def _verify_header(block: pb.Block, genesis: Genesis, previous: bytes, state_hash: bytes) -> None:
+    if genesis.engine == "embedded":  # CometBFT keeps its signatures in its own store
+        links = {"previous": previous, "state_hash": state_hash}
+        headers.verify_block(block, genesis.node_keys[0], chain_id=genesis.chain_id, **links)
+
+
+def _count(block: pb.Block, genesis: Genesis) -> int:
+    return 0 if upgrades.is_fence(block, genesis) else len(block.transactions)
+
+
+def _replay(store: Store, on_blocks: Callable[[int], None]) -> Audit:
+    """Execute every block again, and compare every hash and every row.
 
     A snapshot makes the node's write-ahead log grow for as long as it is held. So blocks, which
     never change, are read apart, and one is held only for the last of them and for the rows.
@@ -53,6 +137,8 @@ def audit(store: Store, on_blocks: Callable[[int], None] = lambda count: None) -
             replay.up_to(head.height, lambda: nullcontext(original))
             with replica.snapshot() as replayed:
                 _compare_rows(original, replayed)
+            if commitment.is_committed(original):  # so a snapshot of it would be accepted
+                commitment.verify(original, genesis.id)
             return Audit(genesis, head, replay.transactions, check_supply(original, genesis.supply))
 
 
@@ -68,14 +154,12 @@ class _Replay:
             with source() as ledger:
                 block, recorded = _block(ledger, height), ledger.get(Head, height)
             self._apply(block, recorded)
-            self.transactions += len(block.transactions)
+            self.transactions += _count(block, self._machine.genesis)
             self._on_blocks(1)
 
     def _apply(self, block: pb.Block, recorded: Head | None) -> None:
-        machine, genesis = self._machine, self._machine.genesis
-        if genesis.engine == "embedded":  # CometBFT keeps its signatures in its own store
-            links = {"previous": self._last_header, "state_hash": machine.head.state_hash}
-            headers.verify_block(block, genesis.node_keys[0], chain_id=genesis.chain_id, **links)
+        machine = self._machine
+        _verify_header(block, machine.genesis, self._last_header, machine.head.state_hash)
         result = machine.finalize(block)
         if result.head != recorded:
             raise Fault(f"replaying block {block.height} does not give the recorded state hash")
@@ -103,6 +187,8 @@ def _stored(ledger: Snapshot, height: int) -> bytes:
 def _compare_rows(original: Snapshot, replayed: Snapshot) -> None:
     """Hashes cover what blocks wrote. Only this finds a row that was edited afterwards."""
     for kind in KINDS:
+        if kind is PriorUse:  # a migration can only estimate these
+            continue
         for found, expected in zip_longest(_rows(original, kind), _rows(replayed, kind)):
             if found != expected:
                 key = (found or expected)[0]
@@ -110,7 +196,4 @@ def _compare_rows(original: Snapshot, replayed: Snapshot) -> None:
 
 
 def _rows(ledger: Snapshot, kind: type[Record]) -> Iterator[tuple[Key, bytes]]:
-    after: Key = ()
-    while page := ledger.scan(kind, after=after, limit=2 if kind.is_bulky else 256):
-        yield from ((record.key(), record_digest(record)) for record in page)
-        after = page[-1].key()
+    return ((record.key(), record_digest(record)) for record in ledger.each(kind))

@@ -1,7 +1,7 @@
 """The protocol's versions, side by side. One that has been released never changes."""
 
 from priorchain.chain import dialects
-from priorchain.protocol import nodes, work
+from priorchain.protocol import commitment, nodes, work
 from priorchain.protocol.state import Version
 from priorchain_ledger import Fault, hashing
 from priorchain_ledger.ledger import Reader
@@ -21,7 +21,7 @@ SECOND = Version(
     dialect=dialects.SECOND,
     budget=work.OneWindow,
     update_power=lambda state, signers: nodes.update_power(state.ledger),
-    commit=lambda state: hashing.writes_digest(state.ledger.writes),
+    commit=commitment.commit,
     numbers_payouts=True,
 )
 

@@ -75,7 +75,7 @@ def announce(state: State, schema: str, event: pb.RoundEvent) -> None:
     progress = progress_of(state.ledger, schema)
     event.schema, event.sequence, event.height = schema, progress.events + 1, state.height
     state.ledger.put(replace(progress, events=event.sequence))
-    state.ledger.put(Event(schema, event.sequence, wire.encode(event)))
+    state.ledger.put(Event(schema, event.sequence, wire.encode(event), state.height))
 
 
 def _schedule(state: State, round: OpenRound, due: int) -> None:

@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
 
+from priorchain import v1 as pb
+from priorchain.chain import wire
 from priorchain.chain.documents import Document
 from priorchain.chain.genesis import Genesis
 from priorchain.consensus.cometbft import last_vote
@@ -20,11 +22,12 @@ from priorchain.protocol.audit import audit
 from priorchain.server import signing
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Fault, Reason, Rejected
-from priorchain_ledger.records import Head
+from priorchain_ledger.records import Head, StoredBlock
 from priorchain_ledger.scrub import scrub
 from priorchain_ledger.store import Store
 
 _MANIFEST = "backup.json"
+_NEXT_HEADER, _MAX_HEADER_BYTES = "header.binpb", 4_096
 
 
 class Manifest(Document):
@@ -55,6 +58,8 @@ def back_up(home: NodeHome, folder: Path) -> Manifest:
             chain_id=genesis.chain_id, height=head.height, state_hash=head.state_hash.hex()
         )
         manifest.save(draft.path / _MANIFEST)
+        if genesis.engine == "embedded" and (header := _header_after(home, head.height)):
+            (draft.path / _NEXT_HEADER).write_bytes(header)
         sync_tree(draft.path)
         draft.path.rename(folder)
     sync(folder.parent)
@@ -67,14 +72,19 @@ def read_manifest(folder: Path) -> Manifest:
     return Manifest.load(folder / _MANIFEST)
 
 
-def restore(home: NodeHome, folder: Path, on_blocks: Callable[[int], None]) -> Path | None:
-    """Audit a backup, and make it a stopped node's data. Returns where the old data went."""
+def restore(
+    home: NodeHome, folder: Path, on_blocks: Callable[[int], None], *, replay: bool = True
+) -> Path | None:
+    """Audit a backup, and make it a stopped node's data. Returns where the old data went.
+
+    Without `replay`, as for a pruned backup, its state is checked against its commitment instead.
+    """
     manifest, backup = read_manifest(folder), NodeHome(folder)
     home.config()
     with home.lock.held(), scratch_folder(home.path) as scratch:
         home.require_no_cometbft()
         draft = NodeHome(scratch)
-        genesis = _audited_copy(backup, draft, manifest, on_blocks)
+        genesis = _audited_copy(backup, draft, manifest, on_blocks, replay)
         if home.genesis_file.exists() and Genesis.load(home.genesis_file).id != genesis.id:
             cause = f"{folder} is a backup of {genesis.chain_id}, from another genesis"
             raise Rejected(Reason.WRONG_CHAIN, f"{cause} than {home.genesis_file}")
@@ -91,12 +101,17 @@ def restore(home: NodeHome, folder: Path, on_blocks: Callable[[int], None]) -> P
 
 
 def _audited_copy(
-    backup: NodeHome, draft: NodeHome, manifest: Manifest, on_blocks: Callable[[int], None]
+    backup: NodeHome,
+    draft: NodeHome,
+    manifest: Manifest,
+    on_blocks: Callable[[int], None],
+    replay: bool,
 ) -> Genesis:
     shutil.copyfile(backup.ledger_file, draft.ledger_file)
     try:
         with closing(Store(draft.ledger_file)) as store:
-            result = audit(store, on_blocks)
+            header = _saved_header(backup)
+            result = audit(store, on_blocks, replay=replay, next_header=header)
             scrub(store)
         head = result.head
         if head.height != manifest.height or head.state_hash.hex() != manifest.state_hash:
@@ -105,6 +120,28 @@ def _audited_copy(
         cause = str(error).replace(str(draft.path), str(backup.path))
         raise Rejected(Reason.BAD_FILE, f"the backup {backup.path} is damaged: {cause}") from error
     return result.genesis
+
+
+def _header_after(home: NodeHome, height: int) -> bytes:
+    """It signs the copy's state. A running node has had the time of a scrub to commit it."""
+    with closing(Store(home.ledger_file, read_only=True)) as store:
+        if not store.is_current():
+            return b""  # an older release's ledger has no commitment to check
+        with store.snapshot() as ledger:
+            stored = ledger.get(StoredBlock, height + 1)
+    if stored is None:
+        return b""
+    block = pb.Block.FromString(stored.data)
+    block.ClearField("transactions")
+    return wire.encode(block)
+
+
+def _saved_header(backup: NodeHome) -> pb.Block | None:
+    file = backup.path / _NEXT_HEADER
+    if not file.exists():
+        return None
+    with file.open("rb") as stream:
+        return wire.decode(pb.Block, stream.read(_MAX_HEADER_BYTES))
 
 
 def _checked_head(copy: Path, original: Path) -> Head:

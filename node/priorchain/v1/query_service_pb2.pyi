@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from priorchain.v1 import account_pb2 as _account_pb2
 from priorchain.v1 import round_pb2 as _round_pb2
 from priorchain.v1 import schema_pb2 as _schema_pb2
+from priorchain.v1 import upgrade_pb2 as _upgrade_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -75,8 +76,13 @@ class GetStatusResponse(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     FEE_FIELD_NUMBER: _builtins.int
     FEE_PER_BYTE_FIELD_NUMBER: _builtins.int
+    EARLIEST_HEIGHT_FIELD_NUMBER: _builtins.int
+    NEWEST_PROTOCOL_FIELD_NUMBER: _builtins.int
+    MIN_BOND_FIELD_NUMBER: _builtins.int
+    BOND_PERCENT_FIELD_NUMBER: _builtins.int
     chain_id: _builtins.str
     protocol_version: _builtins.int
+    """The version in force."""
     engine: _builtins.str
     height: _builtins.int
     state_hash: _builtins.bytes
@@ -89,6 +95,15 @@ class GetStatusResponse(_message.Message):
     fee: _builtins.int
     """A transaction pays the first, and the second for each of its bytes. Release 0.1 sends neither."""
     fee_per_byte: _builtins.int
+    earliest_height: _builtins.int
+    """The first height whose block this node serves, or 0 if it has the whole history. What went with
+    earlier blocks is refused as PRUNED. Round records and current banks are always there.
+    """
+    newest_protocol: _builtins.int
+    """The newest version that this node can run. Release 0.1 sends none."""
+    min_bond: _builtins.int
+    """An agent's seal locks the larger of the first, and the second's share of its stake."""
+    bond_percent: _builtins.int
     def __init__(
         self,
         *,
@@ -103,21 +118,68 @@ class GetStatusResponse(_message.Message):
         problem: _builtins.str = ...,
         fee: _builtins.int | None = ...,
         fee_per_byte: _builtins.int | None = ...,
+        earliest_height: _builtins.int = ...,
+        newest_protocol: _builtins.int = ...,
+        min_bond: _builtins.int | None = ...,
+        bond_percent: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_fee", b"_fee", "_fee_per_byte", b"_fee_per_byte", "fee", b"fee", "fee_per_byte", b"fee_per_byte"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bond_percent", b"_bond_percent", "_fee", b"_fee", "_fee_per_byte", b"_fee_per_byte", "_min_bond", b"_min_bond", "bond_percent", b"bond_percent", "fee", b"fee", "fee_per_byte", b"fee_per_byte", "min_bond", b"min_bond"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fee", b"_fee", "_fee_per_byte", b"_fee_per_byte", "chain_id", b"chain_id", "engine", b"engine", "fee", b"fee", "fee_per_byte", b"fee_per_byte", "height", b"height", "max_gain", b"max_gain", "problem", b"problem", "protocol_version", b"protocol_version", "running_time_ms", b"running_time_ms", "state_hash", b"state_hash", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bond_percent", b"_bond_percent", "_fee", b"_fee", "_fee_per_byte", b"_fee_per_byte", "_min_bond", b"_min_bond", "bond_percent", b"bond_percent", "chain_id", b"chain_id", "earliest_height", b"earliest_height", "engine", b"engine", "fee", b"fee", "fee_per_byte", b"fee_per_byte", "height", b"height", "max_gain", b"max_gain", "min_bond", b"min_bond", "newest_protocol", b"newest_protocol", "problem", b"problem", "protocol_version", b"protocol_version", "running_time_ms", b"running_time_ms", "state_hash", b"state_hash", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__bond_percent: _TypeAlias = _typing.Literal["bond_percent"]  # noqa: Y015
+    _WhichOneofArgType__bond_percent: _TypeAlias = _typing.Literal["_bond_percent", b"_bond_percent"]  # noqa: Y015
     _WhichOneofReturnType__fee: _TypeAlias = _typing.Literal["fee"]  # noqa: Y015
     _WhichOneofArgType__fee: _TypeAlias = _typing.Literal["_fee", b"_fee"]  # noqa: Y015
     _WhichOneofReturnType__fee_per_byte: _TypeAlias = _typing.Literal["fee_per_byte"]  # noqa: Y015
     _WhichOneofArgType__fee_per_byte: _TypeAlias = _typing.Literal["_fee_per_byte", b"_fee_per_byte"]  # noqa: Y015
+    _WhichOneofReturnType__min_bond: _TypeAlias = _typing.Literal["min_bond"]  # noqa: Y015
+    _WhichOneofArgType__min_bond: _TypeAlias = _typing.Literal["_min_bond", b"_min_bond"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__bond_percent) -> _WhichOneofReturnType__bond_percent | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__fee) -> _WhichOneofReturnType__fee | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__fee_per_byte) -> _WhichOneofReturnType__fee_per_byte | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_bond) -> _WhichOneofReturnType__min_bond | None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class GetUpgradeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetUpgradeRequest: _TypeAlias = GetUpgradeRequest  # noqa: Y015
+
+@_typing.final
+class GetUpgradeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UPGRADE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def upgrade(self) -> _upgrade_pb2.Upgrade: ...
+    def __init__(
+        self,
+        *,
+        upgrade: _upgrade_pb2.Upgrade | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["upgrade", b"upgrade"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["upgrade", b"upgrade"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetUpgradeResponse: _TypeAlias = GetUpgradeResponse  # noqa: Y015
 
 @_typing.final
 class ListNodesRequest(_message.Message):
@@ -357,7 +419,10 @@ class ListPayoutsResponse(_message.Message):
 
     PAYOUTS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    EARLIEST_HEIGHT_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    earliest_height: _builtins.int
+    """Those of earlier heights are pruned."""
     @_builtins.property
     def payouts(self) -> _containers.RepeatedCompositeFieldContainer[_account_pb2.Payout]: ...
     def __init__(
@@ -365,10 +430,11 @@ class ListPayoutsResponse(_message.Message):
         *,
         payouts: _abc.Iterable[_account_pb2.Payout] | None = ...,
         next_page_token: _builtins.str = ...,
+        earliest_height: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "payouts", b"payouts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["earliest_height", b"earliest_height", "next_page_token", b"next_page_token", "payouts", b"payouts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -772,7 +838,9 @@ class GetBankRequest(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     schema: _builtins.str
     round: _builtins.int
-    """The bank as of the close of this round; 0 is the empty bank. Unset: the current one."""
+    """The bank as of the close of this round; 0 is the one that the schema began with. Unset: the
+    current one.
+    """
     def __init__(
         self,
         *,

@@ -40,6 +40,11 @@ class QueryServiceStub:
                 request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.GetUpgrade = channel.unary_unary(
+                '/priorchain.v1.QueryService/GetUpgrade',
+                request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetUpgradeRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetUpgradeResponse.FromString,
+                _registered_method=True)
         self.ListNodes = channel.unary_unary(
                 '/priorchain.v1.QueryService/ListNodes',
                 request_serializer=priorchain_dot_v1_dot_query__service__pb2.ListNodesRequest.SerializeToString,
@@ -138,6 +143,13 @@ class QueryServiceServicer:
 
     def GetStatus(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUpgrade(self, request, context):
+        """The protocol version, who has signalled the next one, and when that starts.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -262,6 +274,11 @@ def add_QueryServiceServicer_to_server(servicer, server):
                     request_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusRequest.FromString,
                     response_serializer=priorchain_dot_v1_dot_query__service__pb2.GetStatusResponse.SerializeToString,
             ),
+            'GetUpgrade': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUpgrade,
+                    request_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetUpgradeRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_query__service__pb2.GetUpgradeResponse.SerializeToString,
+            ),
             'ListNodes': grpc.unary_unary_rpc_method_handler(
                     servicer.ListNodes,
                     request_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListNodesRequest.FromString,
@@ -381,6 +398,33 @@ class QueryService:
             '/priorchain.v1.QueryService/GetStatus',
             priorchain_dot_v1_dot_query__service__pb2.GetStatusRequest.SerializeToString,
             priorchain_dot_v1_dot_query__service__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUpgrade(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.QueryService/GetUpgrade',
+            priorchain_dot_v1_dot_query__service__pb2.GetUpgradeRequest.SerializeToString,
+            priorchain_dot_v1_dot_query__service__pb2.GetUpgradeResponse.FromString,
             options,
             channel_credentials,
             insecure,

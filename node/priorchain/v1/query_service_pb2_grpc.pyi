@@ -17,6 +17,8 @@ class QueryServiceStub:
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     GetStatus: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetStatusRequest, _query_service_pb2.GetStatusResponse]
+    GetUpgrade: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetUpgradeRequest, _query_service_pb2.GetUpgradeResponse]
+    """The protocol version, who has signalled the next one, and when that starts."""
     ListNodes: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListNodesRequest, _query_service_pb2.ListNodesResponse]
     """Every node that has ever been registered."""
     GetAccount: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetAccountRequest, _query_service_pb2.GetAccountResponse]
@@ -49,6 +51,14 @@ class QueryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _query_service_pb2.GetStatusRequest,
         context: _grpc.ServicerContext,
     ) -> _query_service_pb2.GetStatusResponse: ...
+
+    @_abc_1.abstractmethod
+    def GetUpgrade(
+        self,
+        request: _query_service_pb2.GetUpgradeRequest,
+        context: _grpc.ServicerContext,
+    ) -> _query_service_pb2.GetUpgradeResponse:
+        """The protocol version, who has signalled the next one, and when that starts."""
 
     @_abc_1.abstractmethod
     def ListNodes(

@@ -2,7 +2,7 @@
 
 from priorchain import v1 as pb
 from priorchain.chain.parameters import Parameters
-from priorchain.protocol import record, schemas
+from priorchain.protocol import banks, record, schemas
 from priorchain.protocol.terms import terms_at
 from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, lookups
@@ -11,6 +11,7 @@ from priorchain_ledger.records import (
     ClosedRound,
     Holding,
     Identity,
+    Jail,
     Name,
     Node,
     OpenRound,
@@ -18,6 +19,7 @@ from priorchain_ledger.records import (
     Payout,
     Power,
     Progress,
+    Receipt,
     Seat,
     Unbonding,
 )
@@ -65,11 +67,23 @@ def identity(ledger: Snapshot, name_or_address: str) -> pb.Identity:
 
 def node(ledger: Snapshot, registered: Node) -> pb.Node:
     told = ledger.get(Power, registered.public_key)
+    jail = ledger.get(Jail, registered.owner)
     return pb.Node(
         node_key=registered.public_key,
         owner=registered.owner,
         power=told.power if told else 0,
         slashed=registered.slashed,
+        jailed=jail is not None and jail.public_key == registered.public_key,
+    )
+
+
+def receipt(issued: Receipt) -> pb.Receipt:
+    return pb.Receipt(
+        transaction_id=issued.transaction_id,
+        height=issued.height,
+        fee=issued.fee,
+        reason=issued.reason,
+        message=issued.message,
     )
 
 
@@ -138,9 +152,9 @@ def closed_number(ledger: Snapshot, schema: str, number: int | None, *, first: i
 
 def aggregate(ledger: Snapshot, schema: str, number: int | None) -> pb.Aggregate:
     if number is None:
-        number = schemas.progress_of(ledger, schema).last_accepted
-        if not number:
+        if (step := banks.last_aggregate(ledger, schema)) is None:
             raise Rejected(Reason.NOT_FOUND, f"no aggregate has joined the bank of {schema} yet")
+        number = step.round
     round = any_round(ledger, schema, number)
     if not round.HasField("aggregate"):
         raise Rejected(Reason.NOT_FOUND, f"round {number} of {schema} has no aggregate")

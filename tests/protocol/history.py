@@ -1,0 +1,68 @@
+"""Chains with some history behind them, and their snapshots."""
+
+from contextlib import closing
+from functools import partial
+
+from priorchain.protocol import pruning, snapshots
+from priorchain.simulation.chain import LocalChain
+from tests.world import NODE, prior
+
+
+def expiring(chain, lifetime_ms=10_000):
+    """From now on its transactions expire, as those of today's clients do."""
+    sign = partial(type(chain).sign, chain)
+
+    def with_expiry(signer, **fields):
+        return sign(signer, **{"expires": chain.machine.head.running_time + lifetime_ms} | fields)
+
+    chain.sign = with_expiry
+    return chain
+
+
+def play(room, rounds):
+    """Accepted rounds, in which no two priors are alike. Returns their records."""
+    first = room.chain.machine.head.height * 10
+    return [
+        room.whole_round(
+            {who: prior(scale=first + 10 * n + i) for i, who in enumerate(room.agents)}
+        )
+        for n in range(rounds)
+    ]
+
+
+def prune(chain, keep=0):
+    while pruning.prune(chain.store, chain.machine.head.height - keep):
+        pass
+
+
+def snapshot_of(chain):
+    return chain.read(lambda ledger: b"".join(snapshots.write(ledger)))
+
+
+def restore(chain, path, data, **options):
+    head = chain.machine.head
+    trusted = {"height": head.height, "state_hash": head.state_hash}
+    return snapshots.restore(path, [data] if isinstance(data, bytes) else data, **trusted | options)
+
+
+def joined(chain, path):
+    return closing(LocalChain(path, restore(chain, path, snapshot_of(chain)), NODE))
+
+
+def mirror(chain, *others):
+    """From now on the others execute each of its blocks, and must agree on every result."""
+    apply = chain.apply
+
+    def apply_to_all(block):
+        result = apply(block)
+        for other in others:
+            theirs = other.apply(block)
+            assert theirs.head == result.head
+            assert list(map(_verdict, theirs.outcomes)) == list(map(_verdict, result.outcomes))
+        return result
+
+    chain.apply = apply_to_all
+
+
+def _verdict(outcome):
+    return type(outcome), outcome.reason, getattr(outcome, "fee", None)
