@@ -12,7 +12,6 @@ from priorchain.chain.errors import Unavailable, refusal
 from priorchain.chain.transactions import MAX_BATCH, is_one_turn
 from priorchain.consensus.engine import Engine
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceServicer
-from priorchain.views import records as views
 from priorchain_ledger import Address, Reason, Rejected, history
 from priorchain_ledger.records import Receipt
 
@@ -52,7 +51,7 @@ class TransactionService(TransactionServiceServicer):
             with polling(self._engine) as ledger:
                 receipt, earliest = ledger.get(Receipt, wanted), history.earliest_height(ledger)
             if receipt:
-                return pb.AwaitReceiptResponse(receipt=views.receipt(receipt))
+                return pb.AwaitReceiptResponse(receipt=pb.Receipt(**vars(receipt)))
             if not self._engine.knows(wanted):
                 raise _unknown(wanted, earliest)
         raise Unavailable("the call ended before the transaction was committed")

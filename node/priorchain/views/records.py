@@ -19,7 +19,6 @@ from priorchain_ledger.records import (
     Payout,
     Power,
     Progress,
-    Receipt,
     Seat,
     Unbonding,
 )
@@ -74,16 +73,6 @@ def node(ledger: Snapshot, registered: Node) -> pb.Node:
         power=told.power if told else 0,
         slashed=registered.slashed,
         jailed=jail is not None and jail.public_key == registered.public_key,
-    )
-
-
-def receipt(issued: Receipt) -> pb.Receipt:
-    return pb.Receipt(
-        transaction_id=issued.transaction_id,
-        height=issued.height,
-        fee=issued.fee,
-        reason=issued.reason,
-        message=issued.message,
     )
 
 
