@@ -86,6 +86,11 @@ class Kind(ABC):
     ) -> Self:
         """A new schema, from public text."""
 
+    @property
+    @abstractmethod
+    def min_signal(self) -> int:
+        """A score, in micro-nats, that random signs seldom reach in either direction."""
+
     @abstractmethod
     def learn(
         self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress

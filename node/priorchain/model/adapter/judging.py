@@ -1,5 +1,6 @@
 """An honest validator of an adapter schema. Gains are in micro-nats per learned token."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -60,6 +61,14 @@ class HoldoutJudge:
             loss, gradient = self._adapted.gradient(self._packs, in_units(bank))
             self._last = bank, loss, -gradient.nan_to_num(0, 0, 0)
         return self._last[1:]
+
+
+def chance_score(positions: int) -> int:
+    """Three standard deviations of the score of random signs.
+
+    One would be 1/√positions of the best if all gradients were as large. Real ones give twice that.
+    """
+    return min(round(6 * BEST_SCORE / math.sqrt(positions)), BEST_SCORE // 10)
 
 
 def in_units(bank: Bank) -> Tensor:

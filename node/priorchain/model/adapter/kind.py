@@ -13,7 +13,7 @@ from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.basis import Basis
 from priorchain.model.adapter.design import design_schema
 from priorchain.model.adapter.hooks import LoraHooks
-from priorchain.model.adapter.judging import HoldoutJudge
+from priorchain.model.adapter.judging import HoldoutJudge, chance_score
 from priorchain.model.adapter.layers import modules_of
 from priorchain.model.adapter.learning import Learner
 from priorchain.model.hooks import BankHooks
@@ -63,6 +63,10 @@ class AdapterKind(Kind):
                 model, name, examples, rank=rank, general=chats, on_tokens=advance
             )
         return cls(schema, basis.encode())
+
+    @property
+    def min_signal(self) -> int:
+        return chance_score(self.basis.layout.positions)
 
     def learn(
         self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress

@@ -66,6 +66,11 @@ class LogitsKind(Kind):
             )
         return cls(schema, basis.encode())
 
+    @property
+    def min_signal(self) -> int:
+        """Scores grow with the probe. Those of random signs deviate by about a fifteenth of it."""
+        return max(self.schema.rules.probe // 7, 1)
+
     def learn(
         self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress
     ) -> Learning:
