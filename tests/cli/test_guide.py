@@ -71,7 +71,7 @@ def follow(page, terminal):
 def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     task = tickets.deal(members=9, validators=1, seed=0)
-    files = {"mine": task.members[0], "holdout": task.holdouts[0], "public": task.sample}
+    files = {"mine": task.members[0], "test": task.holdouts[0], "public": task.sample}
     files["mine"] += task.members[8] + task.members[1]
     for name, pairs in files.items():
         lines = (json.dumps({"prompt": p.prompt, "completion": p.completion}) for p in pairs)
@@ -80,7 +80,7 @@ def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monk
 
     assert output("preview")["examples"][0]["learned"] == task.members[0][0].completion
     assert output("eval --model")["estimate"]["worthwhile"]
-    assert output("agent run")["burned"] == "0"
+    assert output("member run")["burned"] == "0"
     exact = output("eval tickets")["exact_match"]
     assert exact["base"] == 0 < 0.4 < exact["bank"]
     generated = output("generate")

@@ -12,6 +12,7 @@ from priorchain.cli import (
     genesis,
     keys,
     lab,
+    member,
     node,
     preview,
     query,
@@ -31,6 +32,7 @@ app.add_typer(keys.commands, name="keys", help="Keep signing keys.")
 app.add_typer(wallet.commands)
 app.add_typer(preview.commands)
 app.add_typer(schema.commands, name="schema", help="Create schemas and take seats in them.")
+app.add_typer(member.commands, name="member", help="Be agent and validator, in one process.")
 app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
 app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")
 app.add_typer(evaluate.commands)

@@ -43,13 +43,28 @@ class Agent(Participant):
         once `is_exhausted` holds for the number of such rounds in a row.
         """
         super().__init__(client, key, schema, journal, account)
-        self._behaviour, self._text_id = behaviour, text_id
-        self._is_exhausted, self._proposing = is_exhausted, threading.Lock()
-        self._proposal: tuple[bytes | int, Prior | None] | None = None
+        self._proposing = threading.Lock()
+        self.use(behaviour, text_id=text_id, is_exhausted=is_exhausted)
+
+    def use(
+        self,
+        behaviour: Behaviour,
+        *,
+        text_id: str = "",
+        is_exhausted: Callable[[int], bool] | None = None,
+    ) -> None:
+        """Propose with another behaviour from now on."""
+        with self._proposing:
+            self._behaviour, self._text_id, self._is_exhausted = behaviour, text_id, is_exhausted
+            self._proposal: tuple[bytes | int, Prior | None] | None = None
 
     def step(self, status: pb.SchemaStatus) -> bool:
         self._stop_after_burn(status)
         return super().step(status)
+
+    def sit_out(self, status: pb.SchemaStatus) -> bool:
+        """A step that risks no new bond: it opens no round, and passes in those of others."""
+        return self._act(status, lambda status: False, lambda round: self._pass(round.number))
 
     def has_converged(self, status: pb.SchemaStatus) -> bool:
         """Whether the agent will open no round until its text, the bank or the seats change."""
@@ -74,10 +89,13 @@ class Agent(Participant):
         prior = self._propose(round - 1, bank_id)
         self.journal.remember(text_id=self._text_id, at_risk=round)
         if prior is None:
-            self.client.pass_round(self.key, self.schema, round, account=self.account)
-            self._say(f"round {round}: passed")
-        else:
-            self._seal(round, pb.PHASE_SUBMIT, prior.data)
+            return self._pass(round)
+        self._seal(round, pb.PHASE_SUBMIT, prior.data)
+        return True
+
+    def _pass(self, round: int) -> bool:
+        self.client.pass_round(self.key, self.schema, round, account=self.account)
+        self._say(f"round {round}: passed")
         return True
 
     def _propose(self, closed_rounds: int, bank_id: bytes) -> Prior | None:

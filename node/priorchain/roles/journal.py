@@ -23,6 +23,9 @@ class Journal:
         self._folder = folder
         self._memory_file = folder / "memory.json"
         self.learner_file = folder / "learner.json"  # an adapter's agent keeps its place here
+        self.holdout_file = folder / "holdout.json"  # and a validator, what it has set aside
+        # A member keeps these in the journal of no role.
+        self.stake_file, self.lock_file = folder / "stake.json", folder / "member.pid"
 
     @classmethod
     def under(cls, home: Path, chain_id: str, schema: str, address: str, role: int) -> Self:

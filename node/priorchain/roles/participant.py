@@ -1,22 +1,20 @@
-"""The loop that agents and validators share: read the round, do what is owed, wait for an event.
+"""What agents and validators share: sealing in one window, and opening in the next.
 
 Every step starts from the chain and the journal, so the process can be killed at any point.
 """
 
-import logging
-import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
-from priorchain.client import Client, Unavailable
+from priorchain.client import Client
 from priorchain.roles.journal import Journal
+from priorchain.roles.loop import Loop
+from priorchain.roles.seats import require_seat
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import digest, sha256
-
-log = logging.getLogger(__name__)
 
 # These cost nothing and pass: the round moved on, or a node is full or behind the last one asked.
 _PASSING = (
@@ -27,48 +25,38 @@ _PASSING = (
     Reason.MEMPOOL_FULL,
     Reason.NOT_FOUND,
 )
-_POLL_SECONDS = 2.0  # seats change without a round event
 
 
-class Participant(ABC):
+class Participant(Loop):
     role: pb.Role.ValueType
 
     def __init__(
         self, client: Client, key: Key, schema: str, journal: Journal, account: str | None = None
     ) -> None:
         """If `key` is an operating key, `account` is the address that holds the seat."""
-        self.client, self.key, self.schema, self.journal = client, key, schema, journal
+        super().__init__(client, schema)
+        self.key, self.journal = key, journal
         self.account = Address.parse(account or key.address)
-        self._last_said, self._is_stopping = "", False
-
-    def run(self, until: Callable[[pb.SchemaStatus], bool] = lambda status: False) -> None:
-        """Take part until the condition holds. It waits for a node that is away."""
-        while not self._is_stopping:
-            try:
-                status = self.client.schema_status(self.schema)
-                if until(status):
-                    return
-                if not self.step(status):
-                    self._await_event(after=status.last_event)
-            except Unavailable as error:
-                self._say(f"{error}; trying again")
-                time.sleep(_POLL_SECONDS)
-
-    def stop(self) -> None:
-        """Make `run` return after its current step. Safe from a signal handler."""
-        self._is_stopping = True
 
     def step(self, status: pb.SchemaStatus) -> bool:
-        """Send what is owed now, if anything. Returns whether it sent something."""
-        if not status.open_round:
+        return self._act(status, self._between_rounds, self._take_turn)
+
+    def _act(
+        self,
+        status: pb.SchemaStatus,
+        between_rounds: Callable[[pb.SchemaStatus], bool],
+        take_turn: Callable[[pb.Round], bool],
+    ) -> bool:
+        round = self.client.round(self.schema, status.open_round) if status.open_round else None
+        # An open round still counts a seat that has been given up.
+        if round is None or not self._is_counted_in(round):
             require_seat(self.client, self.account, self.schema, self.role)
         try:
-            if not status.open_round:
-                return self._between_rounds(status)
-            round = self.client.round(self.schema, status.open_round)
-            if self.account not in round.awaited or not self._has_part_in(round.phase):
+            if round is None:
+                return between_rounds(status)
+            if not self._is_due(round):
                 return False
-            return self._take_turn(round) if round.window == pb.WINDOW_SEAL else self._open(round)
+            return take_turn(round) if round.window == pb.WINDOW_SEAL else self._open(round)
         except Rejected as refusal:
             if refusal.reason not in _PASSING:
                 raise
@@ -77,10 +65,21 @@ class Participant(ABC):
 
     @abstractmethod
     def _take_turn(self, round: pb.Round) -> bool:
-        """Act in a sealing window that awaits us."""
+        """Act in a sealing window in which it is our turn."""
 
     def _between_rounds(self, status: pb.SchemaStatus) -> bool:
         return False
+
+    def _is_due(self, round: pb.Round) -> bool:
+        """A seat that missed a window is not awaited again, but its ballot helps the quorum."""
+        before = pb.ACT_NONE if round.window == pb.WINDOW_SEAL else pb.ACT_SEALED
+        return self._has_part_in(round.phase) and any(
+            turn.address == self.account and turn.act == before for turn in turns_of(round)
+        )
+
+    def _is_counted_in(self, round: pb.Round) -> bool:
+        turns = round.submissions if self.role == pb.ROLE_AGENT else round.validations
+        return any(turn.address == self.account for turn in turns)
 
     def _has_part_in(self, phase: int) -> bool:
         # One key may be both agent and validator, each with a loop of its own.
@@ -113,27 +112,12 @@ class Participant(ABC):
         self._say(f"{name}: opened")
         return True
 
-    def _await_event(self, after: int) -> None:
-        next(self.client.watch_rounds(self.schema, after=after, duration=_POLL_SECONDS), None)
-
-    def _say(self, message: str) -> None:
-        if message != self._last_said:
-            log.info("%s", message)
-        self._last_said = message
-
 
 def turns_of(round: pb.Round) -> Sequence[pb.Submission | pb.Vote]:
     """Those of the phase that an open round is in."""
     if round.phase == pb.PHASE_SUBMIT:
         return round.submissions
     return round.validations if round.phase == pb.PHASE_VALIDATE else round.appraisals
-
-
-def require_seat(client: Client, address: str, schema: str, role: pb.Role.ValueType) -> None:
-    if not any(seat.role == role for seat in client.seats(schema=schema, address=address)):
-        title = wire.label(pb.Role.DESCRIPTOR, role)
-        advice = f"take one with `priorchain schema join {schema} --key KEY --as {title}`"
-        raise Rejected(Reason.NOT_SEATED, f"{address} has no {title} seat in {schema}: {advice}")
 
 
 def _turn_name(round: int, phase: int) -> str:

@@ -5,7 +5,8 @@ from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.priors import Prior
 from priorchain.roles.journal import Journal
-from priorchain.roles.participant import Participant, require_seat
+from priorchain.roles.participant import Participant
+from priorchain.roles.seats import require_seat
 from priorchain_ledger import PriorchainError
 
 

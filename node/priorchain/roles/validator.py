@@ -39,7 +39,7 @@ class Validator(Participant):
         account: str | None = None,
     ) -> None:
         super().__init__(client, key, schema, journal, account)
-        self._judge = judge
+        self.judge = judge
         self._abstained_in: tuple[int, int] | None = None
 
     def _take_turn(self, round: pb.Round) -> bool:
@@ -56,6 +56,6 @@ class Validator(Participant):
     def _gains(self, round: pb.Round) -> list[int] | None:
         bank = self.client.bank(self.schema, round.number - 1)
         if round.phase == pb.PHASE_APPRAISE:
-            return self._judge.appraise(bank, self.client.prior(round.aggregate.id))
+            return self.judge.appraise(bank, self.client.prior(round.aggregate.id))
         opened = [turn.prior_id for turn in round.submissions if turn.act == pb.ACT_OPENED]
-        return self._judge.score(bank, [self.client.prior(prior_id) for prior_id in opened])
+        return self.judge.score(bank, [self.client.prior(prior_id) for prior_id in opened])

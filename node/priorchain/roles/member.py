@@ -1,0 +1,106 @@
+"""One account's roles in one thread. A round's phases follow each other, so no role holds up
+another, and they can share a model."""
+
+import logging
+from collections.abc import Sequence
+from typing import Protocol
+
+from priorchain import v1 as pb
+from priorchain.roles.agent import Agent, BondBurned
+from priorchain.roles.gathering import Gathering
+from priorchain.roles.loop import Loop, Voice
+from priorchain.roles.participant import Participant
+from priorchain.roles.reporter import Reporter
+from priorchain.roles.seats import held_roles
+from priorchain_ledger import Reason, Rejected
+
+log = logging.getLogger(__name__)
+
+
+class Texts(Protocol):
+    """What the roles learn from and judge on."""
+
+    def take_up_changes(self) -> None: ...
+
+    def start_afresh(self) -> None:
+        """Forget the direction in which the bank was moving."""
+
+
+class Roles(Loop):
+    """It logs each round and takes up new text. It stops when any role does."""
+
+    def __init__(self, participants: Sequence[Participant], texts: Texts) -> None:
+        super().__init__(participants[0].client, participants[0].schema)
+        self.account, self._participants, self._texts = participants[0].account, participants, texts
+        self._reporter = Reporter(self.client, self.schema, self.account)
+        self._was_rolled_back = False
+
+    def step(self, status: pb.SchemaStatus) -> bool:
+        if self._can_read(status):
+            if self._was_rolled_back:
+                self._texts.start_afresh()
+            self._was_rolled_back = False
+            self._texts.take_up_changes()
+        if any(self._step(participant, status) for participant in self._participants):
+            return True
+        self._reporter.report_waiting(status)
+        return False
+
+    def _step(self, participant: Participant, status: pb.SchemaStatus) -> bool:
+        return participant.step(status)
+
+    def _observe(self, status: pb.SchemaStatus) -> None:
+        closed = self._reporter.report_closed(status)
+        self._was_rolled_back |= any(round.outcome == pb.OUTCOME_ROLLED_BACK for round in closed)
+
+    def _can_read(self, status: pb.SchemaStatus) -> bool:
+        """Reading may be slow. Before the account has sealed, missing a window costs no bond."""
+        if not status.open_round:
+            return True
+        round = self.client.round(self.schema, status.open_round)
+        return round.phase == pb.PHASE_SUBMIT and not any(
+            turn.address == self.account and turn.act == pb.ACT_SEALED for turn in round.submissions
+        )
+
+
+class Member(Roles):
+    """It goes on while it has a seat, since the others need its ballots for their quorum."""
+
+    def __init__(
+        self, participants: Sequence[Participant], texts: Texts, gathering: Gathering
+    ) -> None:
+        super().__init__(participants, texts)
+        self._gathering, self._was_burned = gathering, False
+        self._voices = {participant.role: Voice() for participant in participants}
+
+    def _step(self, participant: Participant, status: pb.SchemaStatus) -> bool:
+        try:
+            if isinstance(participant, Agent):
+                return self._step_agent(participant, status)
+            return participant.step(status)
+        except Rejected as refusal:
+            if refusal.reason != Reason.NOT_SEATED or not self._has_a_seat():
+                raise
+            self._voices[participant.role](str(refusal))
+            return False
+
+    def _step_agent(self, agent: Agent, status: pb.SchemaStatus) -> bool:
+        say = self._voices[agent.role]
+        if obstacle := self._gathering.obstacle(status):
+            say(f"before the first round: {obstacle}")
+            return False
+        try:
+            return agent.sit_out(status) if self._was_burned else agent.step(status)
+        except BondBurned as burn:
+            log.warning("warning: %s. Until then, this member passes, and goes on voting", burn)
+            self._was_burned = True
+            return False
+        except Rejected as refusal:
+            if refusal.reason != Reason.BALANCE_TOO_LOW:
+                raise
+            say(f"{refusal}; passing until the balance is enough")
+            return agent.sit_out(status)
+
+    def _has_a_seat(self) -> bool:
+        held = held_roles(self.client, self.schema, self.account)
+        return any(participant.role in held for participant in self._participants)

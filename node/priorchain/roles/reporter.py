@@ -1,0 +1,100 @@
+"""Logging how each round ended, what an account earned in it, and whom an open one waits for."""
+
+import logging
+import time
+
+from priorchain import v1 as pb
+from priorchain.chain import wire
+from priorchain.client import Client
+from priorchain.priors import MICRO
+from priorchain.roles.loop import POLL_SECONDS
+from priorchain.roles.seats import Names
+from priorchain_ledger import Amount
+
+log = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 100  # closed rounds, after a long time without a node
+_PRESENT = (pb.ACT_OPENED, pb.ACT_PASSED, pb.ACT_MALFORMED)
+
+
+class Reporter:
+    def __init__(self, client: Client, schema: str, account: str) -> None:
+        self._client, self._schema, self._account = client, schema, account
+        self._names, self._reported = Names(client), client.schema_status(schema).closed_rounds
+        self._event, self._event_seen_at = 0, 0.0
+        self._awaited: list[str] = []
+
+    def report_closed(self, status: pb.SchemaStatus) -> list[pb.Round]:
+        """Log the rounds that closed since the last call, and return them."""
+        first = max(self._reported, status.closed_rounds - _MOST_AT_ONCE) + 1
+        numbers = range(first, status.closed_rounds + 1)
+        rounds = [self._client.round(self._schema, number) for number in numbers]
+        for line in [self._describe(round, status) for round in rounds]:
+            log.info("%s", line)
+        self._reported = max(self._reported, status.closed_rounds)
+        return rounds
+
+    def report_waiting(self, status: pb.SchemaStatus) -> None:
+        """Only in a window that has lasted, since most close within a block or two."""
+        if status.last_event != self._event:
+            self._event, self._event_seen_at, self._awaited = (
+                status.last_event,
+                time.monotonic(),
+                [],
+            )
+        if not status.open_round or time.monotonic() - self._event_seen_at < POLL_SECONDS:
+            return
+        round = self._client.round(self._schema, status.open_round)
+        if round.awaited and list(round.awaited) != self._awaited:
+            phase = wire.label(pb.Phase.DESCRIPTOR, round.phase)
+            log.info(
+                "round %d, %s: waiting for %s to %s, for at most %d s",
+                round.number,
+                phase,
+                self._names(round.awaited),
+                wire.label(pb.Window.DESCRIPTOR, round.window),
+                round.closes_in_ms // 1000,
+            )
+            self._awaited = list(round.awaited)
+
+    def _describe(self, round: pb.Round, status: pb.SchemaStatus) -> str:
+        parts = [_outcome(round), self._earnings(round)]
+        for turn in round.submissions:
+            if turn.address == self._account and turn.burned:
+                cause = wire.label(pb.Cause.DESCRIPTOR, turn.offence).replace("_", " ")
+                parts.append(f"{Amount(turn.burned)} of the bond was burned ({cause})")
+        if absent := _absent(round):
+            parts.append(f"absent: {self._names(absent)}")
+        if round.outcome == pb.OUTCOME_ACCEPTED and not status.pool:
+            parts.append("the reward pool is empty")
+        return f"round {round.number}: {'; '.join(filter(None, parts))}"
+
+    def _earnings(self, round: pb.Round) -> str:
+        roles: dict[str, list[pb.Submission | pb.Vote]] = {
+            "agent": [*round.submissions],
+            "validator": [*round.validations, *round.appraisals],
+        }
+        earned = [
+            f"{Amount(sum(ours))} as {role}"
+            for role, turns in roles.items()
+            if (ours := [turn.reward for turn in turns if turn.address == self._account])
+        ]
+        return f"earned {' and '.join(earned)}" if earned else ""
+
+
+def _outcome(round: pb.Round) -> str:
+    outcome = wire.label(pb.Outcome.DESCRIPTOR, round.outcome)
+    if round.outcome == pb.OUTCOME_ROLLED_BACK:
+        return f"the admins rolled the bank back to round {round.restored_round}"
+    if round.outcome == pb.OUTCOME_VOID:
+        return "void, since too few validators voted"
+    if round.aggregate.HasField("gain"):
+        return f"{outcome}, with a gain of {round.aggregate.gain / MICRO:.4f} nats a token"
+    return outcome
+
+
+def _absent(round: pb.Round) -> list[str]:
+    turns: list[pb.Submission | pb.Vote] = [*round.submissions, *round.appraisals]
+    if any(turn.act == pb.ACT_OPENED for turn in round.submissions):  # or none was asked to vote
+        turns += round.validations
+    return [turn.address for turn in turns if turn.act not in _PRESENT]

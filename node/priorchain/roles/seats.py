@@ -1,0 +1,58 @@
+"""Who holds a schema's seats, and who may."""
+
+from collections.abc import Iterable
+
+from priorchain import v1 as pb
+from priorchain.chain import wire
+from priorchain.client import Client
+from priorchain_ledger import Reason, Rejected
+
+ROLES = (pb.ROLE_AGENT, pb.ROLE_VALIDATOR)
+_MOST_NAMES = 8
+
+
+def title(role: int) -> str:
+    return wire.label(pb.Role.DESCRIPTOR, role)
+
+
+def allow_lists(client: Client, name: str) -> dict[pb.Role.ValueType, frozenset[str] | None]:
+    """Who may take a seat in each role now. None is anyone."""
+    schema = client.schema(name)
+    lists = (schema.allowed_agents, schema.allowed_validators)
+    return {role: frozenset(listed) or None for role, listed in zip(ROLES, lists, strict=True)}
+
+
+def allowed_roles(client: Client, name: str, address: str) -> list[pb.Role.ValueType]:
+    lists = allow_lists(client, name).items()
+    return [role for role, listed in lists if listed is None or address in listed]
+
+
+def held_roles(client: Client, name: str, address: str) -> list[pb.Role.ValueType]:
+    return [seat.role for seat in client.seats(schema=name, address=address)]
+
+
+def require_seat(client: Client, address: str, schema: str, role: pb.Role.ValueType) -> None:
+    if role in held_roles(client, schema, address):
+        return
+    advice = f"take one with `priorchain schema join {schema} --key KEY --as {title(role)}`"
+    if role not in allowed_roles(client, schema, address):
+        advice = "it is not on the allow-list, or was expelled"
+    raise Rejected(Reason.NOT_SEATED, f"{address} has no {title(role)} seat in {schema}: {advice}")
+
+
+class Names:
+    """Registered names, which never change."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._known: dict[str, str] = {}
+
+    def __call__(self, addresses: Iterable[str]) -> str:
+        everyone = sorted(set(addresses))
+        shown = ", ".join(sorted(map(self._name, everyone[:_MOST_NAMES])))
+        return f"{shown} and {more} more" if (more := len(everyone[_MOST_NAMES:])) else shown
+
+    def _name(self, address: str) -> str:
+        if not self._known.get(address):
+            self._known[address] = self._client.account(address).name
+        return self._known[address] or address

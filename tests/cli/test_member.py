@@ -1,0 +1,153 @@
+"""`member run`, with real nodes, a process for each member and a tiny model."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from priorchain.devnet.ports import free_endpoint
+from tests.live import eventually
+from tests.model import checkpoints
+
+pytestmark = pytest.mark.slow
+UNIT = Path(__file__).parents[2] / "deploy/systemd/priorchain-member@.service"
+PATIENCE = 240  # seconds, for several interpreters to load torch on a busy machine
+
+
+def write_pairs(name, numbers):
+    with Path(name).open("a") as file:
+        for number in numbers:
+            pair = {"prompt": f"Why is boiler {number} cold?", "completion": " one two"}
+            print(json.dumps(pair), file=file)
+
+
+class Process:
+    def __init__(self, stack, home, *arguments):
+        command = [sys.executable, "-m", "priorchain", *arguments, "--home", home, "--json"]
+        self._log = Path(f"{id(self)}.log")
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdout=subprocess.PIPE, stderr=log
+            )
+        stack.enter_context(self.process)
+        stack.callback(self.process.kill)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def says(self, words):
+        eventually(lambda: self.process.poll() is not None or words in self.log, PATIENCE)
+        assert words in self.log
+
+    def result(self):
+        return json.loads(self.process.communicate(timeout=PATIENCE)[0])
+
+
+@pytest.fixture
+def create(terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = checkpoints.save(tmp_path / "model")
+    write_pairs("public.jsonl", range(1_000, 1_080))
+
+    def make(kind, *options):
+        key = terminal.new_key(1_000)
+        terminal("register", key)
+        size = ["--rank", 4] if kind == "adapter" else ["--features", 4, "--no-protect-general"]
+        terminal(
+            *("schema", "create", key, "--key", key, "--kind", kind, *size, *options),
+            *("--model", model, "--sample", "public.jsonl", "--interval", 0),
+        )
+        terminal("schema", "fund", key, 600, "--key", key)
+        return key
+
+    return make
+
+
+@pytest.mark.timeout(600)
+def test_three_members_that_start_apart_play_their_first_round_together(terminal, create, stack):
+    keys = [terminal.new_key(200) for _ in range(3)]
+    schema = create("adapter", *(f"--allow={key}" for key in keys))
+
+    def command(at):
+        write_pairs(f"{at}.jsonl", range(100 * at, 100 * at + 80))
+        return "member", "run", schema, "--key", keys[at], "--text", f"{at}.jsonl", "--rounds", 2
+
+    first = Process(stack, terminal.home, *command(0))
+    first.says("before the first round: waiting for")
+    assert "already runs, as process" in terminal.fails(*command(0))
+    second = Process(stack, terminal.home, *command(1))
+    second.says(f"waiting for {terminal('keys', 'show', keys[2])['address']} to join")
+    results = [terminal(*command(2)), first.result(), second.result()]
+
+    played = terminal("query", "round", schema, "--round", 1)
+    assert [turn["act"] for turn in played["submissions"] + played["appraisals"]] == ["opened"] * 6
+    assert {(r["rounds"], r["stake"], r["burned"]) for r in results} == {(2, "100", "0")}
+    assert all(float(pay) > 0 for result in results for pay in result["earned_as"].values())
+    assert first.log.startswith(f"Will register as {keys[0]}, stake 100, take a seat")
+    assert re.search(
+        r"round 1: accepted.*earned [\d.]+ as agent and [\d.]+ as validator", first.log
+    )
+
+
+@pytest.mark.parametrize("kind", ["adapter", "logits"])
+def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, create, kind):
+    schema, key = create(kind), terminal.new_key(1_000)
+    run = ["member", "run", schema, "--key", key, "--stake", 300, "--wait-for", 1, "--rounds", 1]
+    write_pairs("mine.jsonl", range(2))
+    status, out, err = terminal.run(*run, "--text", "mine.jsonl")
+    assert (status, "stake 300" in out, "--holdout" in err) == (1, True, True)
+    assert terminal("account", key)["balance"] == "1000"
+
+    write_pairs("mine.jsonl", range(2, 80))
+    before = terminal(*run, "--text", "mine.jsonl")
+    write_pairs("mine.jsonl", range(80, 160))
+    after = terminal(*run, "--text", "mine.jsonl")
+    assert (after["stake"], after["rounds"]) == ("300", 1)
+    assert after["holdout_tokens"] == before["holdout_tokens"]
+    assert after["tokens"] > 2 * before["tokens"]
+
+    write_pairs("apart.jsonl", range(80, 160))
+    given = terminal(*run, "--text", "mine.jsonl", "--holdout", "apart.jsonl")
+    assert given["tokens"] == before["tokens"] + before["holdout_tokens"]
+
+
+def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(
+    terminal, new_terminal, create, client, stack, monkeypatch
+):
+    schema, owner, server = create("adapter"), terminal.new_key(1_000), new_terminal("server")
+    Path("passphrase").write_text("a credential\n")
+    hot = server("keys", "new", "hot", "--passphrase-file", "passphrase")["address"]
+    Path("text").mkdir()
+    write_pairs("text/a.jsonl", range(80))
+    options = f"--key hot --account {terminal('keys', 'show', owner)['address']} --text text"
+    monkeypatch.setenv("OPTIONS", f"{options} --wait-for 1 --node {client.endpoint}")
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(Path.cwd()))
+    (start,) = re.findall("^ExecStart=/usr/bin/env priorchain (.*)", UNIT.read_text(), re.M)
+    run = shlex.split(os.path.expandvars(start.replace("%i", schema)))
+
+    assert server.run(*run, "--node", free_endpoint())[0] == 75
+    terminal("authorise", owner, hot)
+    assert "must run `priorchain member join" in server.fails(*run)
+    for _ in range(2):
+        joined = terminal("member", "join", schema, "--key", owner, "--operator", hot)
+        assert (joined["stake"], joined["operators"]) == ("100", [hot])
+
+    member = Process(stack, server.home, *run)
+    member.says("round 1: accepted")
+    with Path("text/a.jsonl").open("a") as file:
+        print('{"prompt": "Why is', end="", file=file, flush=True)
+        member.says("going on with the text as it was")
+        print(' it cold?", "completion": " one two"}', file=file)
+    write_pairs("text/b.jsonl", range(80, 160))
+    eventually(lambda: member.log.count("Learning from") == 2, PATIENCE)
+    member.says(f"round {client.schema_status(schema).closed_rounds + 2}: ")
+    member.process.terminate()
+    assert member.result()["documents"] == 161
+    (first, holdout), (second, same) = re.findall(r"from (\d+) tokens, .* on (\d+)", member.log)
+    assert (int(second) > 2 * int(first), same) == (True, holdout)
