@@ -25,6 +25,7 @@ CHAIN_ID = "test"
 SHAPE = (2, 5)
 GOOD, USELESS, HARMFUL = 20_000, 0, -20_000  # gains with qualities 750, 500 and 250
 WORTHWHILE, WORTHLESS = [0, 0, 9_000, 0, 0, 0, 0], [0] * 7  # appraisals; the first peaks at 1
+BOTH_VERSIONS = pytest.mark.parametrize("version", [1, 2])
 
 
 @cache
@@ -136,10 +137,12 @@ class Chain(LocalChain):
 class Room(RoundDriver):
     """A schema with seated agents and validators, and the steps of its rounds."""
 
-    def __init__(self, chain, agents=3, validators=3, pool=1_000, name="code", **rules):
+    def __init__(
+        self, chain, agents=3, validators=3, pool=1_000, name="code", fields=None, **rules
+    ):
         """`agents` and `validators` are counts, or lists of stakes in tokens."""
         super().__init__(chain, name)
-        self.schema = make_schema(name, rules=rules)
+        self.schema = make_schema(name, rules=rules, **fields or {})
         self.founder = chain.enrol(f"{name}-founder")
         chain.create(self.founder, self.schema)
         if pool:

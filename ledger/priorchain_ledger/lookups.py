@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from priorchain_ledger.errors import Fault, Rejected
 from priorchain_ledger.ledger import Committed, Ledger
 from priorchain_ledger.money import Pool, held
-from priorchain_ledger.records import Holding, NodeSeat, Seat, Turn
+from priorchain_ledger.records import BasisPart, Holding, NodeSeat, Seat, Turn
 from priorchain_ledger.values import Address
 
 _STAKES = """
@@ -50,6 +50,12 @@ def count_turns(ledger: Ledger, schema: str, phase: int, status: int) -> int:
     committed = json.loads(ledger.committed.select(_TURNS, schema, phase, status)[0][0])
     standing = sum((schema, phase, address) not in written for address in committed)
     return standing + sum(t.status == status for t in ledger.drafted(Turn, schema, phase).values())
+
+
+def has_basis_part(ledger: Ledger, part: bytes) -> bool:
+    """Without reading its half megabyte. Reading the record would trust the same index."""
+    statement = "SELECT 1 FROM basis_part WHERE id = ?"
+    return (part,) in ledger.writes[BasisPart] or bool(ledger.committed.select(statement, part))
 
 
 def creator_of(ledger: Committed, schema: str) -> Address:

@@ -77,6 +77,15 @@ def unstake(ledger: Ledger, owner: Address, amount: Amount, now: int) -> None:
     ledger.put(Release(now, owner))
 
 
+def advance(ledger: Ledger, owner: Address, fee: Amount) -> Amount:
+    """Free what the balance lacks for a fee, if the stake has that much. Returns the sum freed."""
+    lacking = fee - held(ledger, owner, Pool.FREE)
+    if not 0 < lacking <= held(ledger, owner, Pool.STAKED):
+        return ZERO
+    move(ledger, lacking, source=(owner, Pool.STAKED), target=(owner, Pool.FREE))
+    return lacking
+
+
 def release(ledger: Ledger, due: Release) -> None:
     owner = due.owner
     (entry,) = ledger.scan(Unbonding, owner, due.since)

@@ -255,6 +255,7 @@ class Charter(Record, kind="charter", key=1):
     grace_ms: int
     proposals: int = 0
     superseded: int = 0  # the last proposal from before the present admins
+    named: int = 0  # how many proposals have named someone new, which bounds the admissions
 
 
 @dataclass(frozen=True)

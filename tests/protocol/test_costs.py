@@ -15,7 +15,9 @@ from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Definition, Holding, Record, Turn, Unbonding
 from priorchain_ledger.store import Snapshot
 from priorchain_ledger.supply import Supply
-from tests.world import ALICE, BOB, Room, prior, rejected, tokens
+from tests.world import ALICE, BOB, BOTH_VERSIONS, Room, prior, rejected, tokens
+
+pytestmark = BOTH_VERSIONS
 
 
 @pytest.fixture

@@ -9,7 +9,9 @@ from priorchain.protocol.audit import audit
 from priorchain_ledger import Fault
 from priorchain_ledger.records import Receipt
 from tests.damage import forge
-from tests.world import ALICE, BOB, make_genesis, tokens
+from tests.world import ALICE, BOB, BOTH_VERSIONS, make_genesis, tokens
+
+pytestmark = BOTH_VERSIONS
 
 PAY_BOB = {"transfer": {"recipient": BOB.address, "amount": tokens(10)}}
 

@@ -8,7 +8,20 @@ from priorchain.chain.transactions import node_consent
 from priorchain_ledger import Reason
 from priorchain_ledger.money import BURNED, Pool
 from priorchain_ledger.records import Payout
-from tests.world import ALICE, BANKER, BOB, CHAIN_ID, NODE, OTHER_NODE, key, rejected, tokens
+from tests.world import (
+    ALICE,
+    BANKER,
+    BOB,
+    BOTH_VERSIONS,
+    CHAIN_ID,
+    NODE,
+    OTHER_NODE,
+    key,
+    rejected,
+    tokens,
+)
+
+pytestmark = BOTH_VERSIONS
 
 NEW = key("new node")
 

@@ -6,7 +6,9 @@ from priorchain_ledger import Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.operators import MAX_OPERATORS
 from priorchain_ledger.records import Holding, Nonce, Receipt
-from tests.world import ALICE, BOB, CHAIN_ID, key, prior, rejected, tokens
+from tests.world import ALICE, BOB, BOTH_VERSIONS, CHAIN_ID, key, prior, rejected, tokens
+
+pytestmark = BOTH_VERSIONS
 
 HOT = key("hot")
 TURNS = {"seal", "open", "pass_round"}

@@ -7,6 +7,7 @@ from priorchain_ledger import merkle
 from priorchain_ledger.money import BURNED, Pool
 from priorchain_ledger.records import Deadline, Event, Leaf, OpenRound, Progress, Turn
 from tests.world import (
+    BOTH_VERSIONS,
     GOOD,
     HARMFUL,
     SHAPE,
@@ -18,6 +19,8 @@ from tests.world import (
     prior,
     tokens,
 )
+
+pytestmark = BOTH_VERSIONS
 
 EMPTY = Bank.empty(*SHAPE)
 

@@ -3,7 +3,9 @@ from priorchain.chain.parameters import DAY_MS
 from priorchain_ledger import Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Seat
-from tests.world import ALICE, HARMFUL, Room, make_schema, prior, rejected, tokens
+from tests.world import ALICE, BOTH_VERSIONS, HARMFUL, Room, make_schema, prior, rejected, tokens
+
+pytestmark = BOTH_VERSIONS
 
 
 def absences(room, role=pb.ROLE_AGENT):

@@ -5,7 +5,9 @@ from priorchain.protocol import sybil
 from priorchain_ledger import Amount
 from priorchain_ledger.money import BURNED, Pool
 from priorchain_ledger.records import Payout
-from tests.world import GOOD, USELESS, WORTHLESS, Room, key, prior, tokens
+from tests.world import BOTH_VERSIONS, GOOD, USELESS, WORTHLESS, Room, key, prior, tokens
+
+pytestmark = BOTH_VERSIONS
 
 
 def rewards(room):

@@ -2,7 +2,9 @@ from priorchain import v1 as pb
 from priorchain_ledger import Amount, Reason
 from priorchain_ledger.money import MAX_UNBONDINGS, Pool
 from priorchain_ledger.records import Holding
-from tests.world import ALICE, NODE, Room, prior, rejected, tokens
+from tests.world import ALICE, BOTH_VERSIONS, NODE, Room, prior, rejected, tokens
+
+pytestmark = BOTH_VERSIONS
 
 
 def test_decimal_stakes_add_up_and_leave_exactly(chain):

@@ -5,7 +5,9 @@ from priorchain.chain import transactions, wire
 from priorchain_ledger import Reason
 from priorchain_ledger.hashing import writes_digest
 from priorchain_ledger.money import BURNED
-from tests.world import ALICE, BOB, CHAIN_ID, rejected, tokens
+from tests.world import ALICE, BOB, BOTH_VERSIONS, CHAIN_ID, rejected, tokens
+
+pytestmark = BOTH_VERSIONS
 
 PAY_BOB = {"transfer": {"recipient": BOB.address, "amount": tokens(10)}}
 

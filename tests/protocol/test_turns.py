@@ -7,7 +7,9 @@ from priorchain.priors import Prior
 from priorchain_ledger import Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import OpenRound
-from tests.world import GOOD, Room, prior, rejected, tokens
+from tests.world import BOTH_VERSIONS, GOOD, Room, prior, rejected, tokens
+
+pytestmark = BOTH_VERSIONS
 
 
 def test_a_round_needs_a_validator(chain):

@@ -176,9 +176,10 @@ def test_the_first_version_refuses_later_fields_for_free(new_chain, action):
     assert (chain.held(ALICE), chain.scan(Receipt)) == (tokens(1_000), [])
 
 
-def test_the_first_version_refuses_a_schema_with_later_fields(chain):
+@pytest.mark.parametrize("later", [{"grace_ms": 5_000}, {"rules": {"min_signal": 1}}])
+def test_the_first_version_refuses_a_schema_with_later_fields(chain, later):
     with rejected(Reason.BAD_SCHEMA, UNKNOWN):
-        chain.create(chain.enrol("founder"), make_schema(grace_ms=5_000))
+        chain.create(chain.enrol("founder"), make_schema(**later))
 
 
 def test_a_later_action_is_refused_even_where_an_earlier_one_replaces_it(chain):

@@ -10,7 +10,7 @@ from priorchain import v1 as pb
 from priorchain.api.streams import follow
 from priorchain.chain import wire
 from priorchain.consensus.engine import Engine
-from priorchain.protocol import banks, schemas, sybil, upgrades, versions
+from priorchain.protocol import banks, charters, proposals, schemas, sybil, upgrades, versions
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
 from priorchain.views import records as views
 from priorchain.views.certificates import certificate_of
@@ -142,6 +142,27 @@ class QueryService(QueryServiceServicer):
             page, token = read_page(ledger, request.page, records.Seat, where=where)
             seats = [views.seat(ledger, seat) for seat in page]
         return pb.ListSeatsResponse(seats=seats, next_page_token=token)
+
+    def GetCharter(self, request: pb.GetCharterRequest, context: Context) -> pb.GetCharterResponse:
+        with self._snapshot() as ledger:
+            return pb.GetCharterResponse(charter=charters.describe(ledger, request.schema))
+
+    def GetProposal(
+        self, request: pb.GetProposalRequest, context: Context
+    ) -> pb.GetProposalResponse:
+        with self._snapshot() as ledger:
+            stored = proposals.proposal_of(ledger, request.schema, request.number)
+            found = proposals.describe(ledger, stored, ledger.head().time)
+        return pb.GetProposalResponse(proposal=found)
+
+    def ListProposals(
+        self, request: pb.ListProposalsRequest, context: Context
+    ) -> pb.ListProposalsResponse:
+        with self._snapshot() as ledger:
+            name, time = schemas.progress_of(ledger, request.schema).schema, ledger.head().time
+            page, token = read_page(ledger, request.page, records.Proposal, name, descending=True)
+            found = [proposals.describe(ledger, proposal, time) for proposal in page]
+        return pb.ListProposalsResponse(proposals=found, next_page_token=token)
 
     def GetRound(self, request: pb.GetRoundRequest, context: Context) -> pb.GetRoundResponse:
         with self._snapshot() as ledger:

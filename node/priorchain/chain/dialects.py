@@ -33,7 +33,7 @@ class Dialect:
         return decode(kind, data, reason)
 
 
-FIRST = Dialect({"Body": 4, "Action": 15, "Schema": 12}, is_canonical=False)
+FIRST = Dialect({"Body": 4, "Action": 15, "Schema": 12, "Rules": 10}, is_canonical=False)
 SECOND = Dialect({}, is_canonical=True)
 
 

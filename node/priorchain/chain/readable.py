@@ -28,6 +28,26 @@ def document(message: Message) -> dict[str, Any]:
     return result
 
 
+def change_in_words(change: pb.Change) -> str:
+    match kind := change.WhichOneof("kind"):
+        case "admit" | "expel":
+            member = getattr(change, kind)
+            role = f" as {wire.label(pb.Role.DESCRIPTOR, member.role)}" if member.role else ""
+            return f"{kind} {member.address}{role}"
+        case "admins" if change.admins.admins:
+            admins, approvals = ", ".join(change.admins.admins), change.admins.approvals
+            return f"make the admins {admins}, of whom {approvals} must approve"
+        case "admins":
+            return "leave the schema without admins, for good"
+        case "timing":
+            times = change.timing.ListFields()
+            parts = (f"the {f.name.removesuffix('_ms')} to {ms / 1000:.13g} s" for f, ms in times)
+            return f"set {' and '.join(parts)}"
+        case "rollback":
+            return f"roll the bank back to round {change.rollback.round}"
+    return "a change that this release does not know"
+
+
 def _value(field: Any, value: Any) -> Any:
     options = field.GetOptions().Extensions
     if isinstance(value, Message):

@@ -1,4 +1,4 @@
-"""What an account must keep back, since it cannot pay for unstaking out of its stake."""
+"""What an account should keep back: under protocol 1, a stake cannot pay for its unstaking."""
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions

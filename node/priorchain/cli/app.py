@@ -18,6 +18,7 @@ from priorchain.cli import (
     query,
     roles,
     schema,
+    upgrade,
     wallet,
 )
 
@@ -41,5 +42,6 @@ app.add_typer(export.commands)
 app.add_typer(query.commands, name="query", help="Read banks, aggregates and rounds.")
 app.add_typer(genesis.commands, name="genesis", help="Assemble a new network's genesis.")
 app.add_typer(node.commands, name="node", help="Run one node.")
+app.add_typer(upgrade.commands, name="upgrade", help="Move the chain to its next protocol.")
 app.add_typer(audit.commands)
 app.add_typer(lab.commands)

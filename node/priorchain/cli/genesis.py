@@ -8,6 +8,7 @@ import typer
 from priorchain.chain.documents import check_peer, is_wildcard
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import parse_public_key
+from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.chain.staking_fee import staking_fee
 from priorchain.cli.command import Env, TokensArgument, command
 from priorchain.cli.devnet import Engine
@@ -32,6 +33,7 @@ def new(
     content = {
         "chain_id": chain_id or f"priorchain-{now:x}",
         "time_ms": now,
+        "protocol_version": NEWEST_VERSION,
         "engine": engine or "embedded",
     }
     Genesis.checked(content, "the genesis").save(NodeHome(env.home).genesis_file)
@@ -64,8 +66,8 @@ def add(
     if staked > most:
         raise Rejected(
             Reason.BAD_AMOUNT,
-            f"cannot stake {staked} out of {total}, since unstaking has a fee that stake cannot "
-            f"pay: the most is {most}. Set --stake, or give the account more",
+            f"cannot stake {staked} out of {total}, since nothing would be left for a fee: "
+            f"the most is {most}. Set --stake, or give the account more",
         )
     if peer and is_wildcard(check_peer(peer).partition("@")[2]):
         cause = "its operator should set `peer_address`, and run `priorchain node show`"

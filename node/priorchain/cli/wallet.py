@@ -1,5 +1,7 @@
 """Commands for money and identity."""
 
+import logging
+from collections.abc import Iterable
 from itertools import islice
 from typing import Annotated, Any
 
@@ -9,9 +11,11 @@ from priorchain import v1 as pb
 from priorchain.chain.readable import document
 from priorchain.cli.command import Env, KeyName, TokensArgument, command
 from priorchain.cli.output import Report, fields, table
+from priorchain.client.quorum import absence_warnings
 from priorchain.devnet import Devnet
 from priorchain_ledger import Amount, Reason, Rejected
 
+log = logging.getLogger(__name__)
 commands = typer.Typer()
 
 Who = Annotated[str, typer.Argument(help="A key in this home, an address or a registered name.")]
@@ -21,6 +25,13 @@ _RECENT_PAYOUTS = 20
 def committed(what: str, receipt: pb.Receipt, **details: Any) -> Report:
     text = f"{what} (block {receipt.height}, fee {Amount(receipt.fee)})"
     return Report({**details, "receipt": document(receipt)}, text)
+
+
+def warn_of_absence(env: Env, schemas: Iterable[str]) -> list[str]:
+    warnings = [warning for name in schemas for warning in absence_warnings(env.client, name)]
+    for warning in warnings:
+        log.warning("warning: %s", warning)
+    return warnings
 
 
 @command(commands)
@@ -93,6 +104,13 @@ def revoke(env: Env, key: KeyName, operator: Who) -> Report:
 
 
 @command(commands)
+def unjail(env: Env, key: KeyName) -> Report:
+    """Give the key's jailed node its seat back. Start the node first, and let it catch up."""
+    receipt = env.client.unjail(env.keys.unlock(key))
+    return committed("The node has its seat again, and its power grows as it signs", receipt)
+
+
+@command(commands)
 def account(env: Env, key_or_address: Who) -> Report:
     """Show a balance, stake, unbonding and operating keys."""
     return Report(document(env.client.account(env.address(key_or_address))))
@@ -111,7 +129,9 @@ def status(env: Env, key: Who) -> Report:
         "\n".join(["seats:", *lines]),
         f"rewards and penalties:\n{table(payouts)}",
     ]
-    return Report({"account": summary, "seats": seats, "payouts": payouts}, "\n\n".join(sections))
+    warnings = warn_of_absence(env, dict.fromkeys(seat["schema"] for seat in seats))
+    found = {"account": summary, "seats": seats, "payouts": payouts, "warnings": warnings}
+    return Report(found, "\n\n".join(sections))
 
 
 def _seat(env: Env, seat: pb.Seat) -> dict[str, Any]:

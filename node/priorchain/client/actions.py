@@ -2,27 +2,36 @@
 
 import threading
 import time
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
-from priorchain.chain.errors import Unavailable, refusal
+from priorchain.chain.errors import Busy, Unavailable, refusal
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
+from priorchain.chain.signals import Signal
 from priorchain.chain.staking_fee import staking_fee
-from priorchain.client.connection import RETRY_SECONDS, Connection
+from priorchain.client.connection import RETRY_SECONDS
+from priorchain.client.queries import Queries
 from priorchain.priors import Schema
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Address, Amount, Reason, Rejected
+from priorchain_ledger.hashing import sha256
 from priorchain_ledger.values import MAX_SUPPLY
 
 # Sending the same body again cures these, and it cannot run twice.
 _TRANSIENT = (Reason.NONCE_USED, Reason.NONCE_AHEAD, Reason.MEMPOOL_FULL)
 _nonce_locks: dict[Address, threading.Lock] = {}
+# A transaction expires this long after the last status seen, which is renewed this often.
+_LIFETIME_MS, _STATUS_SECONDS = 600_000, 60.0
+
+OnId = Callable[[bytes], None]
 
 
-class Actions(Connection):
+class Actions(Queries):
+    _seen: tuple[float, pb.GetStatusResponse] | None = None
+
     def transfer(self, key: Key, recipient: str, amount: Amount) -> pb.Receipt:
         transfer = pb.Transfer(recipient=Address.parse(recipient), amount=_units(amount))
         return self.send(key, pb.Action(transfer=transfer))
@@ -30,10 +39,10 @@ class Actions(Connection):
     def register(self, key: Key, name: str) -> pb.Receipt:
         return self.send(key, pb.Action(register=pb.Register(name=name)))
 
-    def stake(self, key: Key, amount: Amount) -> pb.Receipt:
+    def stake(self, key: Key, amount: Amount, *, on_id: OnId | None = None) -> pb.Receipt:
         """It refuses to leave less than the fee for unstaking."""
         self._require_way_back(key, _units(amount))
-        return self.send(key, pb.Action(stake=pb.Stake(amount=amount)))
+        return self.send(key, pb.Action(stake=pb.Stake(amount=amount)), on_id=on_id)
 
     def unstake(self, key: Key, amount: Amount) -> pb.Receipt:
         return self.send(key, pb.Action(unstake=pb.Unstake(amount=_units(amount))))
@@ -51,17 +60,58 @@ class Actions(Connection):
         node = pb.RegisterNode(node_key=node_key.public, signature=consent)
         return self.send(key, pb.Action(register_node=node))
 
+    def unjail(self, key: Key) -> pb.Receipt:
+        """Give the key's jailed node its seat back."""
+        if self.status().protocol_version < 2:
+            raise Rejected(Reason.NOT_FOUND, "this chain runs protocol 1, which jails no node")
+        return self.send(key, pb.Action(unjail=pb.Unjail()))
+
+    def signal_upgrade(
+        self, key: Key, version: int | None = None, delay_blocks: int | None = None
+    ) -> pb.Receipt:
+        """Signal as a node's owner. By default for the next version, if the node asked has it."""
+        upgrade = self.upgrade()
+        if version is None and upgrade.next_version > upgrade.newest_version:
+            cause = f"the chain runs protocol {upgrade.version}, the newest that this node has"
+            raise Rejected(Reason.ALREADY_EXISTS, cause)
+        if version not in (None, upgrade.next_version):
+            cause = f"the next protocol is {upgrade.next_version}, not {version}"
+            raise Rejected(Reason.BAD_ARGUMENT, cause)
+        own = next((signal for signal in upgrade.signals if signal.owner == key.address), None)
+        if own is None:
+            cause = f"{key.address} owns no node with voting power, so its signal would not count"
+            raise Rejected(Reason.NOT_AUTHORISED, cause)
+        if own.HasField("height"):
+            address = Signal(upgrade.next_version, own.height).address
+            cause = f"{key.address} has already signalled, from height {own.height}"
+            raise Rejected(Reason.ALREADY_EXISTS, f"{cause}: to withdraw that, revoke {address}")
+        delay = upgrade.delay_blocks if delay_blocks is None else delay_blocks
+        return self.authorise(key, Signal(upgrade.next_version, upgrade.height + 1 + delay).address)
+
     def create_schema(self, key: Key, schema: Schema, basis: bytes) -> pb.Receipt:
         create = pb.Action(create_schema=pb.CreateSchema(definition=wire.encode(schema.to_wire())))
-        try:
-            # The node looks for the basis last, so a bad schema is refused before it is paid for.
-            return self.send(key, create)
-        except Rejected as rejected:
-            if rejected.reason != Reason.NOT_FOUND:
-                raise
-        for part in split_basis(basis):
-            self.send(key, pb.Action(store_basis_part=pb.StoreBasisPart(data=part)))
-        return self.send(key, create)
+        return self._with_parts(key, split_basis(basis), partial(self.send, key, create))
+
+    def propose(
+        self, key: Key, schema: str, change: pb.Change, *, lifetime_ms: int = 0
+    ) -> tuple[int, pb.Receipt]:
+        """As an admin. Returns the proposal's number. For a rollback, it uploads the old bank."""
+        self._require_admins(schema)
+        request, parts = pb.Propose(schema=schema, change=change, lifetime_ms=lifetime_ms), []
+        if change.HasField("rollback") and not change.rollback.bank_parts:
+            parts = split_basis(self.bank(schema, change.rollback.round).encode())
+            request.change.rollback.bank_parts.extend(map(sha256, parts))
+
+        def send() -> pb.Receipt:
+            request.number = self.charter(schema).proposals + 1
+            return self.send(key, pb.Action(propose=request))
+
+        receipt = self._with_parts(key, parts, send)
+        return request.number, receipt
+
+    def approve(self, key: Key, schema: str, proposal: int) -> pb.Receipt:
+        self._require_admins(schema)
+        return self.send(key, pb.Action(approve=pb.Approve(schema=schema, number=proposal)))
 
     def fund(self, key: Key, schema: str, amount: Amount) -> pb.Receipt:
         return self.send(key, pb.Action(fund=pb.Fund(schema=schema, amount=_units(amount))))
@@ -89,12 +139,18 @@ class Actions(Connection):
         passed = pb.PassRound(schema=schema, round=round)
         return self.send(key, pb.Action(pass_round=passed), account=account)
 
-    def send(self, key: Key, action: pb.Action, *, account: str | None = None) -> pb.Receipt:
+    def send(
+        self, key: Key, action: pb.Action, *, account: str | None = None, on_id: OnId | None = None
+    ) -> pb.Receipt:
         """Sign, send and await an action. It lands at most once, however often it is resent.
 
-        An operating key names the `account` that it acts for.
+        An operating key names the `account` that it acts for. `on_id` is given the transaction's
+        id before it is first sent.
         """
-        body = transactions.build_body(key, action, transactions.new_salt(), account)
+        salt, expires = transactions.new_salt(), self._expiry()
+        body = transactions.build_body(key, action, salt, account, expires=expires)
+        if on_id:
+            on_id(transactions.transaction_id(body))
         give_up, in_doubt = time.monotonic() + self.timeout, False
         cause = f"no receipt came from {self.endpoint}"
         while True:
@@ -106,6 +162,8 @@ class Actions(Connection):
                 if receipt := self._receipt_unless_dropped(transactions.transaction_id(body)):
                     break
             except Rejected as rejected:
+                if rejected.reason == Reason.EXPIRED:  # the status came from a node far behind
+                    self._seen = None
                 if rejected.reason not in _TRANSIENT or time.monotonic() > give_up:
                     raise
             except Unavailable as error:
@@ -125,7 +183,7 @@ class Actions(Connection):
 
     @cached_property
     def chain_id(self) -> str:
-        return self._call(self._queries.GetStatus, pb.GetStatusRequest()).chain_id
+        return self._recent_status().chain_id
 
     def nonce(self, signer: str) -> int:
         return self._call(self._transactions.GetNonce, pb.GetNonceRequest(signer=signer)).nonce
@@ -145,19 +203,50 @@ class Actions(Connection):
         request = pb.AwaitReceiptRequest(transaction_id=transaction_id)
         return self._call(self._transactions.AwaitReceipt, request).receipt
 
+    def _recent_status(self) -> pb.GetStatusResponse:
+        seen = self._seen
+        if seen is None or time.monotonic() - seen[0] > _STATUS_SECONDS:
+            seen = self._seen = time.monotonic(), self.status()
+        return seen[1]
+
+    def _expiry(self) -> int:
+        """An expiry lets nodes prune the receipt. Protocol 1 would refuse it."""
+        try:
+            status = self._recent_status()
+        except Busy:  # a flood of queries must not stop a turn
+            return 0
+        return status.running_time_ms + _LIFETIME_MS if status.protocol_version >= 2 else 0
+
+    def _with_parts(
+        self, key: Key, parts: list[bytes], send: Callable[[], pb.Receipt]
+    ) -> pb.Receipt:
+        """The node looks for the parts last, so a mistake is refused before they are paid for."""
+        try:
+            return send()
+        except Rejected as rejected:
+            if rejected.reason != Reason.NOT_FOUND or not parts:
+                raise
+        for part in parts:
+            self.send(key, pb.Action(store_basis_part=pb.StoreBasisPart(data=part)))
+        return send()
+
+    def _require_admins(self, schema: str) -> None:
+        if self.status().protocol_version < 2:
+            cause = f"{schema} has no admins: the chain runs protocol 1"
+            raise Rejected(Reason.NOT_AUTHORISED, cause)
+
     def _require_way_back(self, key: Key, stake: Amount) -> None:
-        status, fees = self._call(self._queries.GetStatus, pb.GetStatusRequest()), Parameters()
+        status, fees = self.status(), Parameters()
         if status.HasField("fee"):
             fees = Parameters(fee=Amount(status.fee), fee_per_byte=Amount(status.fee_per_byte))
-        request = pb.GetAccountRequest(address=key.address)
-        balance = Amount(self._call(self._queries.GetAccount, request).account.balance)
+        balance = Amount(self.account(key.address).balance)
         most = Amount(max(balance - 2 * staking_fee(status.chain_id, fees), 0))
         # More than the balance is for the node to refuse: it may know of a payment on its way.
         if most < stake <= balance:
             raise Rejected(
                 Reason.BALANCE_TOO_LOW,
-                f"cannot stake {stake} out of {balance}, since staking and unstaking have fees "
-                f"that stake cannot pay: the most is {most}",
+                f"cannot stake {stake} out of {balance}, since staking and unstaking have fees: "
+                f"the most is {most}",
             )
 
     def _receipt_unless_dropped(self, transaction_id: bytes) -> pb.Receipt | None:

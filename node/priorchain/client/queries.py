@@ -77,6 +77,19 @@ class Queries(Connection):
         request = pb.ListSeatsRequest(schema=schema, address=address)
         return self._pages(self._queries.ListSeats, request, "seats")
 
+    def charter(self, schema: str) -> pb.Charter:
+        """The admins, members and timing as they are now. `schema` has them as they began."""
+        return self._call(self._queries.GetCharter, pb.GetCharterRequest(schema=schema)).charter
+
+    def proposal(self, schema: str, number: int) -> pb.Proposal:
+        request = pb.GetProposalRequest(schema=schema, number=number)
+        return self._call(self._queries.GetProposal, request).proposal
+
+    def proposals(self, schema: str) -> Iterator[pb.Proposal]:
+        """Newest first."""
+        request = pb.ListProposalsRequest(schema=schema)
+        return self._pages(self._queries.ListProposals, request, "proposals")
+
     def round(self, schema: str, round: int | None = None) -> pb.Round:
         """By default the open round, or else the last closed one."""
         request = pb.GetRoundRequest(schema=schema, round=round)

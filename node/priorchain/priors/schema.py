@@ -9,12 +9,12 @@ from priorchain_ledger import Address, Amount
 # The values of `basis_kind` that participants know. To a node it is only text.
 LOGITS_BASIS, ADAPTER_BASIS = "pca-int8/1", "lora-f16/1"
 
-_BASIS_PART_BYTES = 512 * 1024
+BASIS_PART_BYTES = 512 * 1024
 
 
 def split_basis(basis: bytes) -> list[bytes]:
     """Cut a basis into parts that each fit in a transaction."""
-    return [basis[at : at + _BASIS_PART_BYTES] for at in range(0, len(basis), _BASIS_PART_BYTES)]
+    return [basis[at : at + BASIS_PART_BYTES] for at in range(0, len(basis), BASIS_PART_BYTES)]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Rules:
     min_gain: int = 1_000  # micro-nats
     agent_reward: Amount = Amount.tokens(50)
     validator_reward: Amount = Amount.tokens(10)
+    min_signal: int = 0  # micro-nats; more than 0 needs protocol 2
 
     def seats(self, role: int) -> int:
         return self.agent_seats if role == pb.ROLE_AGENT else self.validator_seats
@@ -38,8 +39,9 @@ class Rules:
     @classmethod
     def from_wire(cls, message: pb.Rules) -> Self:
         # Each value takes its default's type, which makes the sums of money Amounts.
+        # The message may be protocol 1's, which lacks the later fields.
         defaults = vars(cls())
-        return cls(**{name: type(defaults[name])(getattr(message, name)) for name in defaults})
+        return cls(**{name: type(defaults[name])(getattr(message, name, 0)) for name in defaults})
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ Outcome = Receipt | Rejected
 
 # While an upgrade waits for its height, an engine that would otherwise idle keeps this pace.
 _UPGRADE_PACE_MS = 1_000
+# Signatures are checked in passes of their own, which is kinder to the processor's caches.
+_VERIFIED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -120,9 +122,17 @@ def next_due(state: State) -> int | None:
 def _run(
     state: State, budget: Budget, raws: list[bytes], verified: Mapping[bytes, Verified]
 ) -> list[Outcome]:
-    # In a pass of its own, which is kinder to the processor's caches.
-    fresh = transactions.verify_each((r for r in raws if r not in verified), state.chain_id)
-    return [_outcome(state, verified.get(raw) or fresh[raw]) for raw in raws]
+    """Transactions past the budget are skipped, and may come again in a later block."""
+    outcomes: list[Outcome] = []
+    for start in range(0, len(raws), _VERIFIED_AT_ONCE):
+        batch = raws[start : start + _VERIFIED_AT_ONCE]
+        fresh = transactions.verify_each((r for r in batch if r not in verified), state.chain_id)
+        for raw in batch:
+            if not budget.admit(raw):
+                skipped = Rejected(Reason.LIMIT_REACHED, "the block has no work left for it")
+                return outcomes + [skipped] * (len(raws) - len(outcomes))
+            outcomes.append(_outcome(state, verified.get(raw) or fresh[raw]))
+    return outcomes
 
 
 def _outcome(state: State, transaction: Verified | Rejected) -> Outcome:

@@ -2,7 +2,7 @@
 
 from priorchain import v1 as pb
 from priorchain.chain.transactions import MAX_LIFETIME_MS, Verified, is_turn
-from priorchain.protocol import nodes, schemas, seats, turns
+from priorchain.protocol import nodes, proposals, schemas, seats, turns
 from priorchain.protocol.state import State
 from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money, operators
 from priorchain_ledger.ledger import Reader
@@ -30,49 +30,62 @@ def execute(state: State, transaction: Verified) -> Receipt:
     if transaction.signer != transaction.account:
         # An operating key pays for no refusal, or it could burn its owner's balance on them.
         return rehearse(state, transaction)
-    fee = _charge(state, transaction)
+    action = transaction.action
+    fee = _charge(state, transaction, action)
     try:
-        refusal = state.ledger.atomically(_act, state, transaction)
+        return state.ledger.atomically(_complete, state, transaction, action, fee)
     except Rejected as rejected:
         return _issue_receipt(state, transaction, fee, rejected)
-    return _issue_receipt(state, transaction, fee, refusal)
 
 
 def rehearse(state: State, transaction: Verified) -> Receipt:
     """Run it whole or not at all. Any refusal is raised, so a mistake costs its sender nothing."""
-    return state.ledger.atomically(_run, state, transaction)
+    return state.ledger.atomically(_run, state, transaction, transaction.action)
 
 
-def _run(state: State, transaction: Verified) -> Receipt:
-    fee = _charge(state, transaction)
-    return _issue_receipt(state, transaction, fee, _act(state, transaction))
+def _run(state: State, transaction: Verified, action: pb.Action) -> Receipt:
+    return _complete(state, transaction, action, _charge(state, transaction, action))
 
 
-def _charge(state: State, transaction: Verified) -> Amount:
+def _charge(state: State, transaction: Verified, action: pb.Action) -> Amount:
     account, signer, nonce = transaction.account, transaction.signer, transaction.nonce
     if signer != account:
-        _check_operator(state.ledger, transaction)
+        _check_operator(state.ledger, transaction, action)
     expected = next_nonce(state.ledger, signer)
     if nonce != expected:
         reason = Reason.NONCE_USED if nonce < expected else Reason.NONCE_AHEAD
         raise Rejected(reason, f"the next nonce of {signer} is {expected}, not {nonce}")
     fee = state.parameters.transaction_fee(len(transaction.raw))
+    if action.HasField("unstake") and state.version.stake_pays_to_unstake:
+        # It comes out of the sum that is unstaked, so that the whole stake can be asked for.
+        advanced = money.advance(state.ledger, account, fee)
+        action.unstake.amount = max(action.unstake.amount - advanced, 0)
     money.spend(state.ledger, account, fee, target=money.BURNED, verb="pay a fee of")
     state.ledger.put(Nonce(signer, nonce + 1))
     return fee
 
 
-def _check_operator(ledger: Reader, transaction: Verified) -> None:
+def _complete(state: State, transaction: Verified, action: pb.Action, fee: Amount) -> Receipt:
+    if size := state.version.stored_bytes(state, action):
+        rent = Amount(size * state.parameters.fee_per_byte)
+        verb = f"store {size:,} bytes for a fee of"
+        money.spend(state.ledger, transaction.account, rent, target=money.BURNED, verb=verb)
+        fee += rent
+    return _issue_receipt(state, transaction, fee, _act(state, transaction, action))
+
+
+def _check_operator(ledger: Reader, transaction: Verified, action: pb.Action) -> None:
     account, signer = transaction.account, transaction.signer
     if ledger.get(Operator, account, signer) is None:
         raise Rejected(Reason.NOT_AUTHORISED, f"{signer} may not sign for {account}")
-    if not is_turn(transaction.action):
+    if not is_turn(action):
         cause = f"{signer} is an operating key of {account}: it may only seal, open and pass"
         raise Rejected(Reason.NOT_AUTHORISED, cause)
 
 
-def _act(state: State, transaction: Verified) -> Rejected | None:
-    ledger, account, action = state.ledger, transaction.account, transaction.action
+def _act(state: State, transaction: Verified, action: pb.Action) -> Rejected | None:
+    """The version's dialect has already refused the actions that it does not have."""
+    ledger, account = state.ledger, transaction.account
     match action.WhichOneof("kind"):
         case "transfer":
             recipient = Address.parse(action.transfer.recipient)
@@ -105,6 +118,12 @@ def _act(state: State, transaction: Verified) -> Rejected | None:
             operators.authorise(ledger, account, Address.parse(action.authorise.operator))
         case "revoke":
             operators.revoke(ledger, account, Address.parse(action.revoke.operator))
+        case "unjail":
+            nodes.unjail(state, account)
+        case "propose":
+            return proposals.propose(state, account, action.propose)
+        case "approve":
+            proposals.approve(state, account, action.approve)
         case _:
             raise Rejected(Reason.UNDECODABLE, "the transaction has no action")
     return None

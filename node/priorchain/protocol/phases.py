@@ -10,7 +10,7 @@ from dataclasses import replace
 from priorchain import v1 as pb
 from priorchain.priors import Prior, aggregate_priors
 from priorchain.priors.voting import best_strength, has_quorum, quality
-from priorchain.protocol import banks, windows
+from priorchain.protocol import banks, proposals, windows
 from priorchain.protocol.record import weight
 from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.settlement import burn_bond, close_round
@@ -19,21 +19,11 @@ from priorchain.protocol.terms import terms_of
 from priorchain_ledger.records import Deadline, OpenRound, StoredPrior, Turn
 
 
-def close_due_window(state: State) -> None:
-    """Close only the window due first, so that a block's work is bounded."""
-    for deadline in state.ledger.scan(Deadline, limit=1):
-        if deadline.due <= state.now:
-            state.ledger.delete(Deadline, *deadline.key())
-            _close(state, deadline.schema)
-
-
-def _close(state: State, schema: str) -> None:
-    round = state.ledger.get(OpenRound, schema)
+def close(state: State, deadline: Deadline) -> None:
+    state.ledger.delete(Deadline, *deadline.key())
+    round = state.ledger.get(OpenRound, deadline.schema)
     if round is None:
-        last = progress_of(state.ledger, schema).closed_rounds
-        windows.announce(
-            state, schema, pb.RoundEvent(kind=pb.EVENT_KIND_INTERVAL_ENDED, round=last)
-        )
+        _close_interval(state, deadline.schema)
     elif round.window == pb.WINDOW_SEAL:
         windows.begin_window(state, round, pb.Phase.ValueType(round.phase), pb.WINDOW_OPEN)
     elif round.phase == pb.PHASE_SUBMIT:
@@ -44,6 +34,14 @@ def _close(state: State, schema: str) -> None:
         _close_validate(state, round)
     else:
         _close_appraise(state, round)
+
+
+def _close_interval(state: State, schema: str) -> None:
+    if proposals.waiting(state.ledger, schema):
+        proposals.enact_waiting(state, schema)
+        return
+    last = progress_of(state.ledger, schema).closed_rounds
+    windows.announce(state, schema, pb.RoundEvent(kind=pb.EVENT_KIND_INTERVAL_ENDED, round=last))
 
 
 def _close_submit(state: State, round: OpenRound) -> None:
@@ -63,6 +61,7 @@ def _close_validate(state: State, round: OpenRound) -> None:
         close_round(state, round, pb.OUTCOME_EMPTY)
         return
     state.ledger.put(StoredPrior(aggregate.id, aggregate.data))
+    state.version.excuse_absent(state, round)
     validators = state.ledger.scan(Turn, round.schema, pb.PHASE_VALIDATE)
     seats = {turn.address: turn.stake for turn in validators}
     windows.begin_phase(state, replace(round, aggregate_id=aggregate.id), pb.PHASE_APPRAISE, seats)

@@ -1,6 +1,7 @@
 """Creating schemas, within the bounds that the genesis sets."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import fields
 
 import numpy as np
@@ -13,7 +14,7 @@ from priorchain.priors.bank import encode_empty
 from priorchain.priors.prior import largest_size
 from priorchain.priors.voting import quality
 from priorchain.protocol.state import State
-from priorchain_ledger import Address, Amount, Reason, Rejected, merkle, money
+from priorchain_ledger import Address, Amount, Reason, Rejected, lookups, merkle, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.ledger import Ledger, Reader
 from priorchain_ledger.money import Pool
@@ -58,11 +59,19 @@ def create(state: State, creator: Address, definition: bytes) -> None:
     _check_shape(schema, limits)
     _check_rules(Rules.from_wire(schema.rules), limits)
     _check_allowed(schema, limits)
+    state.version.check_charter(state, schema)
     _check_basis(ledger, schema, limits)  # last, so that a schema can be tried before the upload
     bank = encode_empty(schema.elements, len(schema.candidates))
     ledger.put(Definition(schema.name, creator, definition))
     ledger.put(CurrentBank(schema.name, bank))
     publish(ledger, Progress(schema.name, schema_id=sha256(definition), bank_id=sha256(bank)))
+    state.version.grant_charter(state, schema)
+
+
+def require_parts(ledger: Ledger, parts: Iterable[bytes]) -> None:
+    for part in parts:
+        if not lookups.has_basis_part(ledger, part):
+            raise Rejected(Reason.NOT_FOUND, f"basis part {part.hex():.64} has not been stored")
 
 
 def fund(ledger: Ledger, owner: Address, name: str, amount: Amount) -> None:
@@ -120,6 +129,7 @@ def _check_rules(rules: Rules, limits: Parameters) -> None:
         "min_gain": (1, limits.max_gain),
         "agent_reward": (0, supply),
         "validator_reward": (0, supply),
+        "min_signal": (0, limits.max_gain),
     }
     for rule in fields(rules):
         _check_range(rule.name, getattr(rules, rule.name), *ranges[rule.name])
@@ -132,11 +142,9 @@ def _check_allowed(schema: pb.Schema, limits: Parameters) -> None:
             Address.parse(address)
 
 
-def _check_basis(ledger: Reader, schema: pb.Schema, limits: Parameters) -> None:
+def _check_basis(ledger: Ledger, schema: pb.Schema, limits: Parameters) -> None:
     _check_range("the number of basis parts", len(schema.basis_parts), 0, limits.max_basis_parts)
-    for part in schema.basis_parts:
-        if ledger.get(BasisPart, part) is None:
-            raise Rejected(Reason.NOT_FOUND, f"basis part {part.hex():.64} has not been stored")
+    require_parts(ledger, schema.basis_parts)
 
 
 def _check_range(what: str, value: int, least: int, most: int) -> None:

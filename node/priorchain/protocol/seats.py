@@ -6,7 +6,7 @@ from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.protocol.schemas import progress_of, require_identity
 from priorchain.protocol.state import State
-from priorchain.protocol.terms import Terms, terms_of
+from priorchain.protocol.terms import Terms, is_allowed, terms_of
 from priorchain_ledger import Address, Amount, Reason, Rejected, lookups
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.money import Pool, held
@@ -16,7 +16,7 @@ from priorchain_ledger.records import Seat
 def join(ledger: Ledger, address: Address, name: str, role: int) -> None:
     schema, title = terms_of(ledger, name), _title(role)
     require_identity(ledger, address)
-    if not schema.allows(role, address):
+    if not is_allowed(ledger, schema, role, address):
         raise Rejected(Reason.NOT_AUTHORISED, f"{address} is not on {name}'s {title} allow-list")
     if ledger.get(Seat, name, role, address):
         raise Rejected(Reason.ALREADY_EXISTS, f"{address} is already seated in {name} as {title}")

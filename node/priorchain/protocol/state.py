@@ -10,7 +10,7 @@ from priorchain.chain.genesis import Genesis
 from priorchain.chain.parameters import Parameters
 from priorchain_ledger import Address, Amount
 from priorchain_ledger.ledger import Ledger
-from priorchain_ledger.records import Payout, Power
+from priorchain_ledger.records import OpenRound, Payout, Power
 
 
 class Budget(Protocol):
@@ -31,12 +31,20 @@ class Version:
     # The fields and actions that it accepts, and their encoding.
     dialect: Dialect
     budget: Callable[["State"], Budget]
+    # The bytes that an action stores beyond its own, and pays for.
+    stored_bytes: Callable[["State", pb.Action], int]
+    # Before and after a schema is created.
+    check_charter: Callable[["State", pb.Schema], None]
+    grant_charter: Callable[["State", pb.Schema], None]
+    # Before a round's last phase.
+    excuse_absent: Callable[["State", OpenRound], None]
     # From the ids of the nodes that signed the last block, to what the engine must be told.
     update_power: Callable[["State", Sequence[bytes]], list[Power]]
     # The last step of a block. It returns the digest of the block's writes.
     commit: Callable[["State"], bytes]
     # Otherwise a block's second payout to an account for one cause replaces the first one's row.
     numbers_payouts: bool
+    stake_pays_to_unstake: bool
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from priorchain.protocol.settlement import burn_bond
 from priorchain.protocol.state import State
 from priorchain.protocol.terms import Terms, terms_of
 from priorchain_ledger import Address, Reason, Rejected, lookups, money
+from priorchain_ledger.ledger import Reader
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Freeze, OpenRound, Progress, Seat, StoredPrior, Turn
+from priorchain_ledger.records import Approved, Freeze, OpenRound, Progress, Seat, StoredPrior, Turn
 
 _LOCKING = "lock a bond of"
 
@@ -22,7 +23,7 @@ _LOCKING = "lock a bond of"
 def seal(state: State, author: Address, sealed: pb.Seal) -> None:
     if len(sealed.digest) != 32:
         raise Rejected(Reason.BAD_ARGUMENT, f"a seal takes 32 bytes, not {len(sealed.digest)}")
-    if sealed.phase == pb.PHASE_SUBMIT and state.ledger.get(OpenRound, sealed.schema) is None:
+    if opens_round(state.ledger, sealed):
         _open_round(state, author, sealed.schema, sealed.round)
     round = _round_at(state, sealed.schema, sealed.round, sealed.phase, pb.WINDOW_SEAL)
     turn = _awaited_turn(state, round, author)
@@ -31,6 +32,10 @@ def seal(state: State, author: Address, sealed: pb.Seal) -> None:
         bonded = (author, Pool.BONDED)
         money.spend(state.ledger, author, turn.bond, target=bonded, verb=_LOCKING)
     windows.take_turn(state, round, replace(turn, status=pb.ACT_SEALED, seal=sealed.digest))
+
+
+def opens_round(ledger: Reader, sealed: pb.Seal) -> bool:
+    return sealed.phase == pb.PHASE_SUBMIT and ledger.get(OpenRound, sealed.schema) is None
 
 
 def pass_round(state: State, author: Address, passed: pb.PassRound) -> None:
@@ -87,6 +92,8 @@ def _check_next_round(state: State, progress: Progress, number: int) -> None:
         raise _out_of_phase(f"the next round of {name} is {expected}, not {number}")
     if (wait := progress.ready_at - state.now) > 0:
         raise _out_of_phase(f"round {number} of {name} may open in {wait} ms")
+    if state.ledger.get(Approved, name, 0):
+        raise _out_of_phase(f"round {number} of {name} may open once its admins' change is made")
 
 
 def _check_first_sealer(state: State, schema: Terms, author: Address) -> None:

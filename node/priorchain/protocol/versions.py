@@ -1,28 +1,43 @@
 """The protocol's versions, side by side. One that has been released never changes."""
 
 from priorchain.chain import dialects
-from priorchain.protocol import commitment, nodes, work
+from priorchain.protocol import charters, commitment, nodes, power, rent, windows, work
 from priorchain.protocol.state import Version
 from priorchain_ledger import Fault, hashing
 from priorchain_ledger.ledger import Reader
 from priorchain_ledger.records import Era
 
+
+def _nothing(*_: object) -> None:
+    """A step that the version does not have."""
+
+
 FIRST = Version(
     number=1,
     dialect=dialects.FIRST,
     budget=work.OneWindow,
+    stored_bytes=lambda state, action: 0,
+    check_charter=_nothing,
+    grant_charter=_nothing,
+    excuse_absent=_nothing,
     update_power=lambda state, signers: nodes.update_power(state.ledger),
     commit=lambda state: hashing.writes_digest(state.ledger.writes),
     numbers_payouts=False,
+    stake_pays_to_unstake=False,
 )
 
 SECOND = Version(
     number=2,
     dialect=dialects.SECOND,
-    budget=work.OneWindow,
-    update_power=lambda state, signers: nodes.update_power(state.ledger),
+    budget=work.Metered,
+    stored_bytes=rent.stored_bytes,
+    check_charter=charters.check,
+    grant_charter=charters.grant,
+    excuse_absent=windows.excuse_absent,
+    update_power=power.follow_signers,
     commit=commitment.commit,
     numbers_payouts=True,
+    stake_pays_to_unstake=True,
 )
 
 VERSIONS = {version.number: version for version in (FIRST, SECOND)}

@@ -7,10 +7,10 @@ from priorchain.chain import wire
 from priorchain.priors.voting import median_gains
 from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.state import State
-from priorchain.protocol.terms import terms_of
+from priorchain.protocol.terms import charter_of
 from priorchain_ledger import Address, Amount
-from priorchain_ledger.ledger import Reader
-from priorchain_ledger.records import Deadline, Event, OpenRound, Turn
+from priorchain_ledger.ledger import Ledger, Reader
+from priorchain_ledger.records import Deadline, Event, Excused, Grace, OpenRound, Turn
 
 
 def begin_phase(
@@ -30,7 +30,10 @@ def begin_window(
 ) -> None:
     round = replace(round, phase=phase, window=window)
     round = replace(round, awaited=len(awaited(state.ledger, round)))
-    length = terms_of(state.ledger, round.schema).rules.window_ms if round.awaited else 0
+    charter = charter_of(state.ledger, round.schema)
+    length = charter.window_ms if round.awaited else 0
+    if charter.grace_ms and _owe(state.ledger, round, _short_of_two_thirds(state.ledger, round)):
+        length = min(length, charter.grace_ms)
     _schedule(state, round, state.now + length)
     kind = pb.EVENT_KIND_WINDOW_BEGAN
     announce(
@@ -47,7 +50,17 @@ def awaited_status(round: OpenRound) -> int:
 
 def awaited(ledger: Reader, round: OpenRound) -> list[Turn]:
     turns = ledger.scan(Turn, round.schema, round.phase)
+    excused = [entry.address for entry in ledger.scan(Excused, round.schema)]
+    if round.window == pb.WINDOW_SEAL:
+        turns = [turn for turn in turns if turn.address not in excused]
     return [turn for turn in turns if turn.status == awaited_status(round)]
+
+
+def excuse_absent(state: State, round: OpenRound) -> None:
+    """Await no validator that has missed a window. It may still act, and counts in the quorum."""
+    for turn in state.ledger.scan(Turn, round.schema, round.phase):
+        if turn.status in (pb.ACT_NONE, pb.ACT_SEALED):
+            state.ledger.put(Excused(round.schema, turn.address))
 
 
 def opened(ledger: Reader, round: OpenRound, phase: int) -> list[Turn]:
@@ -62,13 +75,26 @@ def tally(ledger: Reader, round: OpenRound, phase: int) -> list[int]:
 
 
 def take_turn(state: State, round: OpenRound, turn: Turn) -> None:
-    """Record an awaited seat's act. After the last one, the window is due at once."""
-    state.ledger.put(turn)
-    round = replace(round, awaited=round.awaited - 1)
-    if round.awaited:
-        state.ledger.put(round)
-    else:
+    """Record a seat's act. After the last one that is awaited, the window is due at once."""
+    ledger, name = state.ledger, round.schema
+    ledger.put(turn)
+    if round.window == pb.WINDOW_OPEN or not ledger.get(Excused, name, turn.address):
+        round = replace(round, awaited=round.awaited - 1)
+    grace = ledger.get(Grace, name) if turn.status != pb.ACT_MALFORMED else None
+    if not round.awaited:
         _schedule(state, round, min(round.due, state.now))
+    elif grace and _owe(ledger, round, grace.lacking - turn.stake):
+        _schedule(state, round, min(round.due, state.now + charter_of(ledger, name).grace_ms))
+    else:
+        ledger.put(round)
+
+
+def pause(state: State, schema: str, length: int) -> None:
+    """Between rounds: let none open for so long, in place of any pause before."""
+    progress = progress_of(state.ledger, schema)
+    state.ledger.delete(Deadline, progress.ready_at, schema)
+    state.ledger.put(Deadline(state.now + length, schema))
+    state.ledger.put(replace(progress, ready_at=state.now + length))
 
 
 def announce(state: State, schema: str, event: pb.RoundEvent) -> None:
@@ -76,6 +102,22 @@ def announce(state: State, schema: str, event: pb.RoundEvent) -> None:
     event.schema, event.sequence, event.height = schema, progress.events + 1, state.height
     state.ledger.put(replace(progress, events=event.sequence))
     state.ledger.put(Event(schema, event.sequence, wire.encode(event), state.height))
+
+
+def _short_of_two_thirds(ledger: Reader, round: OpenRound) -> Amount:
+    """Of the whole seated stake, so that a grace period never costs a quorum still to be had."""
+    turns = ledger.scan(Turn, round.schema, round.phase)
+    passed = sum(turn.stake for turn in turns if turn.status == pb.ACT_PASSED)
+    return Amount((2 * sum(turn.stake for turn in turns) + 2) // 3 - passed)
+
+
+def _owe(ledger: Ledger, round: OpenRound, lacking: Amount) -> bool:
+    """Note the stake that must still act. Returns whether the grace period begins."""
+    if lacking > 0:
+        ledger.put(Grace(round.schema, lacking))
+    else:
+        ledger.delete(Grace, round.schema)
+    return lacking <= 0
 
 
 def _schedule(state: State, round: OpenRound, due: int) -> None:

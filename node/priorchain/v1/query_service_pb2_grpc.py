@@ -100,6 +100,21 @@ class QueryServiceStub:
                 request_serializer=priorchain_dot_v1_dot_query__service__pb2.ListSeatsRequest.SerializeToString,
                 response_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListSeatsResponse.FromString,
                 _registered_method=True)
+        self.GetCharter = channel.unary_unary(
+                '/priorchain.v1.QueryService/GetCharter',
+                request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetCharterRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetCharterResponse.FromString,
+                _registered_method=True)
+        self.GetProposal = channel.unary_unary(
+                '/priorchain.v1.QueryService/GetProposal',
+                request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetProposalRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetProposalResponse.FromString,
+                _registered_method=True)
+        self.ListProposals = channel.unary_unary(
+                '/priorchain.v1.QueryService/ListProposals',
+                request_serializer=priorchain_dot_v1_dot_query__service__pb2.ListProposalsRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListProposalsResponse.FromString,
+                _registered_method=True)
         self.GetRound = channel.unary_unary(
                 '/priorchain.v1.QueryService/GetRound',
                 request_serializer=priorchain_dot_v1_dot_query__service__pb2.GetRoundRequest.SerializeToString,
@@ -222,6 +237,26 @@ class QueryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCharter(self, request, context):
+        """A schema's admins, members and timing as they are now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetProposal(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListProposals(self, request, context):
+        """Newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetRound(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -333,6 +368,21 @@ def add_QueryServiceServicer_to_server(servicer, server):
                     servicer.ListSeats,
                     request_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListSeatsRequest.FromString,
                     response_serializer=priorchain_dot_v1_dot_query__service__pb2.ListSeatsResponse.SerializeToString,
+            ),
+            'GetCharter': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCharter,
+                    request_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetCharterRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_query__service__pb2.GetCharterResponse.SerializeToString,
+            ),
+            'GetProposal': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProposal,
+                    request_deserializer=priorchain_dot_v1_dot_query__service__pb2.GetProposalRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_query__service__pb2.GetProposalResponse.SerializeToString,
+            ),
+            'ListProposals': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListProposals,
+                    request_deserializer=priorchain_dot_v1_dot_query__service__pb2.ListProposalsRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_query__service__pb2.ListProposalsResponse.SerializeToString,
             ),
             'GetRound': grpc.unary_unary_rpc_method_handler(
                     servicer.GetRound,
@@ -722,6 +772,87 @@ class QueryService:
             '/priorchain.v1.QueryService/ListSeats',
             priorchain_dot_v1_dot_query__service__pb2.ListSeatsRequest.SerializeToString,
             priorchain_dot_v1_dot_query__service__pb2.ListSeatsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCharter(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.QueryService/GetCharter',
+            priorchain_dot_v1_dot_query__service__pb2.GetCharterRequest.SerializeToString,
+            priorchain_dot_v1_dot_query__service__pb2.GetCharterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProposal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.QueryService/GetProposal',
+            priorchain_dot_v1_dot_query__service__pb2.GetProposalRequest.SerializeToString,
+            priorchain_dot_v1_dot_query__service__pb2.GetProposalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListProposals(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.QueryService/ListProposals',
+            priorchain_dot_v1_dot_query__service__pb2.ListProposalsRequest.SerializeToString,
+            priorchain_dot_v1_dot_query__service__pb2.ListProposalsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -32,6 +32,11 @@ class QueryServiceStub:
     ListSchemas: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListSchemasRequest, _query_service_pb2.ListSchemasResponse]
     GetBasisPart: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetBasisPartRequest, _query_service_pb2.GetBasisPartResponse]
     ListSeats: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListSeatsRequest, _query_service_pb2.ListSeatsResponse]
+    GetCharter: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetCharterRequest, _query_service_pb2.GetCharterResponse]
+    """A schema's admins, members and timing as they are now."""
+    GetProposal: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetProposalRequest, _query_service_pb2.GetProposalResponse]
+    ListProposals: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListProposalsRequest, _query_service_pb2.ListProposalsResponse]
+    """Newest first."""
     GetRound: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.GetRoundRequest, _query_service_pb2.GetRoundResponse]
     ListRounds: _grpc.UnaryUnaryMultiCallable[_query_service_pb2.ListRoundsRequest, _query_service_pb2.ListRoundsResponse]
     """Closed rounds, oldest first."""
@@ -138,6 +143,29 @@ class QueryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _query_service_pb2.ListSeatsRequest,
         context: _grpc.ServicerContext,
     ) -> _query_service_pb2.ListSeatsResponse: ...
+
+    @_abc_1.abstractmethod
+    def GetCharter(
+        self,
+        request: _query_service_pb2.GetCharterRequest,
+        context: _grpc.ServicerContext,
+    ) -> _query_service_pb2.GetCharterResponse:
+        """A schema's admins, members and timing as they are now."""
+
+    @_abc_1.abstractmethod
+    def GetProposal(
+        self,
+        request: _query_service_pb2.GetProposalRequest,
+        context: _grpc.ServicerContext,
+    ) -> _query_service_pb2.GetProposalResponse: ...
+
+    @_abc_1.abstractmethod
+    def ListProposals(
+        self,
+        request: _query_service_pb2.ListProposalsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _query_service_pb2.ListProposalsResponse:
+        """Newest first."""
 
     @_abc_1.abstractmethod
     def GetRound(

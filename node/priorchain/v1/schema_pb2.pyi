@@ -165,6 +165,7 @@ class Rules(_message.Message):
     MIN_GAIN_FIELD_NUMBER: _builtins.int
     AGENT_REWARD_FIELD_NUMBER: _builtins.int
     VALIDATOR_REWARD_FIELD_NUMBER: _builtins.int
+    MIN_SIGNAL_FIELD_NUMBER: _builtins.int
     min_stake: _builtins.int
     agent_seats: _builtins.int
     validator_seats: _builtins.int
@@ -181,6 +182,10 @@ class Rules(_message.Message):
     agent_reward: _builtins.int
     """What the pool pays to each role in one round."""
     validator_reward: _builtins.int
+    min_signal: _builtins.int
+    """From protocol 2. An agent is paid only if a third of the voting stake measured a gain this far
+    from 0 in its prior. With 0, every agent that passed the gate is paid.
+    """
     def __init__(
         self,
         *,
@@ -194,10 +199,11 @@ class Rules(_message.Message):
         min_gain: _builtins.int = ...,
         agent_reward: _builtins.int = ...,
         validator_reward: _builtins.int = ...,
+        min_signal: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_reward", b"agent_reward", "agent_seats", b"agent_seats", "interval_ms", b"interval_ms", "min_gain", b"min_gain", "min_quality", b"min_quality", "min_stake", b"min_stake", "probe", b"probe", "validator_reward", b"validator_reward", "validator_seats", b"validator_seats", "window_ms", b"window_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_reward", b"agent_reward", "agent_seats", b"agent_seats", "interval_ms", b"interval_ms", "min_gain", b"min_gain", "min_quality", b"min_quality", "min_signal", b"min_signal", "min_stake", b"min_stake", "probe", b"probe", "validator_reward", b"validator_reward", "validator_seats", b"validator_seats", "window_ms", b"window_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,6 +28,7 @@ def upgrade() -> None:
         grace_ms=INT,
         proposals=INT,
         superseded=INT,
+        named=INT,
     )
     _create("admission", 3, schema=TEXT, role=INT, address=TEXT, allowed=BOOL)
     _create(
