@@ -7,11 +7,11 @@ from hypothesis import settings
 from priorchain import Client
 from priorchain.consensus.cometbft import binary
 from priorchain.devnet import Devnet, creation
-from priorchain.server.config import Config
-from tests.live import Stage, need
+from tests.first_release import FirstRelease
+from tests.live import Stage, configure, need
 from tests.world import Chain, Room
 
-SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft"}
+SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft", "first_release"}
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -63,12 +63,11 @@ def devnet(tmp_path_factory):
 def new_devnet(tmp_path):
     networks = []
 
-    def start(nodes, engine="embedded", *, up=True, **settings):
+    def start(nodes, engine="embedded", *, up=True, protocol=None, **settings):
         networks.append(Devnet(tmp_path / f"home{len(networks)}"))
-        creation.create(networks[-1].folder, nodes, engine)
+        creation.create(networks[-1].folder, nodes, engine, protocol=protocol)
         for node in networks[-1].nodes:
-            changed = Config(**node.config().model_dump() | settings)
-            changed.save(node.config_file, overwrite=True)
+            configure(node, **settings)
         if up:
             networks[-1].up()
         return networks[-1]
@@ -103,3 +102,15 @@ def cometbft():
         return binary.cometbft()
     except binary.NotInstalled as missing:
         need(False, missing)
+
+
+@pytest.fixture(params=["embedded", "cometbft"])
+def engine(request):
+    if request.param == "cometbft":
+        request.getfixturevalue("cometbft")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def first_release(pytestconfig):
+    return FirstRelease(pytestconfig.cache.mkdir("releases"))

@@ -20,6 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions
+from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Client, Unavailable
 from priorchain.devnet.ports import free_endpoint
@@ -88,8 +89,17 @@ class Stage:
     def play(self, *participants, rounds=1):
         last = self.status().closed_rounds + rounds
         participants = participants or (self.agent(), self.validator())
+        ended = []  # so that one's failure does not leave the others waiting
+
+        def run(participant):
+            try:
+                participant.run(lambda status: status.closed_rounds >= last or bool(ended))
+            except BaseException:
+                ended.append(participant)
+                raise
+
         with ThreadPoolExecutor(len(participants)) as threads:
-            list(threads.map(lambda p: p.run(lambda s: s.closed_rounds >= last), participants))
+            list(threads.map(run, participants))
         return self.client.round(self.name, last)
 
 
@@ -106,6 +116,18 @@ def extra_home(path, devnet, peers):
     )
     shutil.copy(devnet.nodes[0].genesis_file, home.genesis_file)
     return home
+
+
+def configure(home, **settings):
+    Config(**home.config().model_dump() | settings).save(home.config_file, overwrite=True)
+
+
+def set_parameters(devnet, **changes):
+    """Before its first start."""
+    fields = Genesis.load(devnet.nodes[0].genesis_file).model_dump(mode="json")
+    fields["parameters"] |= changes
+    for node in devnet.nodes:
+        Genesis.checked(fields, "").save(node.genesis_file, overwrite=True)
 
 
 def eventually(condition, seconds=90):

@@ -13,7 +13,15 @@ from priorchain.api.limits import Caller
 SENDING = ("SendTransaction", "SendTransactions")
 _PROBES = ("GetStatus", "Check")  # a client leaves a node that is slow to answer these
 _NO_WORKER = (*SENDING, *_PROBES, "AwaitReceipt", "GetNonce")  # their answers are small
-_BULKY = ("GetBank", "GetBlock", "WatchBlocks", "ListRounds", "ListAccounts")
+_BULKY = (
+    "GetBank",
+    "GetBlock",
+    "WatchBlocks",
+    "ListRounds",
+    "ListAccounts",
+    "GetSnapshot",
+    "GetSnapshotChunk",
+)
 _SMALL_ANSWER = 16 * 1024  # one for every open call would still be little
 _SMALL_REQUEST = 128 * 1024  # a full batch of transfers is smaller
 _MIB = _BYTES_PER_SECOND = 2**20

@@ -15,19 +15,25 @@ from priorchain.api.gate import Gate
 from priorchain.api.limits import Quotas
 from priorchain.api.proofs import ProofService
 from priorchain.api.queries import QueryService
+from priorchain.api.snapshots import SnapshotService
 from priorchain.api.threads import prepare_for_many_threads
 from priorchain.api.transactions import TransactionService
 from priorchain.chain.wire import MAX_REQUEST_BYTES
 from priorchain.consensus.engine import Engine
+from priorchain.consensus.snapshots import Snapshots
 from priorchain.v1.block_service_pb2_grpc import add_BlockServiceServicer_to_server
 from priorchain.v1.proof_service_pb2_grpc import add_ProofServiceServicer_to_server
 from priorchain.v1.query_service_pb2_grpc import add_QueryServiceServicer_to_server
+from priorchain.v1.snapshot_service_pb2_grpc import add_SnapshotServiceServicer_to_server
 from priorchain.v1.transaction_service_pb2_grpc import add_TransactionServiceServicer_to_server
 from priorchain_ledger import Fault
 
 log = logging.getLogger(__name__)
 
-_SERVICES = [f"priorchain.v1.{name}Service" for name in ("Transaction", "Query", "Block", "Proof")]
+_SERVICES = [
+    f"priorchain.v1.{name}Service"
+    for name in ("Transaction", "Query", "Block", "Proof", "Snapshot")
+]
 _REFUSALS_AT_ONCE = 256
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or two nodes could silently share a port
@@ -45,7 +51,11 @@ _OPTIONS = [
 
 @contextmanager
 def serving(
-    engine: Engine, endpoint: str, quotas: Quotas, credentials: grpc.ServerCredentials | None
+    engine: Engine,
+    snapshots: Snapshots,
+    endpoint: str,
+    quotas: Quotas,
+    credentials: grpc.ServerCredentials | None,
 ) -> Iterator[None]:
     prepare_for_many_threads()
     # Each open call holds a thread, exempt or not. They start only as needed.
@@ -60,6 +70,7 @@ def serving(
     add_QueryServiceServicer_to_server(QueryService(engine), server)
     add_BlockServiceServicer_to_server(BlockService(engine), server)
     add_ProofServiceServicer_to_server(ProofService(engine), server)
+    add_SnapshotServiceServicer_to_server(SnapshotService(snapshots), server)
     healthy = health.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(healthy, server)
     threading.Thread(target=_report_health, args=(engine, healthy), daemon=True).start()

@@ -30,9 +30,12 @@ def header_hash(header: pb.CometHeader) -> bytes:
     return _tree_hash([wire.encode(message) for message in messages])
 
 
+def in_order(voters: Mapping[bytes, int]) -> list[bytes]:
+    return sorted(voters, key=lambda key: (-voters[key], node_id(key)))
+
+
 def voters_hash(voters: Mapping[bytes, int]) -> bytes:
-    ordered = sorted(voters, key=lambda key: (-voters[key], node_id(key)))
-    return _tree_hash([wire.encode(voter(key, voters[key])) for key in ordered])
+    return _tree_hash([wire.encode(voter(key, voters[key])) for key in in_order(voters)])
 
 
 def signed_bytes(block: pb.CometLightBlock, precommit: pb.CometLightBlock.Precommit) -> bytes:

@@ -1,16 +1,20 @@
 """priorchain node"""
 
 import logging
-from contextlib import nullcontext, suppress
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from priorchain.chain.documents import check_target
 from priorchain.chain.keys import Key, stated_public_key
 from priorchain.chain.light import read_header
 from priorchain.chain.readable import document
 from priorchain.cli.command import Env, KeyName, command
+from priorchain.cli.devnet import KeepBlocks
 from priorchain.cli.output import Report, progress
 from priorchain.cli.wallet import committed
 from priorchain.client import Unavailable
@@ -19,8 +23,16 @@ from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Reason, Rejected
 
+if TYPE_CHECKING:
+    from priorchain.server.joining import Source
+
 log = logging.getLogger(__name__)
 commands = typer.Typer()
+
+_TRUST = typer.Option(metavar="HEIGHT:HASH", help="A recent header, from `priorchain node header`.")
+_MaxGib = Annotated[
+    int | None, typer.Option(min=1, help="Refuse a larger snapshot; 16 by default.")
+]
 
 
 def _endpoint(help: str) -> Any:
@@ -55,8 +67,17 @@ def init(
     allow_plaintext: Annotated[
         bool, typer.Option("--allow-plaintext", help="Serve other machines without TLS.")
     ] = False,
+    keep_blocks: KeepBlocks = None,
+    sync_from: Annotated[
+        str | None, _endpoint("Join a running chain from this node's snapshot. Needs --trust.")
+    ] = None,
+    trust: Annotated[str | None, _TRUST] = None,
+    max_gib: _MaxGib = None,
 ) -> Report:
     """Make the home a node: write its keys and node.toml."""
+    if (sync_from is None) != (trust is None):
+        cause = "--sync-from and --trust go together: `priorchain node header` prints a header"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
     certificate, key, ca = (file and file.resolve() for file in (tls_cert, tls_key, tls_ca))
     settings = {
         "listen": listen,
@@ -66,10 +87,53 @@ def init(
         "explorer": explorer,
         "metrics": metrics,
         "allow_plaintext": allow_plaintext,
+        "keep_blocks": keep_blocks,
         "tls": {"certificate": certificate, "key": key, "ca": ca, "mutual": mutual_tls},
     }
-    NodeHome(env.home).initialise(Config.checked(settings, "", Reason.BAD_ARGUMENT))
-    return show_node(env)
+    home, config = NodeHome(env.home), Config.checked(settings, "", Reason.BAD_ARGUMENT)
+    if sync_from is None or trust is None:
+        home.initialise(config)
+        return show_node(env)
+    from priorchain.server import joining
+
+    height = joining.join(home, config, _source(sync_from, trust, max_gib), _downloading)
+    return Report({**show_node(env).document, "height": height})
+
+
+@command(commands, talks_to_node=False)
+def sync(
+    env: Env,
+    source: Annotated[str, typer.Argument(metavar="HOST:PORT", help="Any node of the chain.")],
+    trust: Annotated[str, _TRUST],
+    max_gib: _MaxGib = None,
+) -> Report:
+    """Give the stopped node another node's snapshot. Its old data is kept aside."""
+    from priorchain.server import joining
+
+    height, aside = joining.sync(NodeHome(env.home), _source(source, trust, max_gib), _downloading)
+    return Report({"height": height, "replaced": aside and str(aside)})
+
+
+def _source(endpoint: str, trust: str, max_gib: int | None) -> "Source":
+    from priorchain.server.joining import Source
+
+    if not (match := re.fullmatch("([1-9][0-9]{0,17}):([0-9a-fA-F]{64})", trust.strip())):
+        cause = f"{trust!r:.100} is not HEIGHT:HASH, as `priorchain node header` prints it"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    limit = {} if max_gib is None else {"max_bytes": max_gib * 2**30}
+    return Source(check_target(endpoint), (int(match[1]), bytes.fromhex(match[2])), **limit)
+
+
+def _downloading(size: int) -> AbstractContextManager[Callable[[int], None]]:
+    return progress(f"Checking a snapshot of {size / 1e6:.1f} MB", size)
+
+
+@command(commands)
+def header(env: Env) -> Report:
+    """Print a node's latest header as HEIGHT:HASH, for --trust. Ask a node that you trust."""
+    latest = read_header(env.client.light_block())
+    facts = {"header": str(latest), "height": latest.height, "hash": latest.hash.hex()}
+    return Report(facts | {"chain_id": latest.chain_id}, str(latest))
 
 
 @command(commands, "show", talks_to_node=False)
@@ -113,7 +177,7 @@ def status(env: Env) -> Report:
     # The one before the latest, for which the node may not have every signature yet.
     header = None
     with suppress(Unavailable) if state.problem else nullcontext():  # CometBFT may be down
-        if state.height > 1:
+        if state.height > max(state.earliest_height, 1):
             header = read_header(env.client.light_block(state.height - 1))
     nodes = [
         document(node) | {"signed_header": bool(header and node.node_key in header.signers)}
@@ -142,14 +206,18 @@ def backup(env: Env, folder: Annotated[Path, typer.Argument(help="A new folder."
 
 @command(commands, talks_to_node=False)
 def restore(
-    env: Env, folder: Annotated[Path, typer.Argument(help="From `node backup`.")]
+    env: Env,
+    folder: Annotated[Path, typer.Argument(help="From `node backup`.")],
+    replay: Annotated[
+        bool, typer.Option(help="If not, check its state against its commitment, which is quick.")
+    ] = True,
 ) -> Report:
     """Audit a backup, and give it to the home's stopped node. Its old data is kept aside."""
     from priorchain.server import backups
 
     manifest = backups.read_manifest(folder)
     with progress(f"Replaying {folder}", manifest.height, quiet=True) as advance:
-        aside = backups.restore(NodeHome(env.home), folder, advance)
+        aside = backups.restore(NodeHome(env.home), folder, advance, replay=replay)
     return Report(manifest.model_dump(exclude={"version"}) | {"replaced": aside and str(aside)})
 
 

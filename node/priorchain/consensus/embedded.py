@@ -15,6 +15,7 @@ from priorchain.consensus import metrics, problems
 from priorchain.consensus.clock import BlockClock
 from priorchain.consensus.engine import Engine
 from priorchain.consensus.mempool import Mempool
+from priorchain.consensus.retention import Retention
 from priorchain.consensus.signed import Signed
 from priorchain.protocol import Machine
 from priorchain_ledger import Address, Fault
@@ -31,8 +32,8 @@ _GATHER_SECONDS = 0.03
 class Embedded(Engine):
     stall_seconds = 2 * _HEARTBEAT_MS / 1000
 
-    def __init__(self, machine: Machine) -> None:
-        super().__init__(machine)
+    def __init__(self, machine: Machine, retention: Retention | None = None) -> None:
+        super().__init__(machine, retention)
         self._last_header = (
             headers.header_hash(self.light_block(self.height).embedded) if self.height else b""
         )
@@ -68,8 +69,10 @@ class Embedded(Engine):
 class Orderer(Embedded):
     """Followers read blocks from its ledger, so nobody sees one that a crash could take back."""
 
-    def __init__(self, machine: Machine, key: Key, signed_file: Path) -> None:
-        super().__init__(machine)
+    def __init__(
+        self, machine: Machine, key: Key, signed_file: Path, retention: Retention | None = None
+    ) -> None:
+        super().__init__(machine, retention)
         self._key, self._signed_file = key, signed_file
         if signed_file.exists():
             self._resume(Signed.load(signed_file))
@@ -78,6 +81,7 @@ class Orderer(Embedded):
         metrics.watch(self._mempool)
         self._lock = threading.Condition()
         self._gather_until = 0.0
+        self._wanted_height = 0
 
     def run(self) -> None:
         while not self.stopping.is_set():
@@ -111,6 +115,11 @@ class Orderer(Embedded):
         with self._lock:
             return self._machine.knows(transaction_id)
 
+    def complete(self, offer: pb.GetSnapshotResponse) -> None:
+        with self._lock:
+            self._wanted_height = offer.height + 1  # whose header signs the snapshot
+            self._lock.notify()
+
     def _clock_problem(self) -> str:
         if jump := self._clock.doubted_ms:
             return (
@@ -132,7 +141,7 @@ class Orderer(Embedded):
     def _seconds_to_next_block(self) -> float:
         head = self._machine.head
         # A change is followed at once by a block whose header signs the new state.
-        if self._mempool or head.writes_digest != _NO_WRITES:
+        if self._mempool or head.writes_digest != _NO_WRITES or head.height < self._wanted_height:
             return self._gather_until - time.monotonic()
         gap = _HEARTBEAT_MS
         if (due_in := self._machine.due_in_ms()) is not None:

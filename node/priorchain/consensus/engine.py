@@ -14,17 +14,23 @@ from priorchain.chain.light import MAX_CLOCK_DRIFT_MS
 from priorchain.chain.transactions import Verified
 from priorchain.consensus import clock, metrics, problems
 from priorchain.consensus.mempool import refused
-from priorchain.protocol import Machine
+from priorchain.consensus.retention import Retention
+from priorchain.protocol import Machine, pruning
 from priorchain_ledger import Address, Rejected
 
 log = logging.getLogger(__name__)
+
+_BLOCKS_PER_PRUNING = 16
 
 
 class Engine(ABC):
     stall_seconds: ClassVar[float]  # a longer gap between blocks means that something is wrong
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, retention: Retention | None = None) -> None:
+        """Without `retention`, it is an archive."""
+        self._machine, self._retention = machine, retention
+        self._prune_at = 0
+        self.needed_height: int | None = None  # pruning spares this block, and those after it
         self.store, self.genesis = machine.store, machine.genesis
         self.height, self._time_ms = machine.head.height, machine.head.time
         self.stopping = threading.Event()
@@ -55,6 +61,10 @@ class Engine(ABC):
     @abstractmethod
     def light_block(self, height: int) -> pb.LightBlock:
         """The signed header of a committed block."""
+
+    @abstractmethod
+    def complete(self, offer: pb.GetSnapshotResponse) -> None:
+        """Provide what a node needs besides the state, to go on from a snapshot."""
 
     def submit(self, raws: Sequence[bytes]) -> list[pb.Sent]:
         self.require_running()
@@ -123,3 +133,12 @@ class Engine(ABC):
         facts = {"height": self.height, "state_hash": result.head.state_hash.hex()}
         level = logging.INFO if count else logging.DEBUG
         log.log(level, "committed a block", extra=facts | {"transactions": count})
+        if self._retention and self.height >= self._prune_at:
+            self._prune(self._retention)
+
+    def _prune(self, retention: Retention) -> None:
+        """A little at a time, since the next block waits for it."""
+        with self.store.snapshot() as ledger:
+            below = min(retention.first_kept(ledger), self.needed_height or self.height)
+        has_more = pruning.prune(self.store, below)
+        self._prune_at = self.height + (1 if has_more else _BLOCKS_PER_PRUNING)

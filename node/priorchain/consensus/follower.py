@@ -12,6 +12,7 @@ from priorchain.chain.transactions import Verified
 from priorchain.client import Client, Tls, Unavailable
 from priorchain.consensus import problems
 from priorchain.consensus.embedded import Embedded
+from priorchain.consensus.retention import Retention
 from priorchain.protocol import Machine
 from priorchain_ledger import Address, Fault, PriorchainError, Reason, Rejected
 
@@ -37,8 +38,14 @@ class _OrdererClient(Client):
 class Follower(Embedded):
     """Forwards transactions to the orderer, and stops at a block that does not verify."""
 
-    def __init__(self, machine: Machine, orderer: str, tls: Tls | None = None) -> None:
-        super().__init__(machine)
+    def __init__(
+        self,
+        machine: Machine,
+        orderer: str,
+        tls: Tls | None = None,
+        retention: Retention | None = None,
+    ) -> None:
+        super().__init__(machine, retention)
         self._orderer = _OrdererClient(orderer, tls=tls, timeout=10.0)
         self._forwarded: dict[bytes, int] = {}  # ids, with the height when each was sent
         self._lock = threading.Lock()
@@ -62,7 +69,10 @@ class Follower(Embedded):
                 self._forget(lambda id, since: True)  # its queue may have died with it
                 self.stopping.wait(0.1)
             except Rejected as refusal:
-                raise Fault(f"cannot follow {self._orderer.endpoint}: {refusal}") from refusal
+                advice = f". {problems.HOW_TO_SYNC}" if refusal.reason == Reason.PRUNED else ""
+                raise Fault(
+                    f"cannot follow {self._orderer.endpoint}: {refusal}{advice}"
+                ) from refusal
             except ValueError:  # gRPC's word for a channel that `stop` has just closed
                 if not self.stopping.is_set():
                     raise
@@ -70,6 +80,9 @@ class Follower(Embedded):
     def stop(self) -> None:
         super().stop()
         self._orderer.close()
+
+    def complete(self, offer: pb.GetSnapshotResponse) -> None:
+        """Only the orderer can hasten the header that signs it."""
 
     def _lag(self) -> str:
         now = time.monotonic()

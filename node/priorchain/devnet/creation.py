@@ -8,7 +8,10 @@ from pathlib import Path
 from priorchain.chain.documents import EngineName
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
+from priorchain.chain.light import read_header
 from priorchain.chain.parameters import Parameters
+from priorchain.chain.signals import NEWEST_VERSION
+from priorchain.client.snapshots import SnapshotSource
 from priorchain.devnet.ports import free_endpoint, is_free
 from priorchain.disk.scratch import scratch_folder
 from priorchain.server.config import Config
@@ -23,19 +26,45 @@ _UNBONDING_MS = 60_000  # short enough to watch
 _PORTS = ("listen", "peer_listen", "explorer", "metrics")
 
 
-def create(folder: Path, nodes: int, engine: EngineName) -> None:
+def create(
+    folder: Path,
+    nodes: int,
+    engine: EngineName,
+    *,
+    protocol: int | None = None,
+    keep_blocks: int | None = None,
+) -> None:
     """Build it beside its place and then rename it, so that no half-made devnet is left."""
     with scratch_folder(folder.parent) as scratch:
         draft = scratch / folder.name
         homes = [NodeHome(draft / f"node{index}") for index in range(nodes)]
-        keys = [home.initialise(Config(block_interval_ms=_BLOCK_INTERVAL_MS)) for home in homes]
+        config = Config(block_interval_ms=_BLOCK_INTERVAL_MS, keep_blocks=keep_blocks)
+        keys = [home.initialise(config) for home in homes]
         faucet = Key.generate()
         faucet.save(draft / FAUCET_FILE, passphrase=None)
-        genesis = _genesis(faucet, keys, engine)
+        genesis = _genesis(faucet, keys, engine, protocol or NEWEST_VERSION)
         for home in homes:
             genesis.save(home.genesis_file)
         assign_ports(homes, range(nodes), afresh=True)
         draft.rename(folder)
+
+
+def add(nodes: list[NodeHome], source: NodeHome) -> None:
+    """Make one more node, with the settings of a running one and its snapshot."""
+    from priorchain.server import joining  # it loads the whole ledger
+
+    config = source.config()
+    with scratch_folder(source.path.parent) as scratch, SnapshotSource(config.listen) as client:
+        draft = NodeHome(scratch / f"node{len(nodes)}")
+        if client.status().protocol_version == 1:  # it has no snapshots, so the node replays
+            draft.initialise(config)
+            Genesis.load(source.genesis_file).save(draft.genesis_file)
+        else:
+            client.wait_for(1)
+            header = read_header(client.light_block())
+            joining.join(draft, config, joining.Source(config.listen, (header.height, header.hash)))
+        assign_ports([*nodes, draft], [len(nodes)], afresh=True)
+        draft.path.rename(source.path.with_name(draft.path.name))
 
 
 def assign_ports(nodes: list[NodeHome], stopped: Collection[int], *, afresh: bool = False) -> None:
@@ -58,7 +87,7 @@ def _configure(node: NodeHome, **changes: object) -> None:
         changed.save(node.config_file, overwrite=True)
 
 
-def _genesis(faucet: Key, nodes: list[Key], engine: EngineName) -> Genesis:
+def _genesis(faucet: Key, nodes: list[Key], engine: EngineName, protocol: int) -> Genesis:
     accounts = [
         GenesisAccount(address=key.address, balance=ZERO, stake=_NODE_STAKE, node_key=key.public)
         for key in nodes
@@ -67,6 +96,7 @@ def _genesis(faucet: Key, nodes: list[Key], engine: EngineName) -> Genesis:
     return Genesis(
         chain_id=f"devnet-{secrets.token_hex(4)}",
         engine=engine,
+        protocol_version=protocol,
         time_ms=time.time_ns() // 1_000_000,
         parameters=Parameters(unbonding_ms=_UNBONDING_MS),
         accounts=(*accounts, GenesisAccount(address=faucet.address, balance=rest)),

@@ -15,7 +15,7 @@ from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
 from priorchain.consensus import problems
 from priorchain.consensus.cometbft import binary
-from priorchain.devnet import creation, ports
+from priorchain.devnet import creation, owners, ports
 from priorchain.disk.pid_lock import end_holders
 from priorchain.server.home import NodeHome
 from priorchain_ledger import PriorchainError, Reason, Rejected
@@ -37,6 +37,8 @@ class NodeStatus:
     cometbft_pid: int | None = None
     explorer: str | None = None
     metrics: str | None = None
+    protocol_version: int | None = None
+    earliest_height: int | None = None
 
 
 class Devnet:
@@ -75,15 +77,31 @@ class Devnet:
             return running
         raise Unavailable("the devnet is down: start it with `priorchain devnet up`")
 
-    def up(self, nodes: int | None = None, engine: EngineName | None = None) -> None:
+    def up(
+        self,
+        nodes: int | None = None,
+        engine: EngineName | None = None,
+        *,
+        protocol: int | None = None,
+        keep_blocks: int | None = None,
+    ) -> None:
         """Create the devnet if there is none, and start every node that is not running."""
         if not self.exists:
             if engine == "cometbft":
                 binary.cometbft()  # first, so that nothing is left if it cannot be had
-            creation.create(self.folder, nodes or DEFAULT_NODES, engine or "embedded")
+            creation.create(
+                self.folder,
+                nodes or DEFAULT_NODES,
+                engine or "embedded",
+                protocol=protocol,
+                keep_blocks=keep_blocks,
+            )
+        first = self.nodes[0]
         for wanted, actual, noun in [
             (nodes, len(self.nodes), "nodes"),
             (engine, self.engine, "as its engine"),
+            (protocol, Genesis.load(first.genesis_file).protocol_version, "as its first protocol"),
+            (keep_blocks, first.config().keep_blocks or "all", "blocks kept"),
         ]:
             if wanted not in (None, actual):
                 cause = f"the devnet in {self.folder} has {actual} {noun}, not {wanted}"
@@ -96,6 +114,20 @@ class Devnet:
     def start_node(self, index: int) -> None:
         self._node(index)
         self._start([index])
+
+    def add_node(self) -> int:
+        """Start one more node, with no stake, from a snapshot. Returns its number."""
+        self.endpoints()
+        nodes = self.nodes
+        creation.add(nodes, next(node for node in nodes if node.pid()))
+        self._start([len(nodes)])
+        return len(nodes)
+
+    def upgrade(self) -> None:
+        """Run this release on every node, and return once all are on its newest protocol."""
+        _stop([node for node in self.nodes if node.pid() and owners.is_outdated(node)])
+        self.up()
+        owners.upgrade(self.nodes, self.faucet())
 
     def stop_node(self, index: int) -> None:
         _stop([self._node(index)])
@@ -160,6 +192,9 @@ class Devnet:
                 process.terminate()
                 process.wait()
             raise
+        for index in stopped if self.engine == "cometbft" else []:
+            with suppress(Unavailable):  # with others down, there may be no block to do it in
+                owners.unjail(nodes[index], self.faucet())
 
 
 def _lags(status: NodeStatus) -> bool:
@@ -201,7 +236,12 @@ def _status(index: int, node: NodeHome) -> NodeStatus:
         with suppress(Unavailable), node.client(timeout=2.0, patience=0.0) as client:
             answer = client.status()
             return replace(
-                status, height=answer.height, state_hash=answer.state_hash, problem=answer.problem
+                status,
+                height=answer.height,
+                state_hash=answer.state_hash,
+                problem=answer.problem,
+                protocol_version=answer.protocol_version,
+                earliest_height=answer.earliest_height,
             )
     return status
 

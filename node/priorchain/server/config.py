@@ -8,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 from priorchain.api.limits import Limits
 from priorchain.chain.documents import Document, Endpoint, Peer, Target, is_loopback, is_wildcard
 
+MIN_KEPT_BLOCKS = 10
+
 
 class TlsFiles(Document):
     """PEM files. A relative path starts at the node's home."""
@@ -33,6 +35,8 @@ class Config(Document):
     metrics: Endpoint | None = None
     allow_plaintext: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    # If unset, the node is an archive, and deletes nothing.
+    keep_blocks: int | None = Field(default=None, ge=MIN_KEPT_BLOCKS, lt=2**62, strict=True)
 
     # On the embedded engine, every node but the orderer needs this.
     orderer: Target | None = None

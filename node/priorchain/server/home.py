@@ -32,14 +32,14 @@ class NodeHome:
         self.genesis_file = path / "genesis.json"
         self.ledger_file = path / "ledger.db"
         self.log_file = path / "node.log"
+        self.snapshots_folder = path / "snapshots"
         self.cometbft_folder = path / "cometbft"
         self.cometbft_data = self.cometbft_folder / "data"
         self.lock = PidLock(path / "node.lock")
         self.cometbft_lock = lock_in(self.cometbft_folder)
 
     def initialise(self, config: Config) -> Key:
-        if self.key_file.exists() or self.config_file.exists():
-            raise Rejected(Reason.ALREADY_EXISTS, f"{self.path} already holds a node")
+        self.require_no_node()
         if config.tls.certificate:
             self.tls(config).for_server(mutual=config.tls.mutual)  # refuse bad files now
         key = Key.generate()
@@ -49,6 +49,10 @@ class NodeHome:
         Signed(node_key=key.public).save(self.signed_file, overwrite=True)
         config.save(self.config_file)
         return key
+
+    def require_no_node(self) -> None:
+        if self.key_file.exists() or self.config_file.exists():
+            raise Rejected(Reason.ALREADY_EXISTS, f"{self.path} already holds a node")
 
     def config(self) -> Config:
         if not self.config_file.exists():

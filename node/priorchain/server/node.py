@@ -20,6 +20,8 @@ from priorchain.consensus.cometbft.settings import Settings
 from priorchain.consensus.embedded import Orderer
 from priorchain.consensus.engine import Engine
 from priorchain.consensus.follower import Follower
+from priorchain.consensus.retention import Retention
+from priorchain.consensus.snapshots import Snapshots
 from priorchain.explorer import explorer
 from priorchain.priors.median import load_kernels
 from priorchain.protocol import Machine
@@ -51,7 +53,8 @@ def run(home: NodeHome) -> Head:
             with closing(Store(home.ledger_file)) as store:
                 scrub(store, STATE)
                 with closing(Machine(store, genesis)) as machine, scrubbing(store):
-                    _serve(make_engine(machine), home, config)
+                    retention = Retention(config.keep_blocks) if config.keep_blocks else None
+                    _serve(make_engine(machine, retention=retention), home, config)
                     return machine.head
         except Damaged as error:
             raise Damaged(f"{error}. Run `priorchain node repair`") from error
@@ -101,7 +104,9 @@ def _serving(engine: Engine, home: NodeHome, config: Config) -> Iterator[None]:
         for endpoint, app in sites:
             if endpoint:
                 servers.enter_context(web.serving(app, endpoint, tls, mutual=mutual))
-        servers.enter_context(serving(engine, config.listen, quotas, credentials))
+        snapshots = Snapshots(engine, home.snapshots_folder)
+        servers.enter_context(snapshots.kept_up())
+        servers.enter_context(serving(engine, snapshots, config.listen, quotas, credentials))
         yield
 
 
@@ -112,7 +117,7 @@ def _allow_open_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
-def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable[[Machine], Engine]:
+def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable[..., Engine]:
     key = Key.load(home.key_file)
     if not genesis.node_keys:
         cause = "lists no node: add one with `priorchain genesis add ADDRESS AMOUNT --node-key KEY`"
@@ -139,4 +144,5 @@ def cometbft_settings(home: NodeHome, config: Config, genesis: Genesis) -> Setti
         peers=config.peers or founders,
         block_interval_ms=config.block_interval_ms,
         known_peers=founders,
+        address=config.peer_address,
     )

@@ -8,11 +8,13 @@ from pathlib import Path
 from priorchain import v1 as pb
 from priorchain.chain import headers, wire
 from priorchain.chain.genesis import Genesis
+from priorchain.consensus import problems
 from priorchain.disk.scratch import scratch_folder
 from priorchain.protocol import Machine
 from priorchain.server import signing
 from priorchain.server.home import NodeHome
-from priorchain_ledger import Damaged, Reason, Rejected
+from priorchain_ledger import Damaged, Fault, Reason, Rejected
+from priorchain_ledger.history import earliest_height
 from priorchain_ledger.records import StoredBlock
 from priorchain_ledger.store import Store
 
@@ -27,6 +29,9 @@ def repair(
         raise Rejected(Reason.BAD_ARGUMENT, "--resync is for nodes on CometBFT")
     with home.lock.held(), scratch_folder(home.path) as scratch:
         home.require_no_cometbft()
+        if not resync and (earliest := _earliest_height(home.ledger_file)) > 1:
+            cause = f"this node has no blocks below {earliest} to replay. {problems.HOW_TO_SYNC}"
+            raise Rejected(Reason.PRUNED, f"{cause}, or restore a backup")
         signed = signing.known_record(home, genesis) if signing.signs(home, genesis) else None
         draft = NodeHome(scratch)
         with (
@@ -39,6 +44,12 @@ def repair(
                 if signed:
                     signed.require_continuable(machine.head.height, "the sound part of its ledger")
         return machine.head.height, home.replace_data(draft, with_cometbft=resync)
+
+
+def _earliest_height(file: Path) -> int:
+    with suppress(Fault), closing(Store(file, read_only=True)) as store, store.snapshot() as ledger:
+        return earliest_height(ledger)
+    return 0
 
 
 def _readable_blocks(file: Path) -> Iterator[pb.Block]:

@@ -12,6 +12,7 @@ from priorchain.v1.proof_service_pb2 import *
 from priorchain.v1.query_service_pb2 import *
 from priorchain.v1.round_pb2 import *
 from priorchain.v1.schema_pb2 import *
+from priorchain.v1.snapshot_service_pb2 import *
 from priorchain.v1.transaction_pb2 import *
 from priorchain.v1.transaction_service_pb2 import *
 from priorchain.v1.upgrade_pb2 import *

@@ -12,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from priorchain import Client, PriorchainError
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
+from priorchain.chain.light import read_header
 from priorchain.client import Trust, Unavailable
 from priorchain.protocol.audit import audit
 from priorchain.server import signing
@@ -28,6 +29,7 @@ from tests.live import (
     kill,
     metric,
     running,
+    set_parameters,
     signed,
 )
 from tests.world import bank_of, prior, tokens
@@ -191,3 +193,28 @@ def test_a_client_verifies_across_a_whole_new_set_and_both_engines_aggregate_ali
     # Then the last node unstakes, and the chain goes on.
     left = newcomer.unstake(faucet, tokens(newcomer.account(faucet.address).staked // 10**6))
     eventually(lambda: newcomer.status().height > left.height + 3)
+
+
+def test_a_node_that_never_runs_halts_nothing_and_a_jailed_one_returns(new_devnet, stack):
+    devnet = new_devnet(4, "cometbft", up=False)
+    set_parameters(devnet, unbonding_ms=20_000)
+    devnet.up()
+    client = stack.enter_context(connect(devnet, 0, timeout=90))
+    owner, never_runs = funded(client, devnet, 2_001), Key.generate()
+    stopped = Key.load(devnet.nodes[3].key_file)
+
+    def standing(key):
+        return next((n.power, n.jailed) for n in client.nodes() if n.node_key == key.public)
+
+    client.stake(owner, tokens(2_000))
+    client.register_node(owner, never_runs)
+    eventually(lambda: len(client.light_block().cometbft.voters) == 5)
+    assert standing(never_runs) == (1, False)
+    devnet.stop_node(3)
+    eventually(lambda: standing(never_runs) == standing(stopped) == (0, True))
+    staked = [client.account(key.address).staked for key in (owner, stopped)]
+    assert staked == [tokens(2_000), tokens(1_000)]
+
+    devnet.start_node(3)
+    eventually(lambda: standing(stopped) == (1_000, False))
+    eventually(lambda: stopped.public in read_header(client.light_block()).signers)

@@ -9,6 +9,7 @@ from priorchain.consensus.mempool import Mempool
 from priorchain.protocol import Machine
 from priorchain.protocol.versions import UnsupportedVersion
 from priorchain_ledger import Fault, Rejected
+from priorchain_ledger.history import earliest_height
 
 Response = pb.AbciResponse
 _OK, _REFUSED = 0, 1
@@ -41,7 +42,8 @@ class Application:
             case "commit":
                 self._commit()
                 self._mempool.recheck()
-                return Response(commit=Response.Commit())
+                with self._machine.store.snapshot() as ledger:
+                    return Response(commit=Response.Commit(retain_height=earliest_height(ledger)))
             case "info":
                 return Response(info=self._info())
             case "init_chain":
@@ -52,7 +54,7 @@ class Application:
                 return Response(query=pb.AbciResult(code=_REFUSED, log="ask the node over gRPC"))
             case None:
                 return Response(exception=pb.AbciEcho(message="unknown request"))
-            case _:  # one of the snapshot calls: there are none to offer or accept
+            case _:  # one of the snapshot calls: those travel over gRPC instead
                 response = Response()
                 getattr(response, kind).SetInParent()
                 return response

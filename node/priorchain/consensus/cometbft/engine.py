@@ -9,6 +9,7 @@ from pathlib import Path
 
 from priorchain import v1 as pb
 from priorchain.chain.errors import Unavailable
+from priorchain.chain.genesis import Genesis
 from priorchain.chain.transactions import Verified
 from priorchain.consensus import metrics, problems
 from priorchain.consensus.cometbft import abci, output, settings
@@ -17,6 +18,7 @@ from priorchain.consensus.cometbft.process import Process
 from priorchain.consensus.cometbft.rpc import Rpc
 from priorchain.consensus.engine import Engine
 from priorchain.consensus.mempool import Mempool
+from priorchain.consensus.retention import Retention
 from priorchain.protocol import Machine
 from priorchain_ledger import Address
 
@@ -29,8 +31,10 @@ _BATCH_BYTES = 2 * 2**20
 class CometEngine(Engine):
     stall_seconds = 10.0
 
-    def __init__(self, machine: Machine, chosen: settings.Settings) -> None:
-        super().__init__(machine)
+    def __init__(
+        self, machine: Machine, chosen: settings.Settings, retention: Retention | None = None
+    ) -> None:
+        super().__init__(machine, retention and _outlasting_evidence(retention, machine.genesis))
         self._settings = chosen
         self._mempool = Mempool(machine)
         metrics.watch(self._mempool)
@@ -41,7 +45,7 @@ class CometEngine(Engine):
         self._failure: Exception | None = None
         self._is_synced, self._sync_checked_at = False, 0.0
         self._process: Process | None = None
-        self._peers, self._is_answering = 0, False
+        self._peers, self._peers_height, self._is_answering = 0, 0, False
         # Not in the home, because a socket's path must stay under about 100 bytes.
         self._sockets = tempfile.TemporaryDirectory(prefix="priorchain-")
         self._rpc = Rpc(Path(self._sockets.name, "rpc"))
@@ -50,7 +54,9 @@ class CometEngine(Engine):
         abci_socket, rpc_socket = (Path(self._sockets.name, name) for name in ("abci", "rpc"))
         settings.write(self._settings, self.genesis, abci_socket=abci_socket, rpc_socket=rpc_socket)
         with self._sockets, abci.listening(abci_socket, self._answer):
-            process = self._process = Process(self._settings.program, self._settings.folder)
+            process = self._process = Process(
+                self._settings.program, self._settings.folder, self.height
+            )
             threading.Thread(target=self._keep_dialling, daemon=True).start()
             try:
                 while not (self.stopping.is_set() or self._failure or self.store.damage):
@@ -89,6 +95,17 @@ class CometEngine(Engine):
     def light_block(self, height: int) -> pb.LightBlock:
         return pb.LightBlock(cometbft=self._rpc.light_block(height))
 
+    def complete(self, offer: pb.GetSnapshotResponse) -> None:
+        self.wait_beyond(offer.height, self.stall_seconds)
+        offer.peer = self._settings.own_peer
+        for key, priority in self._rpc.priorities(offer.height + 2).items():
+            offer.priorities.add(node_key=key, priority=priority)
+
+    def _prune(self, retention: Retention) -> None:
+        super()._prune(retention)
+        if self._process and self._is_synced:  # or this block may be a replay of an old one
+            self._process.trim_log()
+
     def _lag(self) -> str:
         stalled = super()._lag()
         if self._is_synced and not stalled:
@@ -108,7 +125,13 @@ class CometEngine(Engine):
         if self._has_said(output.SIGNED_HIGHER):
             return f"{stalled}: this node has signed at a greater height, and cannot vote below it"
         cause = "a third or more of the voting power may be down or out of reach"
-        return f"{stalled}: {cause} (connected peers: {self._peers})"
+        stalled = f"{stalled}: {cause} (connected peers: {self._peers})"
+        if self._peers_height <= self.height + 2:
+            return stalled
+        cause = (
+            f"peers have reached block {self._peers_height}, and have not sent {self.height + 1}"
+        )
+        return f"{problems.BEHIND}{cause}: they may have pruned it. {problems.HOW_TO_SYNC}"
 
     def _has_said(self, phrase: str) -> bool:
         return self._process is not None and self._process.output.has_said(phrase)
@@ -158,6 +181,7 @@ class CometEngine(Engine):
                 peers = self._settings.others
                 if missing := [p for p in peers if settings.peer_id(p) not in connected]:
                     self._rpc.dial(missing)
+                self._peers_height = self._rpc.peers_height() if super()._lag() else 0
 
     def _broadcast(self) -> None:
         """From one thread, so that peers hear a key's transactions in the order of their nonces."""
@@ -174,3 +198,10 @@ class CometEngine(Engine):
             self._unsent.extendleft(reversed(batch))
         if self._unsent and not batch:
             self._wake.set()
+
+
+def _outlasting_evidence(retention: Retention, genesis: Genesis) -> Retention:
+    """CometBFT spares a pruned block's header while evidence may need it, and never comes back."""
+    evidence = settings.parameters(genesis).evidence
+    blocks = max(retention.blocks, evidence.max_age_num_blocks + 1)
+    return Retention(blocks, evidence.max_age_duration.ToMilliseconds() + 1)

@@ -5,6 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from priorchain.consensus.cometbft import bootstrap
 from priorchain.consensus.cometbft.output import Output
 from priorchain.disk.pid_lock import PidLock, end_holders
 from priorchain_ledger import Fault
@@ -19,7 +20,9 @@ def lock_in(folder: Path) -> PidLock:
 
 
 class Process:
-    def __init__(self, program: Path, folder: Path) -> None:
+    def __init__(self, program: Path, folder: Path, height: int = 0) -> None:
+        """`height` is the ledger's."""
+        self._data = folder / "data"
         self._command = [str(program), "start", "--home", str(folder)]
         self._lock, self._log_file = lock_in(folder), folder / "cometbft.log"
         self._failures, self._failed_at_height = 0, 0
@@ -29,7 +32,7 @@ class Process:
         self._tether = subprocess.Popen(
             "read _; kill -KILL 0", shell=True, stdin=subprocess.PIPE, process_group=0
         )
-        self._spawn()
+        self._spawn(height)
 
     def has_failed(self) -> bool:
         return self.output.has_consensus_failed or self._child.poll() is not None
@@ -39,7 +42,7 @@ class Process:
         return self._failures > 0 and height == self._failed_at_height
 
     def restart(self, height: int) -> None:
-        """`height` is the ledger's. CometBFT's signing record makes it safe at any point."""
+        """CometBFT's signing record makes it safe at any point."""
         self._failures = self._failures + 1 if height == self._failed_at_height else 1
         self._failed_at_height = height
         self._child.kill()
@@ -49,9 +52,15 @@ class Process:
             raise Fault(f"CometBFT keeps stopping: {cause} (see {self._log_file})")
         log.warning("starting CometBFT again", extra={"status": status, "cause": cause})
         try:
-            self._spawn()
+            self._spawn(height)
         except OSError as error:
             raise Fault(f"cannot start CometBFT again ({error.strerror}) after: {cause}") from error
+
+    def trim_log(self) -> None:
+        """After a commit. CometBFT keeps a gigabyte of votes, and rereads only the latest."""
+        rotated = sorted(self._data.glob("cs.wal/wal.[0-9]*[0-9]"), key=lambda f: int(f.suffix[1:]))
+        for file in rotated[:-1]:
+            file.unlink(missing_ok=True)
 
     def stop(self) -> None:
         self._child.terminate()
@@ -62,7 +71,8 @@ class Process:
             self._child.wait()
         self._tether.communicate()
 
-    def _spawn(self) -> None:
+    def _spawn(self, height: int) -> None:
+        bootstrap.install(self._data, height)
         # CometBFT lets these variables override its config.
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("CMT", "TMHOME"))}
         with self._lock.held() as lock:

@@ -17,7 +17,6 @@ from priorchain.chain import cometbft
 from priorchain.chain.errors import Unavailable
 
 _TIMEOUT_SECONDS = 10.0
-_COMMIT_VOTE = 2  # as against an absent voter, or a vote for no block
 
 
 class Rpc:
@@ -29,6 +28,12 @@ class Rpc:
 
     def connected_peers(self) -> set[str]:
         return {peer["node_info"]["id"] for peer in self.call("net_info")["peers"]}
+
+    def peers_height(self) -> int:
+        """The last block that any peer claims to have."""
+        peers = filter(None, self.call("dump_consensus_state")["peers"])
+        states = (peer["peer_state"] for peer in peers)
+        return max((int(s["round_state"]["height"]) - 1 for s in states if s), default=0)
 
     def dial(self, peers: Sequence[str]) -> None:
         self.call("dial_peers", peers=list(peers))
@@ -55,7 +60,7 @@ class Rpc:
                 "signature": vote["signature"],
             }
             for voter, vote in zip(voters, commit["signatures"], strict=True)
-            if vote["block_id_flag"] == _COMMIT_VOTE
+            if vote["block_id_flag"] == pb.COMET_VOTE_KIND_COMMIT
         ]
         fields = {
             "header": _hex_to_base64(signed["header"]),
@@ -68,6 +73,12 @@ class Rpc:
             key = base64.b64decode(voter["pub_key"]["value"])
             block.voters.append(cometbft.voter(key, int(voter["voting_power"])))
         return block
+
+    def priorities(self, height: int) -> dict[bytes, int]:
+        return {
+            base64.b64decode(voter["pub_key"]["value"]): int(voter["proposer_priority"])
+            for voter in self._voters(height)
+        }
 
     def call(self, method: str, **parameters: object) -> Any:
         (reply,) = self.batch([(method, parameters)])

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+from google.protobuf import json_format
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key, node_id
 from priorchain.chain.transactions import MAX_TRANSACTION_BYTES
@@ -32,6 +34,11 @@ class Settings:
     peers: Sequence[str]
     block_interval_ms: int
     known_peers: Sequence[str] = ()  # besides `peers`. Strangers cannot take their places.
+    address: str | None = None  # what other nodes dial, if not `listen`
+
+    @property
+    def own_peer(self) -> str:
+        return f"{node_id(self.peer_key.public)}@{self.address or self.listen}"
 
     @property
     def others(self) -> list[str]:
@@ -100,27 +107,33 @@ def _config(settings: Settings, abci_socket: Path, rpc_socket: Path) -> dict[str
     }
 
 
-def _genesis(genesis: Genesis) -> dict[str, Any]:
-    limits, start = genesis.parameters, Timestamp()
-    start.FromMilliseconds(genesis.time_ms)
+def parameters(genesis: Genesis) -> pb.CometParameters:
+    """Only the version ever changes."""
+    limits, chosen = genesis.parameters, pb.CometParameters()
+    votes_bytes = limits.max_nodes * _BYTES_PER_VOTER
+    chosen.block.max_bytes = limits.max_block_bytes + votes_bytes + 2 * _MEBIBYTE
+    chosen.block.max_gas = -1
     # Evidence expires once both limits have passed. A block adds no more running time than its
     # gap, nor than the longest gap, so both have passed before half the unbonding has.
     evidence_ms = limits.unbonding_ms // 2
-    block_bytes = limits.max_block_bytes + limits.max_nodes * _BYTES_PER_VOTER + 2 * _MEBIBYTE
+    chosen.evidence.max_age_num_blocks = evidence_ms // limits.max_block_gap_ms
+    chosen.evidence.max_age_duration.FromMilliseconds(evidence_ms)
+    chosen.evidence.max_bytes = _MEBIBYTE
+    chosen.validator.pub_key_types.append("ed25519")
+    chosen.version.app = genesis.protocol_version
+    return chosen
+
+
+def _genesis(genesis: Genesis) -> dict[str, Any]:
+    chosen, start = parameters(genesis), Timestamp()
+    start.FromMilliseconds(genesis.time_ms)
+    fields = json_format.MessageToDict(chosen, preserving_proto_field_name=True)
+    fields["evidence"]["max_age_duration"] = str(chosen.evidence.max_age_duration.ToNanoseconds())
     return {
         "genesis_time": start.ToJsonString(),
         "chain_id": genesis.chain_id,
         "initial_height": "1",
-        "consensus_params": {
-            "block": {"max_bytes": str(block_bytes), "max_gas": "-1"},
-            "evidence": {
-                "max_age_num_blocks": str(evidence_ms // limits.max_block_gap_ms),
-                "max_age_duration": str(evidence_ms * 1_000_000),
-                "max_bytes": str(_MEBIBYTE),
-            },
-            "validator": {"pub_key_types": ["ed25519"]},
-            "version": {"app": str(genesis.protocol_version)},
-        },
+        "consensus_params": fields,
         "validators": [
             {"pub_key": _public(key), "power": str(power)} for key, power in genesis.voters.items()
         ],

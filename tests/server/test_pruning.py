@@ -1,0 +1,57 @@
+"""Running nodes that keep only recent blocks."""
+
+import pytest
+
+from priorchain import Client, PriorchainError
+from priorchain.client import Trust
+from priorchain.server.repair import repair
+from priorchain_ledger import Reason
+from tests.live import (
+    Stage,
+    assert_in_step,
+    configure,
+    connect,
+    eventually,
+    funded,
+    running,
+)
+from tests.server.test_recovery import recovered
+from tests.world import bank_of, prior, rejected, tokens
+
+
+def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
+    new_devnet, engine, tmp_path, stack
+):
+    devnet = new_devnet(1, engine, block_interval_ms=50)
+    pruner, client = devnet.nodes[0], stack.enter_context(connect(devnet, 0))
+    stage = Stage(client, devnet, tmp_path)
+    record = stage.play()
+    devnet.add_node()
+    late = devnet.nodes[1]
+    left_at = devnet.status()[1].height
+    devnet.down()
+
+    devnet.start_node(0)
+    assert client.status().earliest_height == 0
+    devnet.stop_node(0)
+    configure(pruner, keep_blocks=10)
+    devnet.start_node(0)
+    eventually(lambda: funded(client, devnet) and client.status().earliest_height > left_at + 40)
+    with rejected(Reason.PRUNED, "earliest height"):
+        client.block(left_at)
+    with Client(client.endpoint, trust=Trust.genesis(pruner.genesis_file)) as wary:
+        assert (wary.round(stage.name), wary.bank(stage.name)) == (record, bank_of(prior()))
+
+    if engine == "embedded":
+        with pytest.raises(PriorchainError, match=r"is pruned.*priorchain node sync"):
+            devnet.start_node(1)
+    else:
+        with running(late), late.client() as stuck:
+            eventually(lambda: "priorchain node sync" in stuck.status().problem)
+            assert stuck.status().height < left_at + 40
+    with rejected(Reason.PRUNED, "priorchain node sync"):
+        repair(late, id)
+    with recovered("from a snapshot", late, OTHER=client.endpoint), late.client() as returned:
+        eventually(lambda: not returned.status().problem)
+        returned.stake(stage.key, tokens(1))
+        assert_in_step(client, returned)
