@@ -7,7 +7,7 @@ from bench.load import bank, costs, crowd, flood, full_round, scale, storage, tr
 
 PARTS = {
     "transfers": transfers.main,
-    "commitment": storage.commitment,
+    "commitment": storage.transfers,
     "storage": storage.main,
     "bank": bank.main,
     "scale": scale.main,

@@ -18,8 +18,9 @@ from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
 from priorchain.priors import Prior
-from priorchain.protocol import Machine, pruning, snapshots
-from priorchain_ledger.records import StoredBlock
+from priorchain.protocol import Machine, blocks, commitment, pruning, snapshots
+from priorchain_ledger.ledger import Ledger
+from priorchain_ledger.records import Holding, Nonce, Receipt, StoredBlock
 from priorchain_ledger.store import Store
 
 ACCOUNTS, BLOCK, TURNS = 10_000, 2_000, 11
@@ -45,8 +46,8 @@ class Chain(World):
         body = transactions.build_body(key, pb.Action(**action), salt, expires=expires)
         return transactions.sign(key, self.genesis.chain_id, nonce, body)
 
-    def idle(self, blocks: int) -> None:
-        for _ in range(blocks):
+    def idle(self, count: int) -> None:
+        for _ in range(count):
             self.block(after_ms=5_000)
 
 
@@ -104,7 +105,16 @@ def transfer_seconds(chain: Chain, *, is_checked: bool) -> float:
     return cpu_seconds(partial(chain.commit, raws)) / BLOCK
 
 
-def commitment() -> None:
+def first_commitment(chain: Chain) -> str:
+    """What an upgrade's first block adds, on a ledger of protocol 1."""
+    with chain.store.snapshot() as ledger:
+        state = blocks.next_state(Ledger(ledger), chain.genesis, chain.machine.head)
+        seconds = cpu_seconds(partial(commitment.commit, state))
+        rows = sum(len(ledger.scan(kind)) for kind in (Holding, Nonce, Receipt))
+    return f"The first commitment takes {seconds:.2f} s for {rows:,} rows."
+
+
+def transfers() -> None:
     kinds = {
         "Protocol 1": (1, 0),
         "Protocol 2": (2, LIFETIME_MS),
@@ -113,8 +123,8 @@ def commitment() -> None:
     with ExitStack() as stack:
         chains = [stack.enter_context(new_chain(*kind)) for kind in kinds.values()]
         for chain in chains:
-            for _ in range(ACCOUNTS // BLOCK):
-                chain.fund(BLOCK)
+            for _ in range(10):
+                chain.fund(ACCOUNTS // 10)
         rows = [[name] for name in kinds]
         for is_checked in (False, True):
             turns = np.array(
@@ -123,6 +133,7 @@ def commitment() -> None:
             ratios = np.median(turns / turns[:, :1], axis=0)
             for row, each, ratio in zip(rows, np.median(turns, axis=0), ratios, strict=True):
                 row += [f"{1e6 * each:.0f}", f"{ratio:.2f}"]
+        upgrade = first_commitment(chains[0])
     headings = [
         "Verify, execute and commit, µs",
         "Ratio",
@@ -130,6 +141,7 @@ def commitment() -> None:
         "Ratio",
     ]
     print_table(["A transfer", *headings], rows)
+    print(f"\n{upgrade}")
 
 
 def play(chain: Chain, follower: Follower, rounds: int) -> None:
@@ -206,8 +218,8 @@ def idle() -> None:
         closing(Follower(chain.path.with_name("pruned.db"), chain)) as follower,
     ):
         sizes = []
-        for blocks in (5 * KEEP, IDLE_BLOCKS):
-            chain.idle(blocks)
+        for count in (5 * KEEP, IDLE_BLOCKS):
+            chain.idle(count)
             follower.catch_up()
             sizes.append([file_bytes(chain.store), file_bytes(follower.store)])
     growth(f"after {5 * KEEP} idle blocks", f"{IDLE_BLOCKS:,} more", *sizes)

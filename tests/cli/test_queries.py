@@ -18,6 +18,8 @@ def test_queries_show_a_round_in_peoples_units(terminal, client, stage):
         0.009,
     )
     assert terminal("query", "rounds", stage.name)["rounds"][0]["aggregate_id"] == aggregate["id"]
+    assert terminal("query", "rounds", stage.name)["perplexity_drop_percent"] == 0.896
+    assert client.identity(stage.key.address).name in terminal.text("query", "round", stage.name)
     record = terminal("query", "round", stage.name, "--round", 1)
     assert (record["outcome"], record["submissions"][0]["reward"]) == ("accepted", "50")
     bank = terminal("query", "bank", stage.name)

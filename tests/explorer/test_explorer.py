@@ -1,26 +1,14 @@
 """The pages of a real node, in real Chromium."""
 
 import secrets
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
-from tests.live import Stage, enrolled, funded, get, need, signed
+from tests.live import Stage, connect, enrolled, funded, get, signed
 from tests.world import GOOD, HARMFUL, USELESS, WORTHLESS, prior, tokens
-
-QUIET = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(program, "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 @pytest.fixture
@@ -75,7 +63,7 @@ def test_an_open_page_follows_a_round_from_its_first_seal_to_its_fates(page, sta
     expect(page.locator("#priors h2 .badge")).to_have_text("accepted")
     expect(page.locator("#priors tr").nth(1)).to_contain_text("300 0.0200 0.750 counted +50")
     expect(page.locator("#priors tr").nth(3)).to_contain_text("−0.0200 0.250 harmful −25")
-    expect(page.locator("#gains title")).to_have_text("Round 1: accepted, gain 0.0090")
+    expect(page.locator("#gains title")).to_have_text("Round 1: accepted, gain 0.0090, bond lost")
     expect(page.locator("#tokens code")).to_have_text(["0", "1", "3"])
     expect(page.locator("#stake")).to_contain_text("4 with 600 staked. It takes 1 to hold over")
     expect(page.locator("#sybil")).to_contain_text("needed to stake 300.000001, against 600 seated")
@@ -173,6 +161,8 @@ def test_long_lists_come_in_pages(page, client, devnet):
         ("/accounts/alice", 400),
         ("/transactions/zz", 404),
         ("/find?q=//example.org", 404),
+        ("/find?q=pc1%00%ff%c3%a9aaaaa", 404),
+        ("/transactions?before=1&position=x", 400),
         ("/static/../site.py", 404),
         ("/metrics", 404),
     ],
@@ -192,4 +182,17 @@ def test_a_page_says_when_its_node_is_gone(browser, new_devnet):
     expect(page.locator("#offline")).to_be_hidden()
     devnet.down()
     expect(page.locator("#offline")).to_be_visible()
+    page.close()
+
+
+@pytest.mark.usefixtures("cometbft")
+def test_the_pages_follow_a_chain_on_cometbft(browser, new_devnet):
+    devnet, page = new_devnet(1, "cometbft"), browser.new_page()
+    page.goto(devnet.status()[0].explorer + "/transactions")
+    with connect(devnet, 0) as client:
+        receipt = client.stake(funded(client, devnet), tokens(7))
+    page.get_by_role("link", name=receipt.transaction_id.hex()[:10]).click()
+    expect(page.locator("section")).to_contain_text("Stake done Amount7")
+    page.get_by_role("link", name="Network").click()
+    expect(page.locator("dl")).to_contain_text("cometbft")
     page.close()

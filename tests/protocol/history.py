@@ -3,9 +3,12 @@
 from contextlib import closing
 from functools import partial
 
-from priorchain.protocol import pruning, snapshots
+from priorchain import v1 as pb
+from priorchain.chain import wire
+from priorchain.protocol import charters, pruning, snapshots
+from priorchain.protocol.schemas import progress_of
 from priorchain.simulation.chain import LocalChain
-from tests.world import NODE, prior
+from tests.world import NODE, Room, prior
 
 
 def expiring(chain, lifetime_ms=10_000):
@@ -66,3 +69,34 @@ def mirror(chain, *others):
 
 def _verdict(outcome):
     return type(outcome), outcome.reason, getattr(outcome, "fee", None)
+
+
+def governed(chain, name="ruled", origin=None):
+    """A room of one agent and one validator, whose founder is its only admin."""
+    create = chain.create
+
+    def with_admin(creator, schema):
+        definition = schema.to_wire()
+        definition.admins.append(creator.address)
+        definition.approvals = 1
+        if origin:
+            progress = chain.read(progress_of, origin)
+            source = {"round": progress.last_accepted, "bank_id": progress.bank_id}
+            definition.origin.CopyFrom(pb.Origin(schema=origin, **source))
+        chain.send(creator, create_schema={"definition": wire.encode(definition)})
+
+    chain.create = with_admin
+    room = Room(chain, agents=1, validators=1, name=name)
+    chain.create = create
+    return room
+
+
+def propose(room, **change):
+    number = room.chain.read(charters.describe, room.name).proposals + 1
+    room.chain.send(room.founder, propose={"schema": room.name, "number": number, "change": change})
+    room.chain.block()
+
+
+def roll_back(room, number):
+    room.chain.send(room.founder, store_basis_part={"data": (bank := room.bank(number)).encode()})
+    propose(room, rollback={"round": number, "bank_parts": [bank.id]})

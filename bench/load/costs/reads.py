@@ -61,6 +61,10 @@ def measure_queries(world: World, meter: Meter) -> None:
     asked = {"SendTransaction", "SendTransactions"}  # those are the actions
     forget()
     query("GetStatus")
+    query("GetUpgrade")
+    query("GetCharter", schema=SCHEMA)
+    query("GetProposal", "", "NOT_FOUND", schema=SCHEMA, number=1)
+    query("ListProposals", schema=SCHEMA)
     query("GetNonce", signer=member)
     query("AwaitReceipt", transaction_id=last_id)
     query("GetAccount", address=member)

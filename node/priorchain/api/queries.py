@@ -13,7 +13,7 @@ from priorchain.consensus.engine import Engine
 from priorchain.protocol import banks, charters, proposals, schemas, sybil, upgrades, versions
 from priorchain.v1.query_service_pb2_grpc import QueryServiceServicer
 from priorchain.views import records as views
-from priorchain.views.certificates import certificate_of
+from priorchain.views.certificates import certificate_unless_pruned
 from priorchain.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, history, records
 
@@ -205,9 +205,11 @@ class QueryService(QueryServiceServicer):
         self, request: pb.GetSybilBoundRequest, context: Context
     ) -> pb.GetSybilBoundResponse:
         with self._snapshot() as ledger:
-            record = views.closed_round(ledger, request.schema, _round(request))
+            record = views.played_round(ledger, request.schema, _round(request))
         given = request.stake if request.HasField("stake") else None
-        certificate = certificate_of(self._engine.store, self._genesis.parameters, record, given)
+        certificate, why_not = certificate_unless_pruned(
+            self._engine.store, self._genesis.parameters, record, given
+        )
         stake = record.sybil_bound.stake_to_set_sign if given is None else given
         return pb.GetSybilBoundResponse(
             round=record.number,
@@ -215,6 +217,7 @@ class QueryService(QueryServiceServicer):
             stake=stake,
             seats=sybil.seats_for(stake, record),
             certificate=certificate,
+            why_no_certificate=why_not,
         )
 
     def WatchRounds(

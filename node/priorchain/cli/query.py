@@ -1,12 +1,14 @@
 """priorchain query"""
 
 import re
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from priorchain import v1 as pb
+from priorchain.chain import gains
 from priorchain.chain.readable import document
 from priorchain.cli.command import Env, SchemaName, command
 from priorchain.cli.kinds import KindName
@@ -102,23 +104,44 @@ def show_round(
     whole, summary = document(found) | checked, round_summary(found) | checked
     if not found.outcome:
         summary |= {key: whole[key] for key in ("phase", "window", "closes_in_ms", "awaited")}
-    agents = ["address", "stake", "act", "gain", "quality", "reward", "burned", "offence"]
-    validators = ["address", "stake", "act", "reward"]
+    if found.outcome == pb.OUTCOME_ROLLED_BACK:
+        keys = ("outcome", "restored_round", "proposal", "bank_id")
+        return Report(
+            whole, fields({"round": found.number} | {k: whole[k] for k in keys} | checked)
+        )
+    name_of = cache(partial(_name_of, client))
+    submissions, validations, appraisals = (
+        [turn | {"name": name_of(turn["address"])} for turn in whole[phase]]
+        for phase in ("submissions", "validations", "appraisals")
+    )
+    agents = ["name", "address", "stake", "act", "gain", "quality", "reward", "burned", "offence"]
+    validators = ["name", "address", "stake", "act", "reward"]
     sections = [
         fields(summary),
-        f"submissions:\n{table(whole['submissions'], agents)}",
-        f"validations:\n{table(whole['validations'], validators[:-1])}",
-        f"appraisals:\n{table(whole['appraisals'], validators)}",
+        f"submissions:\n{table(submissions, agents)}",
+        f"validations:\n{table(validations, validators[:-1])}",
+        f"appraisals:\n{table(appraisals, validators)}",
     ]
     return Report(whole, "\n\n".join(sections))
 
 
 @command(commands)
 def rounds(env: Env, name: SchemaName) -> Report:
-    """List the closed rounds."""
-    summaries = [round_summary(record) for record in env.client.rounds(name)]
+    """List the closed rounds, and how much the bank has gained in all."""
+    summaries, totals = [], [0]
+    for record in env.client.rounds(name):
+        summaries.append(round_summary(record))
+        totals.append(gains.total_after(record, totals))
+    total, drop = totals[-1] / MICRO, gains.perplexity_drop(totals[-1])
     columns = ["round", "outcome", "priors", "weighted", "quality", "gain", "strength"]
-    return Report({"rounds": summaries}, table(summaries, columns))
+    verdict = (
+        f"By the validators' holdouts, perplexity is {drop:.1f}% lower than at the start "
+        f"({total:.4f} nats per token)."
+    )
+    return Report(
+        {"rounds": summaries, "total_gain": total, "perplexity_drop_percent": float(f"{drop:.4f}")},
+        table(summaries, columns) + (f"\n\n{verdict}" if summaries else ""),
+    )
 
 
 @command(commands)
@@ -158,6 +181,11 @@ def round_summary(round: pb.Round) -> dict[str, Any]:
         "aggregate_id": merged.get("id"),
         **{name: merged.get(name) for name in ("quality", "gain", "strength")},
     }
+
+
+def _name_of(client: Client, address: str) -> str:
+    """Only a registered account can take a seat. The name is for reading, and is not verified."""
+    return client.identity(address).name
 
 
 def _client(env: Env, verify: bool, genesis: Path | None, header: str | None) -> Client:

@@ -3,21 +3,16 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from math import ceil, floor, log10
-from typing import Any, NamedTuple
+from typing import Any
 
+from priorchain.explorer.rounds import Summary
 from priorchain.explorer.visit import Who
 
 _LEAST_SLOTS = 8  # so that the first round's bar does not fill the chart
 _MOST_LABELS = 12
 
 
-class Bar(NamedTuple):
-    round: int
-    gain: int | None  # micro-nats, if the round got as far as an appraisal
-    outcome: str
-
-
-def gain_chart(bars: Sequence[Bar]) -> dict[str, Any]:
+def gain_chart(bars: Sequence[Summary]) -> dict[str, Any]:
     gains = [0, *(bar.gain or 0 for bar in bars)]
     step = _round_step(max(max(gains) - min(gains), 1_000) / 4)
     low, high = floor(min(gains) / step) * step, max(ceil(max(gains) / step), 1) * step

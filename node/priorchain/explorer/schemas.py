@@ -6,32 +6,29 @@ from typing import Any
 from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.chain.parameters import Parameters
-from priorchain.explorer.charts import Bar, gain_chart, shares
+from priorchain.explorer.charts import gain_chart, shares
+from priorchain.explorer.formats import OFFENCES
+from priorchain.explorer.rounds import Rounds, losses_in
 from priorchain.explorer.visit import Visit
 from priorchain.priors import Bank, Schema
 from priorchain.priors.layout import Layout
-from priorchain.protocol import banks, schemas
+from priorchain.protocol import banks, charters, proposals, record, schemas
 from priorchain.views import records as views
-from priorchain.views.certificates import certificate_of
+from priorchain.views.certificates import certificate_unless_pruned
 from priorchain.views.paging import read_page
 from priorchain_ledger import Rejected, records
 from priorchain_ledger.money import Pool, held
 from priorchain_ledger.store import Snapshot, Store
 
 Values = dict[str, Any]
-_CARDS, _CHARTED_ROUNDS, _TOP_MOVED = 6, 40, 12
-_OFFENCES = {
-    pb.CAUSE_HARMFUL_PRIOR: "harmful",
-    pb.CAUSE_MALFORMED_PRIOR: "malformed",
-    pb.CAUSE_UNOPENED_SEAL: "never opened",
-}
+_CARDS, _CHARTED_ROUNDS, _TOP_MOVED, _PROPOSALS = 6, 40, 12, 8
 
 
 class SchemaPages:
     def __init__(self, store: Store, parameters: Parameters) -> None:
         self._store, self._parameters = store, parameters
-        # A closed round never changes, and an open page asks for these every second.
-        self._bar = lru_cache(4_096)(self._read_bar)
+        self._rounds = Rounds(store)
+        # A closed round's bank never changes, and an open page asks for it every second.
         self._moved = lru_cache(64)(self._read_moved)
 
     def cards(self, visit: Visit) -> Values:
@@ -43,18 +40,27 @@ class SchemaPages:
         progress = schemas.progress_of(ledger, name)
         has_round = progress.closed_rounds or ledger.get(records.OpenRound, name)
         shown = views.any_round(ledger, name, number) if has_round or number else None
-        closed = shown if shown and shown.outcome else None
-        if closed is None and progress.closed_rounds:
-            closed = views.closed_round(ledger, name, None)
+        is_played = shown and shown.HasField("sybil_bound")
+        closed = shown if is_played else views.last_played(ledger, name)
+        certificate, why_not = None, ""
+        if closed:
+            certificate, why_not = certificate_unless_pruned(self._store, self._parameters, closed)
+        page = visit.page(_PROPOSALS)
+        proposed, token = read_page(ledger, page, records.Proposal, name, descending=True)
         return self._summary(visit, progress, number) | {
             "schema": schemas.schema_of(ledger, name),
+            "origin": _origin(ledger, progress),
             "round": shown,
             "priors": _priors(visit, shown) if shown else [],
             **self._moved(name, progress.last_accepted),
             "agents": _seats(visit, name, pb.ROLE_AGENT),
             "validators": _seats(visit, name, pb.ROLE_VALIDATOR),
             "closed": closed,
-            "certificate": closed and certificate_of(self._store, self._parameters, closed, None),
+            "certificate": certificate,
+            "why_no_certificate": why_not,
+            "charter": charters.describe(ledger, name),
+            "proposals": [proposals.describe(ledger, p, ledger.head().time) for p in proposed],
+            "next_page": token,
         }
 
     def _summary(self, visit: Visit, progress: records.Progress, around: int | None) -> Values:
@@ -62,19 +68,18 @@ class SchemaPages:
         if around is not None:
             last = min(last, max(around + _CHARTED_ROUNDS // 2, _CHARTED_ROUNDS))
         numbers = range(max(last - _CHARTED_ROUNDS, 0) + 1, last + 1)
-        status = views.schema_status(visit.ledger, progress)
+        ledger, summaries = visit.ledger, [self._rounds.summary(name, n) for n in numbers]
+        losses = [loss for summary in summaries for loss in summary.losses]
+        if opened := ledger.get(records.OpenRound, name):
+            live = record.describe_open(ledger, opened, ledger.head().running_time)
+            losses += losses_in(live)
         return {
-            "status": status,
-            "live": visit.ledger.get(records.OpenRound, name),
-            "now": visit.ledger.head().running_time,
-            "chart": gain_chart([self._bar(name, number) for number in numbers]),
+            "status": views.schema_status(ledger, progress),
+            "live": live if opened else None,
+            "total": self._rounds.total(ledger, name),
+            "chart": gain_chart(summaries),
+            "losses": losses[::-1],
         }
-
-    def _read_bar(self, schema: str, number: int) -> Bar:
-        with self._store.snapshot() as ledger:
-            record = views.closed_round(ledger, schema, number)
-        gain = record.aggregate.gain if record.aggregate.HasField("gain") else None
-        return Bar(number, gain, wire.label(pb.Outcome.DESCRIPTOR, record.outcome))
 
     def _read_moved(self, name: str, number: int) -> Values:
         """What the bank moves most: tokens, or an adapter's layers."""
@@ -86,6 +91,12 @@ class SchemaPages:
             return {"layout": layout, "moved": layout.most_moved(bank, _TOP_MOVED)}
         columns = [] if schema.is_adapter else bank.most_moved(_TOP_MOVED)
         return {"layout": None, "moved": [(schema.candidate_text[c], size) for c, size in columns]}
+
+
+def _origin(ledger: Snapshot, progress: records.Progress) -> pb.Origin | None:
+    if ledger.get(records.BankStep, progress.schema, 0) is None:
+        return None
+    return pb.Schema.FromString(schemas.definition_of(ledger, progress)).origin
 
 
 def _layout(ledger: Snapshot, schema: Schema) -> Layout | None:
@@ -101,7 +112,7 @@ def _layout(ledger: Snapshot, schema: Schema) -> Layout | None:
 
 def fate(turn: pb.Submission, round: pb.Round) -> str:
     if turn.offence:
-        return _OFFENCES[turn.offence]
+        return OFFENCES[turn.offence]
     if turn.HasField("gain"):
         return "counted" if turn.weight else "below the gate"
     if turn.act == pb.ACT_NONE:

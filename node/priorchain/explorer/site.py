@@ -16,11 +16,11 @@ from priorchain.api.capacity import one_worker
 from priorchain.api.limits import Quotas
 from priorchain.chain.errors import Busy
 from priorchain.consensus.engine import Engine
-from priorchain.explorer import pages
+from priorchain.explorer import pages, search
 from priorchain.explorer.formats import FILTERS
 from priorchain.explorer.schemas import SchemaPages
 from priorchain.explorer.visit import Visit
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Reason, Rejected, history
 
 # Templates escape what users wrote. Should one ever not, the browser still runs none of it.
 _HEADERS = {
@@ -29,6 +29,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _BUCKET = "explorer"
+_STATUSES = {Reason.NOT_FOUND: 404, Reason.PRUNED: 410}
 
 View = Callable[[Visit], dict[str, Any]]
 
@@ -45,12 +46,13 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
     # A page can read a whole bank, and the next visitor then finds its summary in a cache.
     workers = one_worker("pages", quotas.limits.wait_seconds)
 
-    def render(name: str, values: dict[str, Any], status: int = 200) -> Response:
+    def render(request: Request, name: str, values: dict[str, Any], status: int = 200) -> Response:
         node = {"genesis": engine.genesis, "height": engine.height, "problem": engine.problem()}
-        html = templates.get_template(f"{name}.html").render(node | values)
+        sought = {"sought": request.query_params.get("q", "")[:200]}
+        html = templates.get_template(f"{name}.html").render(node | sought | values)
         return HTMLResponse(html, status, _HEADERS)
 
-    def route(path: str, template: str | None, view: View) -> Route:
+    def route(path: str, template: str, view: View) -> Route:
         def respond(request: Request) -> Response:
             assert request.client
             caller, start = quotas.caller(request.client.host), time.thread_time()
@@ -58,8 +60,11 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
             try:
                 with workers.one(caller), engine.store.snapshot() as ledger:
                     given = {**request.query_params, **request.path_params}
-                    values = view(Visit(ledger, engine.genesis, given))
-                    return render(template, values) if template else RedirectResponse(**values)
+                    values = view(visit := Visit(ledger, engine.genesis, given))
+                    if "redirect" in values:
+                        return RedirectResponse(values["redirect"])
+                    values |= {"visit": visit, "earliest": history.earliest_height(ledger)}
+                    return render(request, template, values)
             finally:
                 quotas.charge_work(caller, _BUCKET, time.thread_time() - start, 0)
 
@@ -69,10 +74,10 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
         if isinstance(error, HTTPException):
             status, cause = error.status_code, error.detail
         elif isinstance(error, Rejected):
-            status, cause = 404 if error.reason == Reason.NOT_FOUND else 400, str(error)
+            status, cause = _STATUSES.get(error.reason, 400), str(error)
         else:
             status, cause = 429, str(error)
-        return render("error", {"cause": cause}, status)
+        return render(request, "error", {"cause": cause}, status)
 
     schemas = SchemaPages(engine.store, engine.genesis.parameters)
     return Starlette(
@@ -85,7 +90,7 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
             route("/blocks/{height}", "block", pages.block),
             route("/transactions", "transactions", pages.transactions),
             route("/transactions/{id}", "transaction", pages.transaction),
-            route("/find", None, pages.find),
+            route("/find", "choice", search.find),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),
         ],
         exception_handlers=dict.fromkeys([HTTPException, Rejected, Busy], refuse),

@@ -1017,7 +1017,7 @@ class GetSybilBoundRequest(_message.Message):
     STAKE_FIELD_NUMBER: _builtins.int
     schema: _builtins.str
     round: _builtins.int
-    """Unset: the last closed round."""
+    """Unset: the last closed round that was not a rollback."""
     stake: _builtins.int
     """A stake to count seats for, and to certify against. Unset: seats are counted for the bound's
     stake_to_set_sign, and the certificate is against three tenths of the seated stake.
@@ -1053,10 +1053,13 @@ class GetSybilBoundResponse(_message.Message):
     STAKE_FIELD_NUMBER: _builtins.int
     SEATS_FIELD_NUMBER: _builtins.int
     CERTIFICATE_FIELD_NUMBER: _builtins.int
+    WHY_NO_CERTIFICATE_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     stake: _builtins.int
     seats: _builtins.int
     """The most agent seats that the stake could have taken."""
+    why_no_certificate: _builtins.str
+    """Set if it had one, but this node has pruned the priors that a certificate takes."""
     @_builtins.property
     def bound(self) -> _round_pb2.SybilBound: ...
     @_builtins.property
@@ -1071,10 +1074,11 @@ class GetSybilBoundResponse(_message.Message):
         stake: _builtins.int = ...,
         seats: _builtins.int = ...,
         certificate: Global___Certificate | None = ...,
+        why_no_certificate: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "round", b"round", "seats", b"seats", "stake", b"stake"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "round", b"round", "seats", b"seats", "stake", b"stake", "why_no_certificate", b"why_no_certificate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,6 +8,7 @@ from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.chain.parameters import Parameters
 from priorchain.protocol import sybil
+from priorchain_ledger import Reason, Rejected, history
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.store import Store
 
@@ -26,3 +27,16 @@ def certificate_of(
     """Whoever asks for one that is being worked out waits for it."""
     with _ONE_AT_A_TIME, store.snapshot() as ledger:
         return sybil.certificate(ledger, limits, record, coalition)
+
+
+def certificate_unless_pruned(
+    store: Store, limits: Parameters, record: pb.Round, coalition: int | None = None
+) -> tuple[pb.Certificate | None, str]:
+    """If the round's priors are gone, why. The rest of a Sybil bound is in the round's record."""
+    try:
+        return certificate_of(store, limits, record, coalition), ""
+    except Rejected as refusal:
+        if refusal.reason != Reason.PRUNED:
+            raise
+    with store.snapshot() as ledger:
+        return None, str(history.pruned(ledger, f"a prior of round {record.number}"))

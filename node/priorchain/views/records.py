@@ -129,6 +129,22 @@ def closed_round(ledger: Snapshot, schema: str, number: int | None) -> pb.Round:
     return pb.Round.FromString(closed.data)
 
 
+def last_played(ledger: Snapshot, schema: str) -> pb.Round | None:
+    """The last closed round that was not a rollback."""
+    newest_first = ledger.each(ClosedRound, "WHERE schema = ? ORDER BY number DESC", schema)
+    rounds = (pb.Round.FromString(closed.data) for closed in newest_first)
+    return next((round for round in rounds if round.outcome != pb.OUTCOME_ROLLED_BACK), None)
+
+
+def played_round(ledger: Snapshot, schema: str, number: int | None) -> pb.Round:
+    last = last_played(ledger, schema) if number is None else None
+    round = last or closed_round(ledger, schema, number)
+    if round.outcome == pb.OUTCOME_ROLLED_BACK:
+        cause = f"round {round.number} of {schema} is a rollback, in which nobody took part"
+        raise Rejected(Reason.NOT_FOUND, cause)
+    return round
+
+
 def closed_number(ledger: Snapshot, schema: str, number: int | None, *, first: int) -> int:
     """Check the number of a closed round. None means the last."""
     last = schemas.progress_of(ledger, schema).closed_rounds

@@ -1,35 +1,42 @@
-// Keeps the page current: fetches it again, and swaps the parts that changed.
+// Keeps the page current: fetches it again, and changes the parts that differ.
 
-function isInUse(element) {
+import { morph } from "./morph.js";
+
+const TOO_MANY_REQUESTS = 429;
+
+let pressed = null;
+addEventListener("pointerdown", (event) => (pressed = event.target));
+for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (pressed = null));
+
+function nodesInUse() {
   const selection = getSelection();
-  return !selection.isCollapsed && element.contains(selection.anchorNode);
+  const selected = selection.isCollapsed ? null : selection.anchorNode.parentElement;
+  const main = document.getElementById("main");
+  return [pressed, document.activeElement, selected].filter((node) => main.contains(node));
 }
 
-function swap(old, fresh) {
-  // Both are lost with the elements that hold them.
-  const links = (root) => [...root.querySelectorAll("a")];
-  const tables = (root) => [...root.querySelectorAll(".scroll")];
-  const focused = links(old).indexOf(document.activeElement);
-  const offsets = tables(old).map((table) => [table.scrollLeft, table.scrollTop]);
-  old.replaceWith(fresh);
-  links(fresh)[focused]?.focus({ preventScroll: true });
-  tables(fresh).forEach((table, index) => table.scrollTo(...(offsets[index] ?? [0, 0])));
+function update(page) {
+  const inUse = nodesInUse();
+  const top = () => inUse[0]?.getBoundingClientRect().top ?? 0;
+  const before = top();
+  for (const old of document.querySelectorAll("[data-live]")) {
+    morph(old, page.getElementById(old.id), (rows) => inUse.some((node) => rows.contains(node)));
+  }
+  if (inUse[0]?.isConnected) scrollBy(0, top() - before);
 }
 
+// Whether the node answered. A proxy's error page has none of the live parts.
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(10_000) });
-  if (!response.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const old of document.querySelectorAll("[data-live]")) {
-    const fresh = page.getElementById(old.id);
-    if (!old.isEqualNode(fresh) && !isInUse(old)) swap(old, fresh);
-  }
+  if (!page.querySelector("main[data-live]")) return false;
+  if (response.status !== TOO_MANY_REQUESTS) update(page);
+  return true;
 }
 
 async function keepCurrent() {
   if (!document.hidden) {
-    const answered = await refresh().then(() => true, () => false);
-    document.getElementById("offline").hidden = answered;
+    document.getElementById("offline").hidden = await refresh().catch(() => false);
   }
   setTimeout(keepCurrent, 1000);
 }
