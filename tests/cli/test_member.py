@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from priorchain.devnet import Devnet
 from priorchain.devnet.ports import free_endpoint
-from tests.live import eventually
+from tests.live import eventually, manual
 from tests.model import checkpoints
 
 pytestmark = pytest.mark.slow
@@ -50,42 +51,50 @@ class Process:
 
 
 @pytest.fixture
-def create(terminal, tmp_path, monkeypatch):
+def model_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = checkpoints.save(tmp_path / "model")
     write_pairs("public.jsonl", range(1_000, 1_080))
+    return checkpoints.save(tmp_path / "model")
 
-    def make(kind, *options):
+
+@pytest.fixture
+def create(terminal, model_folder):
+    def make(kind):
         key = terminal.new_key(1_000)
         terminal("register", key)
         size = ["--rank", 4] if kind == "adapter" else ["--features", 4, "--no-protect-general"]
         terminal(
-            *("schema", "create", key, "--key", key, "--kind", kind, *size, *options),
-            *("--model", model, "--sample", "public.jsonl", "--interval", 0),
+            *("schema", "create", key, "--key", key, "--kind", kind, *size),
+            *("--model", model_folder, "--sample", "public.jsonl", "--interval", 0),
         )
-        terminal("schema", "fund", key, 600, "--key", key)
         return key
 
     return make
 
 
 @pytest.mark.timeout(600)
-def test_three_members_that_start_apart_play_their_first_round_together(terminal, create, stack):
-    keys = [terminal.new_key(200) for _ in range(3)]
-    schema = create("adapter", *(f"--allow={key}" for key in keys))
+def test_three_members_that_start_apart_play_their_first_round_together(
+    model_folder, new_terminal, stack
+):
+    terminal, keys = new_terminal(), ["ann", "bob", "cat"]
+    stack.callback(Devnet(terminal.home).down)
+    for at, key in enumerate(keys):
+        write_pairs(f"{key}.jsonl", range(100 * at, 100 * at + 80))
+    script = manual("members.md")["three members"].replace("$MODEL", model_folder)
+    commands = [line.removesuffix("&").split()[1:] for line in script.splitlines()]
+    assert len(commands) == 12
+    for command in commands[:-3]:
+        terminal(*command)
+    ann, bob, cat = ([*command, "--rounds", 2] for command in commands[-3:])
 
-    def command(at):
-        write_pairs(f"{at}.jsonl", range(100 * at, 100 * at + 80))
-        return "member", "run", schema, "--key", keys[at], "--text", f"{at}.jsonl", "--rounds", 2
-
-    first = Process(stack, terminal.home, *command(0))
+    first = Process(stack, terminal.home, *ann)
     first.says("before the first round: waiting for")
-    assert "already runs, as process" in terminal.fails(*command(0))
-    second = Process(stack, terminal.home, *command(1))
-    second.says(f"waiting for {terminal('keys', 'show', keys[2])['address']} to join")
-    results = [terminal(*command(2)), first.result(), second.result()]
+    assert "already runs, as process" in terminal.fails(*ann)
+    second = Process(stack, terminal.home, *bob)
+    second.says(f"waiting for {terminal('keys', 'show', 'cat')['address']} to join")
+    results = [terminal(*cat), first.result(), second.result()]
 
-    played = terminal("query", "round", schema, "--round", 1)
+    played = terminal("query", "round", "tickets", "--round", 1)
     assert [turn["act"] for turn in played["submissions"] + played["appraisals"]] == ["opened"] * 6
     assert {(r["rounds"], r["stake"], r["burned"]) for r in results} == {(2, "100", "0")}
     assert all(float(pay) > 0 for result in results for pay in result["earned_as"].values())
@@ -115,6 +124,18 @@ def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, cre
     write_pairs("apart.jsonl", range(80, 160))
     given = terminal(*run, "--text", "mine.jsonl", "--holdout", "apart.jsonl")
     assert given["tokens"] == before["tokens"] + before["holdout_tokens"]
+
+
+def test_a_carried_bank_is_judged_on_the_holdout_that_it_never_saw(terminal, create, model_folder):
+    key = old = create("adapter")
+    options = ["--key", key, "--text", "mine.jsonl", "--wait-for", 1, "--rounds", 1]
+    write_pairs("mine.jsonl", range(40))
+    before = terminal("member", "run", old, *options)
+    source = ["--from", old, "--model", model_folder, "--sample", "public.jsonl"]
+    terminal("schema", "create", f"{old}-2", "--key", key, *source)
+    write_pairs("mine.jsonl", range(40, 400))
+    after = terminal("member", "run", f"{old}-2", *options)
+    assert after["holdout_tokens"] == before["holdout_tokens"]
 
 
 def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(

@@ -1,14 +1,17 @@
 import logging
+import re
 
+import numpy as np
 import pytest
 
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
+from priorchain.priors import Prior
 from priorchain.roles import gathering
 from priorchain.roles.enrolment import Enrolment
 from priorchain.roles.gathering import Gathering
 from priorchain.roles.member import Member
-from priorchain_ledger import Amount, Reason
+from priorchain_ledger import Amount, Reason, Rejected
 from tests.live import FixedJudge, Stage, enrolled, eventually, funded
 from tests.world import GOOD, HARMFUL, make_schema, rejected, tokens
 
@@ -60,6 +63,7 @@ def test_it_logs_the_outcome_its_pay_in_each_role_and_whom_it_waits_for(stage, l
     (line,) = (line for line in logged.messages if line.startswith("round 1: "))
     assert line.startswith("round 1: accepted, with a gain of 0.")
     assert line.endswith("; earned 25 as agent and 10 as validator")
+    assert f"warning: rounds of {stage.name} are void while" in logged.text
 
 
 def test_text_is_never_read_while_a_bond_or_a_ballot_is_at_stake(stage):
@@ -161,6 +165,66 @@ def test_joining_costs_no_more_than_it_said_and_only_once(stage, tmp_path):
     for stake in (None, tokens(100), tokens(300)):
         assert plan(client, stage.schema, key, tmp_path, stake).steps == []
     assert plan(client, stage.schema, key, tmp_path, tokens(350)).steps == ["stake 50"]
+
+
+def test_a_stake_that_was_sent_before_a_kill_is_not_sent_again(stage, tmp_path, monkeypatch):
+    client, key = stage.client, enrolled(stage.client, stage.devnet)
+    queue, receipt, held_back = client.send_raw, client.await_receipt, []
+
+    def die(transaction):
+        held_back.append(transaction)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(client, "send_raw", die)
+    with pytest.raises(KeyboardInterrupt):
+        plan(client, stage.schema, key, tmp_path, tokens(300)).carry_out(key)
+    # As on a slow chain, it commits only while its receipt is awaited.
+    monkeypatch.setattr(client, "await_receipt", lambda sent: queue(*held_back) and receipt(sent))
+    enrolment = plan(client, stage.schema, key, tmp_path, tokens(300))
+    monkeypatch.undo()
+    enrolment.carry_out(key)
+    assert client.account(key.address).staked == tokens(300)
+
+
+def test_a_round_costs_no_more_than_it_said(client, devnet, tmp_path):
+    stage = Stage(client, devnet, tmp_path, shape=(64, 1_024))
+    *_, line = plan(client, stage.schema, stage.key, tmp_path).costs()
+    said, before = (
+        Amount.parse(re.search(r"about (\S+)", line)[1]),
+        client.account(stage.key.address),
+    )
+    dense = Prior.from_signs(np.ones(stage.schema.shape, int), [1_000] * 64)
+    assert stage.play(stage.agent(lambda bank: dense), stage.validator()).aggregate.accepted
+    assert 0.8 * said < before.balance - client.account(stage.key.address).balance <= said
+
+
+def test_it_reads_the_status_again_when_a_node_lacks_what_it_spoke_of(stage, monkeypatch):
+    lacks, bank = [Reason.PRUNED, Reason.NOT_FOUND], stage.client.bank
+
+    def patchy(*arguments):
+        if lacks:
+            raise Rejected(lacks.pop(), "this node does not have it")
+        return bank(*arguments)
+
+    monkeypatch.setattr(stage.client, "bank", patchy)
+    assert stage.play(member_of(stage)).outcome == pb.OUTCOME_ACCEPTED
+    assert lacks == []
+
+
+def test_it_starts_afresh_after_a_rollback_and_stops_when_expelled(client, devnet, tmp_path):
+    admin = enrolled(client, devnet)
+    stage = Stage(client, devnet, tmp_path, admins=(admin.address,), approvals=1)
+    member = member_of(stage, texts := Texts())
+    first, _ = stage.play(member), stage.play(member)
+    client.propose(admin, stage.name, pb.Change(rollback=pb.Rollback(round=0)))
+    eventually(lambda: stage.status().closed_rounds == 3)
+    assert (stage.play(member).bank_id, texts.fresh_starts) == (first.bank_id, 1)
+
+    client.propose(admin, stage.name, pb.Change(expel=pb.Membership(address=member.account)))
+    with rejected(Reason.NOT_SEATED, "expelled"):
+        member.run()
+    with rejected(Reason.NOT_AUTHORISED, "expelled"):
+        plan(client, stage.schema, stage.key, tmp_path)
 
 
 def test_what_would_fail_halfway_is_refused_before_anything_is_spent(client, devnet, tmp_path):

@@ -14,6 +14,7 @@ import typer
 
 from priorchain.chain.documents import check_target
 from priorchain.chain.readable import printable
+from priorchain.cli import usage
 from priorchain.cli.keyring import Keyring
 from priorchain.cli.output import Report
 from priorchain.client import Client, Tls, Trust
@@ -24,7 +25,9 @@ from priorchain_ledger import Address, Reason, Rejected
 DEFAULT_HOME = Path("~/.priorchain")
 
 KeyName = Annotated[str, typer.Argument(metavar="KEY", help="The name of a key in this home.")]
-KeyOption = Annotated[str, typer.Option("--key", help="The name of the key that signs and pays.")]
+KeyOption = Annotated[
+    str, typer.Option("--key", metavar="KEY", help="The name of the key that signs and pays.")
+]
 SchemaName = Annotated[str, typer.Argument(metavar="NAME", help="The schema's name.")]
 TokensArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="Tokens, such as 12.5.")]
 
@@ -174,6 +177,7 @@ def command(
         takes_amount = any(parameter.name == "amount" for parameter in own)
         group.command(
             name or function.__name__.replace("_", "-"),
+            cls=usage.Command,
             help=inspect.getdoc(function),
             context_settings={"ignore_unknown_options": takes_amount},
         )(invoke)

@@ -16,7 +16,10 @@ from priorchain.cli.output import Report
 from priorchain.cli.seating import Account, Rounds, Seating
 from priorchain.cli.work import LearnerOptions, Sources, Work
 from priorchain.client import Unavailable
+from priorchain.client.quorum import absence_warnings
+from priorchain.disk.files import write_durably
 from priorchain.disk.pid_lock import PidLock
+from priorchain.priors import Schema
 from priorchain_ledger import Amount, Fault, Reason, Rejected
 
 if TYPE_CHECKING:
@@ -87,6 +90,7 @@ def run(
             with seating.opening_earlier_seals():
                 enrolment = _plan(env, seating, alias or key, stake)
                 seating = replace(seating, roles=enrolment.roles)
+                _inherit_holdout(seating, enrolment.schema)
                 work = Work(seating, sources, model_options)
             # Only now: a text that is refused costs nothing, and no round waits for the loading.
             joined = _join(enrolment, seating)
@@ -113,7 +117,8 @@ def join(
     joined = _join(_plan(env, seating, alias or key, stake), seating)
     if hot and hot not in env.client.account(seating.account).operators:
         env.client.authorise(seating.key, hot)
-    return Report(joined | {"operators": list(env.client.account(seating.account).operators)})
+    operators = list(env.client.account(seating.account).operators)
+    return Report(joined | {"operators": operators, "warnings": absence_warnings(env.client, name)})
 
 
 def _plan(env: Env, seating: Seating, alias: str, stake: str | None) -> "Enrolment":
@@ -147,6 +152,16 @@ def _join(enrolment: "Enrolment", seating: Seating) -> dict[str, Any]:
         "stake": str(Amount(account.staked)),
         "roles": list(map(title, enrolment.roles)),
     }
+
+
+def _inherit_holdout(seating: Seating, schema: Schema) -> None:
+    """A bank that was carried over has learned from all but the holdout of its first schema."""
+    if schema.origin is None:
+        return
+    earlier = replace(seating, schema=schema.origin.schema)
+    old, new = (one.journal(pb.ROLE_VALIDATOR).holdout_file for one in (earlier, seating))
+    if old.exists() and not new.exists():
+        write_durably(new, old.read_bytes())
 
 
 @contextmanager

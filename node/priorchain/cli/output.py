@@ -1,9 +1,13 @@
 """A command's result, as a JSON document and as text."""
 
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+LINE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,36 @@ def table(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] | None = Non
 def progress(
     description: str, total: int | None, *, quiet: bool = False
 ) -> Iterator[Callable[[int], None]]:
-    """A bar on stderr, or a line unless `quiet`. Call what it yields with each amount done."""
+    """A bar on stderr. Call what it yields with each amount done.
+
+    In a log it is a line at the start, unless `quiet`, and another every few seconds.
+    """
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    if not (console.is_terminal or quiet):
-        console.print(f"{description}...", markup=False, highlight=False, soft_wrap=True)
-    with Progress(console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
+    if not console.is_terminal:
+        if not quiet:
+            print(f"{description}...", file=sys.stderr, flush=True)
+        yield _in_lines(description, total)
+        return
+    with Progress(console=console, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.advance(task, done)
+
+
+def _in_lines(description: str, total: int | None) -> Callable[[int], None]:
+    done, said_at = 0, time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, said_at
+        done += amount
+        if (now := time.monotonic()) - said_at >= LINE_SECONDS:
+            said_at = now
+            share = f"{min(100 * done // total, 100)}%" if total else f"{done:,} so far"
+            print(f"{description}: {share}", file=sys.stderr, flush=True)
+
+    return advance
 
 
 def _flatten(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

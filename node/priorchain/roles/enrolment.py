@@ -1,5 +1,6 @@
 """Becoming a member: a name, a stake and the seats. Only what the chain lacks is sent."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from priorchain_ledger import Address, Amount, Reason, Rejected
 from priorchain_ledger.values import check_name
 
 _SMALL_TRANSACTION = 512  # bytes: more than a registration, a join, a seal or a ballot of ten takes
+_SEAT_BYTES = 128
 _TURNS = {pb.ROLE_AGENT: 2, pb.ROLE_VALIDATOR: 4}  # transactions in a round
 
 
@@ -122,7 +124,7 @@ class Enrolment:
             yield f"Will {', '.join(self.steps)}, for at most {self._fees(fees)} in fees."
         else:
             yield f"Already seated in {self.schema.name}, with a stake of {self.stake}."
-        each_round = f"Each round will cost about {self._round_fees(fees)} in fees"
+        each_round = f"Each round will cost up to about {self._round_fees(fees)} in fees"
         if bond := self._bond(fees):
             each_round += f", and lock a bond of {bond}, which is burned if the prior does harm"
         yield f"{each_round}."
@@ -133,7 +135,8 @@ class Enrolment:
         if self.new_name and not account.name:
             self.client.register(key, self.new_name)
         if (missing := min(self.new_stake, self.stake - account.staked)) > 0:
-            self.client.stake(key, missing)
+            self.client.stake(key, missing, on_id=self._note_stake)
+            self.stake_file.unlink()
         held = held_roles(self.client, self.schema.name, self.address)
         for role in self.new_seats:
             if role not in held:
@@ -166,11 +169,19 @@ class Enrolment:
         return Amount(len(self.steps) * fees.transaction_fee(_SMALL_TRANSACTION))
 
     def _round_fees(self, fees: Parameters) -> Amount:
+        turns = sum(_TURNS[role] for role in self.roles)
+        size = self._submitted_bytes() if pb.ROLE_AGENT in self.roles else 0
+        return Amount(turns * fees.transaction_fee(_SMALL_TRANSACTION) + size * fees.fee_per_byte)
+
+    def _submitted_bytes(self) -> int:
+        """The largest prior. From protocol 2, whoever opens a round also pays to store it."""
         from priorchain.priors.prior import largest_size  # NumPy is slow to load
 
-        turns = sum(_TURNS[role] for role in self.roles)
-        prior = largest_size(*self.schema.shape) if pb.ROLE_AGENT in self.roles else 0
-        return Amount(turns * fees.transaction_fee(_SMALL_TRANSACTION) + prior * fees.fee_per_byte)
+        rules, prior = self.schema.rules, largest_size(*self.schema.shape)
+        if self.client.status().protocol_version == 1:
+            return prior
+        record = _SEAT_BYTES * (rules.agent_seats + rules.validator_seats)
+        return prior + record + math.prod(self.schema.shape) * 9 // 16  # a sixteenth of a bank
 
 
 def _await_earlier_stake(client: Client, file: Path) -> None:

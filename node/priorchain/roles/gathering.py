@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from priorchain import v1 as pb
 from priorchain.client import Client
-from priorchain.roles.seats import ROLES, Names, allow_lists
+from priorchain.roles.seats import Names, access
 
 # Seconds without a newcomer, before it starts without those who are listed or might yet come.
 LISTED_PATIENCE, OPEN_PATIENCE, OPEN_GROUP_PATIENCE = 300, 120, 15
@@ -41,10 +41,10 @@ class Gathering:
         if self._members is not None:
             cause = f"waiting for {self._members} members; so far {self._names(agents)}"
             return cause if len(agents) < self._members else ""
-        lists = allow_lists(self._client, self._schema)
-        listed = {(role, address) for role in ROLES for address in lists[role] or ()}
+        roles = access(self._client, self._schema)
+        listed = {(role, address) for role, who in roles.items() for address in who.allowed}
         cause = self._missing(listed, listed - seated)
-        if not cause and lists[pb.ROLE_AGENT] is None:
+        if not cause and roles[pb.ROLE_AGENT].open:
             cause = self._strangers(agents)
         return cause and f"{cause} (`--wait-for {len(agents)}` would start now)"
 

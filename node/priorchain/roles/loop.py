@@ -7,11 +7,19 @@ from collections.abc import Callable
 
 from priorchain import v1 as pb
 from priorchain.client import Client, Unavailable
+from priorchain.client.queries import Queries
 from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2.0  # seats change without a round event
+# After a failover, the next node may lack what the status spoke of: not yet, or no longer.
+_STALE = (Reason.NOT_FOUND, Reason.PRUNED)
+
+
+def current_round(client: Client, schema: str, number: int) -> pb.Round:
+    """It may still be open, and then has no proof. A client with `trust` still checks the banks."""
+    return Queries.round(client, schema, number)
 
 
 class Voice:
@@ -34,6 +42,7 @@ class Loop(ABC):
     def run(self, until: Callable[[pb.SchemaStatus], bool] = lambda status: False) -> None:
         """Take part until the condition holds. It waits for a node that is away."""
         while not self._is_stopping:
+            status = None
             try:
                 status = self.client.schema_status(self.schema)
                 self._observe(status)
@@ -42,8 +51,7 @@ class Loop(ABC):
                 if not self.step(status):
                     self._await_event(after=status.last_event)
             except (Unavailable, Rejected) as error:
-                # A node never prunes the present, so the status that led there was stale.
-                if isinstance(error, Rejected) and error.reason != Reason.PRUNED:
+                if isinstance(error, Rejected) and (status is None or error.reason not in _STALE):
                     raise
                 self._say(f"{error}; trying again")
                 time.sleep(POLL_SECONDS)

@@ -8,7 +8,7 @@ from typing import Protocol
 from priorchain import v1 as pb
 from priorchain.roles.agent import Agent, BondBurned
 from priorchain.roles.gathering import Gathering
-from priorchain.roles.loop import Loop, Voice
+from priorchain.roles.loop import Loop, Voice, current_round
 from priorchain.roles.participant import Participant
 from priorchain.roles.reporter import Reporter
 from priorchain.roles.seats import held_roles
@@ -57,7 +57,7 @@ class Roles(Loop):
         """Reading may be slow. Before the account has sealed, missing a window costs no bond."""
         if not status.open_round:
             return True
-        round = self.client.round(self.schema, status.open_round)
+        round = current_round(self.client, self.schema, status.open_round)
         return round.phase == pb.PHASE_SUBMIT and not any(
             turn.address == self.account and turn.act == pb.ACT_SEALED for turn in round.submissions
         )

@@ -4,6 +4,7 @@ from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.roles.journal import Journal
+from priorchain.roles.loop import current_round
 from priorchain.roles.participant import Participant, turns_of
 
 
@@ -35,7 +36,7 @@ class Opener(Participant):
     def _owes(self, status: pb.SchemaStatus) -> bool:
         if not status.open_round:
             return False
-        round = self.client.round(self.schema, status.open_round)
+        round = current_round(self.client, self.schema, status.open_round)
         return self._has_part_in(round.phase) and any(
             turn.address == self.account
             and turn.act == pb.ACT_SEALED

@@ -11,7 +11,7 @@ from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.roles.journal import Journal
-from priorchain.roles.loop import Loop
+from priorchain.roles.loop import Loop, current_round
 from priorchain.roles.seats import require_seat
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.hashing import digest, sha256
@@ -47,7 +47,8 @@ class Participant(Loop):
         between_rounds: Callable[[pb.SchemaStatus], bool],
         take_turn: Callable[[pb.Round], bool],
     ) -> bool:
-        round = self.client.round(self.schema, status.open_round) if status.open_round else None
+        number = status.open_round
+        round = current_round(self.client, self.schema, number) if number else None
         # An open round still counts a seat that has been given up.
         if round is None or not self._is_counted_in(round):
             require_seat(self.client, self.account, self.schema, self.role)

@@ -6,8 +6,9 @@ import time
 from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.client import Client
+from priorchain.client.quorum import absence_warnings
 from priorchain.priors import MICRO
-from priorchain.roles.loop import POLL_SECONDS
+from priorchain.roles.loop import POLL_SECONDS, current_round
 from priorchain.roles.seats import Names
 from priorchain_ledger import Amount
 
@@ -23,6 +24,7 @@ class Reporter:
         self._names, self._reported = Names(client), client.schema_status(schema).closed_rounds
         self._event, self._event_seen_at = 0, 0.0
         self._awaited: list[str] = []
+        self._stakes: list[tuple[str, int]] = []
 
     def report_closed(self, status: pb.SchemaStatus) -> list[pb.Round]:
         """Log the rounds that closed since the last call, and return them."""
@@ -32,7 +34,17 @@ class Reporter:
         for line in [self._describe(round, status) for round in rounds]:
             log.info("%s", line)
         self._reported = max(self._reported, status.closed_rounds)
+        if played := [round for round in rounds if round.submissions]:
+            self._warn_of_stakes(played[-1])
         return rounds
+
+    def _warn_of_stakes(self, round: pb.Round) -> None:
+        """Once for each set of seats, and not while they are still being taken."""
+        turns: list[pb.Submission | pb.Vote] = [*round.submissions, *round.validations]
+        if (stakes := [(turn.address, turn.stake) for turn in turns]) != self._stakes:
+            for warning in absence_warnings(self._client, self._schema):
+                log.warning("warning: %s", warning)
+            self._stakes = stakes
 
     def report_waiting(self, status: pb.SchemaStatus) -> None:
         """Only in a window that has lasted, since most close within a block or two."""
@@ -44,7 +56,7 @@ class Reporter:
             )
         if not status.open_round or time.monotonic() - self._event_seen_at < POLL_SECONDS:
             return
-        round = self._client.round(self._schema, status.open_round)
+        round = current_round(self._client, self._schema, status.open_round)
         if round.awaited and list(round.awaited) != self._awaited:
             phase = wire.label(pb.Phase.DESCRIPTOR, round.phase)
             log.info(

@@ -15,16 +15,23 @@ def title(role: int) -> str:
     return wire.label(pb.Role.DESCRIPTOR, role)
 
 
-def allow_lists(client: Client, name: str) -> dict[pb.Role.ValueType, frozenset[str] | None]:
-    """Who may take a seat in each role now. None is anyone."""
+def access(client: Client, name: str) -> dict[pb.Role.ValueType, pb.Access]:
+    """Who may take a seat in each role now."""
     schema = client.schema(name)
-    lists = (schema.allowed_agents, schema.allowed_validators)
-    return {role: frozenset(listed) or None for role, listed in zip(ROLES, lists, strict=True)}
+    if schema.admins:
+        charter = client.charter(name)
+        return {pb.ROLE_AGENT: charter.agents, pb.ROLE_VALIDATOR: charter.validators}
+    # The lists cannot have changed, and a node of release 0.1 has no charter to ask for.
+    lists = zip(ROLES, (schema.allowed_agents, schema.allowed_validators), strict=True)
+    return {role: pb.Access(open=not listed, allowed=listed) for role, listed in lists}
 
 
 def allowed_roles(client: Client, name: str, address: str) -> list[pb.Role.ValueType]:
-    lists = allow_lists(client, name).items()
-    return [role for role, listed in lists if listed is None or address in listed]
+    return [
+        role
+        for role, who in access(client, name).items()
+        if address not in who.expelled and (who.open or address in who.allowed)
+    ]
 
 
 def held_roles(client: Client, name: str, address: str) -> list[pb.Role.ValueType]:

@@ -5,6 +5,7 @@ from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.priors import Prior
 from priorchain.roles.journal import Journal
+from priorchain.roles.loop import current_round
 from priorchain.roles.participant import Participant
 from priorchain.roles.seats import require_seat
 from priorchain_ledger import PriorchainError
@@ -61,4 +62,7 @@ class Submitter(Participant):
 
     def _sealed_in(self, number: int) -> bool:
         _, seal = self._sealed(number, pb.PHASE_SUBMIT, self._prior.data)
-        return any(turn.seal == seal for turn in self.client.round(self.schema, number).submissions)
+        return any(
+            turn.seal == seal
+            for turn in current_round(self.client, self.schema, number).submissions
+        )

@@ -1,0 +1,19 @@
+import pytest
+
+from priorchain.cli import output
+
+
+@pytest.mark.parametrize("command", ["member run", "schema create"])
+def test_help_shows_no_python_types(new_terminal, command):
+    page = new_terminal().text(*command.split(), "--help")
+    assert " PATH " in page
+    assert not any(kind in page for kind in ("<bool>", "<list", "<int"))
+
+
+def test_long_work_reports_progress_in_a_log(capsys, monkeypatch):
+    monkeypatch.setattr(output.time, "monotonic", iter([0, 9, 10, 11, 20]).__next__)
+    with output.progress("Reading", 200) as advance:
+        for _ in range(4):
+            advance(40)
+        monkeypatch.undo()
+    assert capsys.readouterr().err == "Reading...\nReading: 40%\nReading: 80%\n"
