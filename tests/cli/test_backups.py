@@ -11,11 +11,15 @@ from pathlib import Path
 import pytest
 
 from priorchain.chain.keys import Key
+from priorchain.server import backups
 from priorchain_ledger import Amount, PriorchainError
+from priorchain_ledger.scrub import scrub
 from priorchain_ledger.store import Store
 from tests.cli.conftest import Terminal
 from tests.damage import forge
 from tests.live import assert_in_step, connect, eventually, funded
+from tests.protocol.history import play, prune
+from tests.world import Chain, Room
 
 
 @contextmanager
@@ -145,3 +149,50 @@ def test_a_ledger_of_the_first_release_is_backed_up_and_audited_as_it_is(new_ter
     for file in (ledger, tmp_path / "b/ledger.db"):
         with closing(Store(file, read_only=True)) as store:
             assert store.revision() == "0001"
+
+
+@pytest.mark.slow
+def test_a_pruned_ledger_is_audited_and_restored_against_its_commitment(
+    new_terminal, tmp_path, monkeypatch
+):
+    operator, other, backup = new_terminal(), new_terminal("other"), tmp_path / "backup"
+    operator.home.mkdir()
+    with closing(Chain(operator.home / "ledger.db", version=2)) as chain:
+        chain.genesis.save(operator.home / "genesis.json")
+        play(Room(chain, agents=2, validators=1), 1)
+        prune(chain)
+        height = chain.machine.head.height
+        said = operator.text("audit")
+        assert f"was not replayed: its earliest height is {height - 2}" in said
+        assert "Not checked: that the network signed" in said
+
+        # The node makes a block while the copy is being checked.
+        with monkeypatch.context() as patch:
+            patch.setattr(backups, "scrub", lambda store: (scrub(store), chain.block()))
+            assert operator("node", "backup", backup)["height"] == height
+        assert operator("audit")["ledgers"][0]["signed"]
+
+    other("node", "init")
+    forged = shutil.copytree(backup, tmp_path / "forged")
+    forge(forged / "ledger.db", "UPDATE nonce SET next = 0")
+    assert "its state is not the one" in other.fails("node", "restore", forged)
+    shutil.copy(backup / "ledger.db", forged)
+    (forged / "header.binpb").write_bytes((backup / "header.binpb").read_bytes()[:-1] + b"?")
+    assert f"header {height + 1} signs" in other.fails("node", "restore", forged)
+    assert other("node", "restore", backup)["height"] == height
+
+
+def test_a_backup_that_no_header_vouches_for_is_replayed_after_all(new_terminal, tmp_path):
+    operator, other, backup = new_terminal(), new_terminal("other"), tmp_path / "backup"
+    operator.home.mkdir()
+    with closing(Chain(operator.home / "ledger.db", version=2)) as chain:
+        chain.genesis.save(operator.home / "genesis.json")
+        play(Room(chain, agents=1, validators=1), 1)
+        operator("node", "backup", backup)
+        chain.block()
+        operator("node", "backup", signed := tmp_path / "signed")
+    other("node", "init")
+    for folder in (backup, signed):
+        forge(folder / "ledger.db", "DELETE FROM payout")  # which only a replay can find
+    assert "table payout differs" in other.fails("node", "restore", backup, "--no-replay")
+    assert other("node", "restore", signed, "--no-replay")["height"] == chain.machine.head.height

@@ -13,8 +13,9 @@ from priorchain.chain import cometbft, headers
 from priorchain.chain.genesis import Genesis
 from priorchain.client import Trust, Unverified
 from priorchain.devnet import Devnet
+from priorchain.priors.schema import Origin
 from priorchain_ledger import Reason
-from tests.live import Stage, connect
+from tests.live import Stage, connect, enrolled, eventually
 from tests.world import ALICE, bank_of, prior, rejected
 
 pytestmark = pytest.mark.slow
@@ -213,3 +214,20 @@ def test_an_answer_from_another_chain_is_refused(world):
     ]:
         with through_mock(world, trust) as client, pytest.raises(Unverified, match=cause):
             client.bank(world.name)
+
+
+def test_a_carried_over_bank_and_a_rollback_verify(stage, client, devnet, tmp_path):
+    stage.play()
+    admin, origin = enrolled(client, devnet), Origin(stage.name, 1, stage.status().bank_id)
+    heir = Stage(client, devnet, tmp_path, origin=origin, admins=(admin.address,), approvals=1)
+    heir.play()
+    client.propose(admin, heir.name, pb.Change(rollback={"round": 0}))
+    eventually(lambda: heir.status().closed_rounds == 2)
+
+    trust = Trust.genesis(devnet.nodes[0].genesis_file)
+    with Client(client.endpoint, trust=trust) as wary:
+        banks = [wary.bank(heir.name, number) for number in (0, 1, 2, None)]
+        assert banks == [bank_of(prior(), times) for times in (1, 2, 1, 1)]
+        assert wary.round(heir.name).outcome == pb.OUTCOME_ROLLED_BACK
+        assert wary.aggregate(heir.name) == client.aggregate(heir.name)
+    assert client.aggregate(heir.name)[0].round == client.sybil_bound(heir.name).round == 1

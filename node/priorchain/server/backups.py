@@ -112,6 +112,11 @@ def _audited_copy(
         with closing(Store(draft.ledger_file)) as store:
             header = _saved_header(backup)
             result = audit(store, on_blocks, replay=replay, next_header=header)
+            is_vouched_for = (
+                result.replayed or result.is_signed or result.genesis.engine != "embedded"
+            )
+            if not (is_vouched_for or result.earliest_height):
+                result = audit(store, on_blocks)  # only a replay ties its last block to a signature
             scrub(store)
         head = result.head
         if head.height != manifest.height or head.state_hash.hex() != manifest.state_hash:
