@@ -71,17 +71,16 @@ def join_ms(source: NodeHome) -> float:
 
 
 def measure(engine: EngineName, keep_blocks: int | None, blocks: int) -> None:
-    sizes, joins = [], []
+    joins = []
     with idle_node(engine, keep_blocks) as home, home.client(patience=120) as client:
         for step in range(1, STEPS + 1):
             while client.status().height < blocks * step // STEPS:
                 time.sleep(0.2)
-            sizes.append(f"{megabytes(home.path):.1f}")
+            print(f"{client.status().height} blocks: {megabytes(home.path):.1f} MB", flush=True)
             if keep_blocks is None and step in (1, STEPS):
                 joins.append(join_ms(home))
-    print(f"{engine}, {'pruned' if keep_blocks else 'archive'}, MB:", *sizes, flush=True)
     if joins:
-        print(f"  joining: {joins[0]:.0f} ms, then {joins[1]:.0f}: {joins[1] / joins[0]:.2f} times")
+        print(f"Joining: {joins[0]:.0f} ms, then {joins[1]:.0f}: {joins[1] / joins[0]:.2f} times")
 
 
 def main() -> None:

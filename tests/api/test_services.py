@@ -37,7 +37,7 @@ def refusal(method, request):
 def test_health_and_reflection_are_standard(channel):
     reflection = ProtoReflectionDescriptorDatabase(channel)
     ours = [name for name in reflection.get_services() if name.startswith("priorchain.")]
-    assert len(ours) == 4
+    assert len(ours) == 5
     check, serving = (
         health_pb2_grpc.HealthStub(channel).Check,
         health_pb2.HealthCheckResponse.SERVING,

@@ -15,6 +15,7 @@ import pytest
 from priorchain import cli
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
+from priorchain.chain.light import read_header
 from priorchain.client import Unavailable
 from priorchain.consensus.cometbft import last_vote
 from priorchain.consensus.signed import Signed
@@ -32,6 +33,7 @@ from tests.live import (
     manual,
     need,
     running,
+    set_parameters,
 )
 from tests.world import bank_of, prior, tokens
 
@@ -172,10 +174,7 @@ def test_an_orderer_commits_the_block_that_it_signed_just_before_it_failed(new_d
         assert client.block(signed.height).block == signed
 
 
-@pytest.mark.parametrize("engine", ["embedded", "cometbft"])
-def test_a_lone_node_gives_up_blocks_only_when_it_is_told_to(engine, new_devnet, tmp_path, request):
-    if engine == "cometbft":
-        request.getfixturevalue("cometbft")
+def test_a_lone_node_gives_up_blocks_only_when_it_is_told_to(engine, new_devnet, tmp_path):
     devnet, backup = new_devnet(1, engine), tmp_path / "backup"
     (home,) = devnet.nodes
     with connect(devnet, 0) as client:
@@ -192,13 +191,15 @@ def test_a_lone_node_gives_up_blocks_only_when_it_is_told_to(engine, new_devnet,
 
 @pytest.mark.usefixtures("cometbft")
 def test_a_cometbft_node_returns_from_the_loss_of_each_of_its_files(new_devnet, stack):
-    devnet = new_devnet(2, "cometbft")
+    devnet = new_devnet(2, "cometbft", up=False)
+    set_parameters(devnet, unbonding_ms=3_600_000)  # so that the node is not jailed meanwhile
+    devnet.up()
     other, home = devnet.nodes
     theirs, ours = (stack.enter_context(connect(devnet, index)) for index in range(2))
     majority = Key.load(other.key_file)  # so that the chain goes on without this node
-    theirs.transfer(devnet.faucet(), majority.address, tokens(10_001))
-    staked = theirs.stake(majority, tokens(10_000)).height
-    eventually(lambda: ours.status().height > staked + 3)
+    theirs.transfer(devnet.faucet(), majority.address, tokens(1_501))
+    theirs.stake(majority, tokens(1_500))
+    eventually(lambda: read_header(ours.light_block()).voters[majority.public] == 2_500)
     devnet.stop_node(1)
 
     def assert_it_votes_again():
@@ -283,13 +284,8 @@ def test_an_older_copy_of_cometbfts_votes_is_refused(new_devnet):
         signing.require_record(home, genesis)
 
 
-@pytest.mark.parametrize("engine", ["embedded", "cometbft"])
-def test_a_home_of_the_first_release_gets_a_record_unless_it_has_lost_its_own(
-    engine, new_devnet, request
-):
-    if engine == "cometbft":
-        request.getfixturevalue("cometbft")
-    devnet = new_devnet(1, engine, up=False)
+def test_a_home_of_the_first_release_gets_a_record_unless_it_has_lost_its_own(engine, new_devnet):
+    devnet = new_devnet(1, engine, up=False, protocol=1)
     (home,), genesis = devnet.nodes, Genesis.load(devnet.nodes[0].genesis_file)
     home.signed_file.unlink()
     with pytest.raises(Fault, match="is missing"):  # a newer key may have been copied here

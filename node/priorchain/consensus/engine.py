@@ -28,6 +28,7 @@ class Engine(ABC):
 
     def __init__(self, machine: Machine, retention: Retention | None = None) -> None:
         """Without `retention`, it is an archive."""
+        machine.fence()  # a node that lacks the next block's version must not seem to start
         self._machine, self._retention = machine, retention
         self._prune_at = 0
         self.needed_height: int | None = None  # pruning spares this block, and those after it
@@ -122,17 +123,20 @@ class Engine(ABC):
             )
 
     def _commit(self) -> None:
+        version = self._machine.version
         with metrics.COMMIT_SECONDS.time():
             result = self._machine.commit()
         with self._committed:
             self.height, self._committed_at = result.head.height, time.monotonic()
             self._time_ms = result.head.time
             self._committed.notify_all()
-        count = len(result.outcomes)
-        metrics.TRANSACTIONS.inc(count)
         facts = {"height": self.height, "state_hash": result.head.state_hash.hex()}
-        level = logging.INFO if count else logging.DEBUG
-        log.log(level, "committed a block", extra=facts | {"transactions": count})
+        if result.version != version:  # its markers are no transactions
+            log.info("began a protocol version", extra=facts | {"version": result.version})
+        else:
+            metrics.TRANSACTIONS.inc(count := len(result.outcomes))
+            level = logging.INFO if count else logging.DEBUG
+            log.log(level, "committed a block", extra=facts | {"transactions": count})
         if self._retention and self.height >= self._prune_at:
             self._prune(self._retention)
 

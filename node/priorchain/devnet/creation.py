@@ -16,7 +16,7 @@ from priorchain.devnet.ports import free_endpoint, is_free
 from priorchain.disk.scratch import scratch_folder
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
-from priorchain_ledger import Amount
+from priorchain_ledger import Amount, Reason
 from priorchain_ledger.values import MAX_SUPPLY, ZERO
 
 FAUCET_FILE = "faucet.pem"
@@ -93,11 +93,12 @@ def _genesis(faucet: Key, nodes: list[Key], engine: EngineName, protocol: int) -
         for key in nodes
     ]
     rest = Amount(MAX_SUPPLY - len(nodes) * _NODE_STAKE)
-    return Genesis(
-        chain_id=f"devnet-{secrets.token_hex(4)}",
-        engine=engine,
-        protocol_version=protocol,
-        time_ms=time.time_ns() // 1_000_000,
-        parameters=Parameters(unbonding_ms=_UNBONDING_MS),
-        accounts=(*accounts, GenesisAccount(address=faucet.address, balance=rest)),
-    )
+    fields = {
+        "chain_id": f"devnet-{secrets.token_hex(4)}",
+        "engine": engine,
+        "protocol_version": protocol,
+        "time_ms": time.time_ns() // 1_000_000,
+        "parameters": Parameters(unbonding_ms=_UNBONDING_MS),
+        "accounts": (*accounts, GenesisAccount(address=faucet.address, balance=rest)),
+    }
+    return Genesis.checked(fields, "the devnet's genesis", Reason.BAD_ARGUMENT)

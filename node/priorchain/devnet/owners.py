@@ -4,9 +4,12 @@ Each founding node's key also owns its stake, and starts with nothing to pay a f
 """
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
+from priorchain.chain.genesis import voting_power
 from priorchain.chain.keys import Key
+from priorchain.chain.light import read_header
 from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.client import Client, Unavailable
 from priorchain.server.home import NodeHome
@@ -25,9 +28,16 @@ def unjail(node: NodeHome, faucet: Key) -> None:
     """Give a node that has caught up its seat back, if it lost that while it was stopped."""
     owner = Key.load(node.key_file)
     with node.client() as client:
-        if any(n.jailed and n.owner == owner.address for n in client.nodes()):
-            client.transfer(faucet, owner.address, _FEES)
-            client.unjail(owner)
+        if not any(n.jailed and n.owner == owner.address for n in client.nodes()):
+            return
+        client.transfer(faucet, owner.address, _FEES)
+        client.unjail(owner)
+        # Until it has all its power again, stopping another node could halt the chain.
+        power = voting_power(client.account(owner.address).staked)
+        _wait_until(
+            lambda: read_header(client.light_block()).voters.get(owner.public) == power,
+            f"the node in {node.path} has not regained its power: see `priorchain node status`",
+        )
 
 
 def upgrade(nodes: list[NodeHome], faucet: Key) -> None:
@@ -49,8 +59,15 @@ def _signal(client: Client, owners: list[Key], faucet: Key, version: int) -> Non
 
 
 def _wait_for(clients: list[Client], version: int) -> None:
+    _wait_until(
+        lambda: all(client.upgrade().version >= version for client in clients),
+        f"protocol {version} has not begun: see `priorchain upgrade status`",
+    )
+
+
+def _wait_until(is_done: Callable[[], bool], failure: str) -> None:
     give_up = time.monotonic() + _WAIT_SECONDS
-    while any(client.upgrade().version < version for client in clients):
+    while not is_done():
         if time.monotonic() > give_up:
-            raise Unavailable(f"protocol {version} has not begun: see `priorchain upgrade status`")
+            raise Unavailable(failure)
         time.sleep(0.1)

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from priorchain.server.home import NodeHome
-from tests.live import eventually, manual, need
+from tests.live import configure, eventually, manual, need
 
 STEPS = manual("nodes.md")
 
@@ -60,7 +60,10 @@ class Machine:
     def start(self, genesis):
         if genesis != self.home.genesis_file:
             shutil.copy(genesis, self.home.genesis_file)
-        self._stack.enter_context(self.spawn(STEPS["to start"]))
+        self.serve(STEPS["to start"])
+
+    def serve(self, script, **variables):
+        self._stack.enter_context(self.spawn(script, **variables))
         self._stack.callback(os.kill, eventually(self.home.pid), signal.SIGTERM)
 
     def is_ready(self):
@@ -88,10 +91,12 @@ def each(function, machines):
 def test_operators_start_a_network_that_heals_a_partition_and_takes_a_late_node(machines):
     *founders, late = machines
     first, genesis = founders[0], founders[0].home.genesis_file
-    each(lambda machine: machine.run(STEPS["each operator"]), machines)
-    people = each(lambda m: m.ask("node show") | m.ask("keys show owner"), machines)
+    each(lambda machine: machine.run(STEPS["each operator"]), founders)
+    configure(first.home, listen="0.0.0.0:7450", allow_plaintext=True)
+    people = each(lambda m: m.ask("node show") | m.ask("keys show owner"), founders)
+    newcomer = late.ask("keys new owner")["address"]
     first.run(STEPS["one operator"])
-    for who in people[:4]:
+    for who in people:
         first.run(
             STEPS["for each operator"],
             ADDRESS=who["address"],
@@ -103,7 +108,7 @@ def test_operators_start_a_network_that_heals_a_partition_and_takes_a_late_node(
     each(lambda machine: eventually(machine.is_ready), founders)
 
     # Two against two. Each side takes a payment, which it cannot commit alone.
-    pay, sides = f"transfer owner {people[4]['address']} 400", [founders[0], founders[3]]
+    pay, sides = f"transfer owner {newcomer} 400", [founders[0], founders[3]]
     receipts = [first.ask(pay)["receipt"]]
     for machine in founders[2:]:
         machine.plug_into("right")
@@ -118,14 +123,13 @@ def test_operators_start_a_network_that_heals_a_partition_and_takes_a_late_node(
             machine.plug_into("left")
         receipts += [payment.result()["receipt"] for payment in payments]
 
-    late.start(genesis)
+    header = first.run(STEPS["a trusted header"]).decode().strip()
+    late.serve(STEPS["to sync"], OTHER="10.77.0.1:7450", HEADER=header)
     eventually(late.is_ready)
     late.run(STEPS["to join"])
 
     def late_node_signs():
-        (node,) = (
-            n for n in first.ask("node status")["nodes"] if n["node_key"] == people[4]["node_key"]
-        )
+        (node,) = (n for n in first.ask("node status")["nodes"] if n["owner"] == newcomer)
         return node["power"] == 1_000 and node["signed_header"]
 
     eventually(late_node_signs)
@@ -136,6 +140,6 @@ def test_operators_start_a_network_that_heals_a_partition_and_takes_a_late_node(
         "    print(c.await_receipt(bytes.fromhex(i)).height)"
     )
     (answer,) = set(
-        each(lambda machine: machine.run('python -c "$SCRIPT"', SCRIPT=script), machines)
+        each(lambda machine: machine.run('python -c "$SCRIPT"', SCRIPT=script), founders)
     )
     assert list(map(int, answer.split()[1:])) == [receipt["height"] for receipt in receipts]

@@ -181,8 +181,8 @@ def test_a_client_verifies_across_a_whole_new_set_and_both_engines_aggregate_ali
     client.transfer(faucet, founder.address, tokens(1))
     client.stake(faucet, tokens(client.account(faucet.address).balance // 10**6 - 1))
     client.register_node(faucet, Key.load(successor.key_file))
-    departure = client.unstake(founder, tokens(1_000))
-    eventually(lambda: newcomer.status().height > departure.height + 2)
+    client.unstake(founder, tokens(1_000))
+    eventually(lambda: founder.public not in read_header(newcomer.light_block()).voters)
     devnet.down()
 
     with Client(newcomer.endpoint, trust=Trust.genesis(successor.genesis_file)) as wary:
@@ -216,5 +216,5 @@ def test_a_node_that_never_runs_halts_nothing_and_a_jailed_one_returns(new_devne
     assert staked == [tokens(2_000), tokens(1_000)]
 
     devnet.start_node(3)
-    eventually(lambda: standing(stopped) == (1_000, False))
+    assert standing(stopped) == (1_000, False)
     eventually(lambda: stopped.public in read_header(client.light_block()).signers)
