@@ -40,9 +40,13 @@ def schema(world: World, name: str, **rules: Any) -> Schema:
     )
 
 
-def seat(world: World) -> None:
+def enrol(world: World) -> None:
     """The stakes differ by a few units, so that rounding the weights settles no vote."""
     world.enrol(AGENTS, VALIDATORS, stakes=(Amount.tokens(200), Amount.tokens(200) + 100))
+
+
+def seat(world: World) -> None:
+    enrol(world)
     world.add_schema(schema(world, SCHEMA))
 
 
@@ -56,6 +60,18 @@ def tied_priors(count: int) -> list[Prior]:
         for sides in (bitmaps, bitmaps[::-1]):
             priors.append(Prior.from_bitmaps(sides, RANDOM.integers(1, 9_000, SHAPE[0]), SHAPE[1]))
     return priors[:count]
+
+
+def unrelated_priors(count: int, shape: tuple[int, int], density: float) -> list[Prior]:
+    """No two have the same signs, apart from the first, so that the aggregate is not empty."""
+    size, priors = shape[0] * shape[1], []
+    for _ in range(count):
+        is_set = RANDOM.random(size, np.float32) < density
+        is_set[0] = True
+        positions = np.flatnonzero(is_set)
+        entries = 2 * positions + RANDOM.integers(0, 2, len(positions)) * (positions > 0)
+        priors.append(Prior.from_entries(entries, RANDOM.integers(1, 9_000, shape[0]), shape[1]))
+    return priors
 
 
 def play(

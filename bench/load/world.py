@@ -5,23 +5,26 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from priorchain import Amount, Client, Rejected
+from priorchain import Amount, Client
 from priorchain import v1 as pb
 from priorchain.chain import headers, transactions, wire
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
+from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.devnet import Devnet, creation
 from priorchain.priors import Prior, Rules, Schema
+from priorchain.protocol.blocks import SKIPPED, BlockResult, Outcome
 from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.terms import terms_of
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
+from priorchain_ledger.records import OpenRound
 
 SCHEMA = "load"
 RANDOM = np.random.default_rng(0)
@@ -70,14 +73,17 @@ def similar_priors(count: int, shape: tuple[int, int], density: float = 0.05) ->
 
 
 class World(LocalChain):
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, version: int = NEWEST_VERSION) -> None:
         self.devnet = Devnet(home)
         creation.create(self.devnet.folder, 1, "embedded")
         (self.node,), self.faucet = self.devnet.nodes, self.devnet.faucet()
         self.keys: list[Key] = []
         self.block_seconds: list[float] = []
+        self.block_cpu_seconds: list[float] = []
         self._nonces: dict[str, int] = {}
         genesis, orderer = Genesis.load(self.node.genesis_file), Key.load(self.node.key_file)
+        genesis = genesis.model_copy(update={"protocol_version": version})
+        genesis.save(self.node.genesis_file, overwrite=True)
         super().__init__(self.node.ledger_file, genesis, orderer)
 
     def sign(self, key: Key, **action: Any) -> bytes:
@@ -86,29 +92,40 @@ class World(LocalChain):
         body = transactions.build_body(key, pb.Action(**action), transactions.new_salt())
         return transactions.sign(key, self.genesis.chain_id, nonce, body)
 
-    def commit(self, raws: Iterable[bytes]) -> None:
+    def commit(self, raws: Iterable[bytes], refusal: str = "") -> None:
         """In full blocks, timing each from its bytes to the disk. Every signature is verified."""
-        limits, batch, size = self.genesis.parameters, list[bytes](), 0
-        for raw in raws:
-            if (
-                len(batch) == limits.max_block_transactions
-                or size + len(raw) > limits.max_block_bytes
-            ):
-                self._commit_block(batch)
-                batch, size = [], 0
-            batch.append(raw)
-            size += len(raw)
-        self._commit_block(batch)
+        limits, waiting = self.genesis.parameters, list(raws)
+        while True:
+            sizes = accumulate(map(len, waiting[: limits.max_block_transactions]))
+            batch = waiting[: sum(size <= limits.max_block_bytes for size in sizes)]
+            outcomes = [o for o in self._commit_block(batch) if o is not SKIPPED]
+            for outcome in outcomes:
+                if outcome.reason != refusal:
+                    raise RuntimeError(f"expected {refusal or 'success'}, and got {outcome}")
+            if not (waiting := waiting[len(outcomes) :]):
+                return
 
-    def _commit_block(self, raws: list[bytes]) -> None:
-        block, start = self.next_block(*raws), time.perf_counter()
+    def close_rounds(self, names: Sequence[str]) -> None:
+        """Let the deadlines pass."""
+        while self.read(lambda ledger: any(ledger.get(OpenRound, name) for name in names)):
+            self._commit_block([], after_ms=self.genesis.parameters.max_block_gap_ms)
+
+    def _commit_block(self, raws: list[bytes], after_ms: int = 1) -> list[Outcome]:
+        block = self.next_block(*raws, after_ms=after_ms)
+        start, cpu_start = time.perf_counter(), time.process_time()
         self.machine.finalize(block)
         result = self.machine.commit()
         self.block_seconds.append(time.perf_counter() - start)
+        self.block_cpu_seconds.append(time.process_time() - cpu_start)
         self._last_header = headers.header_hash(block)
-        for outcome in result.outcomes:
-            if isinstance(outcome, Rejected) or outcome.reason:
-                raise RuntimeError(f"a transaction failed: {outcome}")
+        return result.outcomes
+
+    def block(self, *raws: bytes, **options: Any) -> BlockResult:
+        """A window may need a block of its own, which counts too."""
+        start = time.process_time()
+        result = super().block(*raws, **options)
+        self.block_cpu_seconds.append(time.process_time() - start)
+        return result
 
     def fund(self, count: int) -> list[Key]:
         keys, grant = [Key.from_seed(os.urandom(32)) for _ in range(count)], Amount.tokens(1_000)
@@ -197,9 +214,9 @@ class World(LocalChain):
 
 
 @contextmanager
-def new_world() -> Iterator[World]:
+def new_world(version: int = NEWEST_VERSION) -> Iterator[World]:
     with tempfile.TemporaryDirectory() as home:
-        world = World(Path(home))
+        world = World(Path(home), version)
         try:
             yield world
         finally:

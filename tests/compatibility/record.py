@@ -30,11 +30,14 @@ from priorchain.server.home import NodeHome
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Head, StoredBlock
 from tests.compatibility import interface
+from tests.protocol.history import prune
+from tests.protocol.test_admins import Consortium
 from tests.world import (
     ALICE,
     BOB,
     CHAIN_ID,
     HARMFUL,
+    NODE,
     OTHER_NODE,
     WORTHLESS,
     Chain,
@@ -86,7 +89,37 @@ def nodes_and_evidence(chain):
     chain.block(evidence=[pb.Evidence(node_id=bytes.fromhex(node_id(OTHER_NODE.public)), height=1)])
 
 
-def record_chain(folder, engine, story):
+def upgrade_and_admins(chain):
+    """All that protocol 2 adds. It ends with a rollback that waits for a round."""
+    chain.upgrade()
+    for owner in map(chain.enrol, ["returned", "jailed"]):
+        consent = owner.sign(transactions.node_consent(CHAIN_ID, owner.address))
+        chain.send(owner, register_node={"node_key": owner.public, "signature": consent})
+    signers = [bytes.fromhex(node_id(node.public)) for node in (NODE, OTHER_NODE)]
+    for _ in range(3):
+        chain.block(after_ms=5_000, signers=signers)
+    chain.send(key("returned"), unjail={})
+
+    room = Consortium(chain, min_signal=1_000)
+    room.whole_round()
+    room.decide(admit={"address": ALICE.address})
+    room.decide(rollback=room.rollback(0))
+    room.whole_round()
+    room.submit()
+    room.validate(voters=room.validators[:2])
+    room.decide(rollback=room.rollback(2))
+    expires = chain.machine.head.running_time + 60_000
+    chain.send(ALICE, expires=expires, stake={"amount": 1})
+
+
+def upgrade_and_rounds(chain):
+    chain.upgrade()
+    room = Room(chain, agents=1, validators=1)
+    for signs in ("+-0+0", "-+000"):
+        room.whole_round({room.agents[0]: prior(signs)})
+
+
+def record_chain(folder, engine, story, *, is_pruned=False):
     folder.mkdir()
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -94,12 +127,14 @@ def record_chain(folder, engine, story):
     ):
         story(chain)
         chain.genesis.save(folder / "genesis.json")
-        chain.store.copy_to(folder / "ledger.db")
         with (folder / "blocks.binpb").open("wb") as file:
             for stored in chain.scan(StoredBlock)[1:]:
                 proto.serialize_length_prefixed(pb.Block.FromString(stored.data), file)
         hashes = [head.state_hash.hex() for head in chain.scan(Head)]
         (folder / "hashes.json").write_text(json.dumps(hashes, indent=0) + "\n")
+        if is_pruned:
+            prune(chain)
+        chain.store.copy_to(folder / "ledger.db")
     with closing(sqlite3.connect(folder / "ledger.db")) as database:
         database.executescript("PRAGMA page_size = 1024; VACUUM")  # most tables are nearly empty
 
@@ -132,6 +167,8 @@ if __name__ == "__main__":
     target.mkdir()
     record_chain(target / "embedded", "embedded", rounds_and_money)
     record_chain(target / "cometbft", "cometbft", nodes_and_evidence)
+    record_chain(target / "upgraded", "cometbft", upgrade_and_admins)
+    record_chain(target / "pruned", "embedded", upgrade_and_rounds, is_pruned=True)
     record_backup(target / "embedded")
     record_files(target)
     interface.save(interface.current(), target / "interface.json")

@@ -8,6 +8,7 @@ import pytest
 from priorchain import v1 as pb
 from priorchain.protocol.audit import audit
 from tests.protocol import wide_simulation
+from tests.protocol.second_simulation import SecondSimulation
 from tests.protocol.simulation import BLOCKS, Simulation, new_chain
 
 # If these change, old ledgers no longer replay: that takes a new protocol version.
@@ -51,3 +52,12 @@ def test_every_action_and_fault_gives_the_hash_that_the_first_release_gives(tmp_
     assert set(counts["actions done"]) == set(pb.Action.DESCRIPTOR.fields_by_name) - LATER_ACTIONS
     assert (len(counts["faults"]), len(counts["rounds"])) == (6, 4)
     assert counts["payouts"]["double_signing"] > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [1, 2], ids=["upgraded on the way", "from the genesis"])
+def test_the_second_protocol_takes_every_action_and_fault_and_replays(tmp_path, start):
+    _, counts = wide_simulation.run(tmp_path / "db", 1, 8_000, SecondSimulation, start)
+    assert counts["last protocol"] == {"2": 1}
+    assert set(counts["actions done"]) == set(pb.Action.DESCRIPTOR.fields_by_name)
+    assert counts["rounds"]["rolled_back"] > 0 < counts["refusals"]["EXPIRED"]

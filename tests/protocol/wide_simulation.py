@@ -1,13 +1,10 @@
-"""Every action, node evidence, restarts and clock faults, from a seed. See scripts/simulate.
+"""Every action, node evidence, restarts and clock faults, from a seed.
 
 It builds on the simulation of rounds, whose own traffic stays as it is since its hashes are pinned.
 """
 
-import argparse
-import tempfile
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -32,11 +29,12 @@ NODE_KEYS = [NODE, OTHER_NODE, *(key(f"node{number}") for number in range(30))]
 class CountingChain(Chain):
     """A key may sign several transactions for one block."""
 
-    def __init__(self, path):
+    def __init__(self, path, version=1):
         self.nonces = {}
         fees = {"fee": "0.001", "fee_per_byte": "0.000001"}
         # Only this engine carries evidence.
-        super().__init__(path, "cometbft", max_nodes=MAX_NODES, max_releases_per_block=4, **fees)
+        limits = {"max_nodes": MAX_NODES, "max_releases_per_block": 4}
+        super().__init__(path, "cometbft", version, **limits, **fees)
 
     def sign(self, signer, *, nonce=None, **options):
         if nonce is None:
@@ -63,13 +61,18 @@ class WideSimulation(Simulation):
         is_proposed = self.random.random() < 0.3
         if is_proposed:
             raws = self.through_a_mempool(raws)
-        self.transactions += len(raws)
+        if fence := self.chain.machine.fence():
+            raws, is_proposed = fence, False
+        self.transactions += 0 if fence else len(raws)
         evidence = [] if is_proposed else self.evidence()
         block = self.chain.next_block(*raws, after_ms=self.gap(), evidence=evidence)
+        block.signers.extend(self.signers())
         before, first_try = self.chain.machine.head, self.fault(block)
         result = self.chain.apply(block)  # this checks the supply
         assert first_try in (None, result.head)
         assert 0 <= result.head.running_time - before.running_time <= 5_000
+        # What was checked runs, unless it or an earlier nonce has expired since.
+        is_proposed &= all(outcome.reason != "EXPIRED" for outcome in result.outcomes)
         assert not is_proposed or all(isinstance(o, Receipt) for o in result.outcomes)
         self.tell_the_engine(result.power_changes)
         self.check_records(result.writes)
@@ -132,6 +135,9 @@ class WideSimulation(Simulation):
         accused = self.random.choices(suspects, k=self.random.choice([1, 2]))
         return [pb.Evidence(node_id=bytes.fromhex(node_id(public))) for public in accused]
 
+    def signers(self):
+        return []
+
     def gap(self):
         gap = self.random.choices([0, 1, 500, 4_000, YEAR_MS], [2, 2, 4, 4, 1])[0]
         self.faults.update({0: ["a clock that stands still"], YEAR_MS: ["a jump"]}.get(gap, []))
@@ -180,16 +186,17 @@ class WideSimulation(Simulation):
                 self.done[body.action.WhichOneof("kind")] += 1
 
 
-def run(path, seed, transactions):
+def run(path, seed, transactions, kind=WideSimulation, version=1):
     """Put at least that many in blocks, and then replay the ledger. Returns what happened."""
-    with closing(CountingChain(path)) as chain:
-        simulation = WideSimulation(chain, seed)
+    with closing(CountingChain(path, version)) as chain:
+        simulation = kind(chain, seed)
         while simulation.transactions < transactions:
             simulation.step()
         replayed = audit(chain.store)
         assert replayed.head == chain.machine.head
         return replayed.head.state_hash.hex(), {
             "history": Counter(transactions=replayed.transactions, blocks=replayed.head.height),
+            "last protocol": Counter([str(chain.machine.version)]),
             "actions done": simulation.done,
             "refusals": simulation.reasons,
             "faults": simulation.faults,
@@ -200,24 +207,3 @@ def run(path, seed, transactions):
 
 def _labelled(enum, counts):
     return Counter({wire.label(enum.DESCRIPTOR, value): count for value, count in counts.items()})
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="scripts/simulate", description=__doc__.split("\n")[0])
-    parser.add_argument("seeds", type=int, nargs="?", default=1, help="how many seeds to run")
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--transactions", type=int, default=20_000, help="in blocks, for each seed")
-    options, totals = parser.parse_args(), {}
-    for seed in range(options.first, options.first + options.seeds):
-        print(f"seed {seed}: ", end="", flush=True)  # first, so that a failure shows its seed
-        with tempfile.TemporaryDirectory() as folder:
-            state_hash, counts = run(Path(folder, "ledger.db"), seed, options.transactions)
-        print(state_hash)
-        for title, found in counts.items():
-            totals.setdefault(title, Counter()).update(found)
-    for title, counts in totals.items():
-        print(f"\n{title}:", ", ".join(f"{name} {n:,}" for name, n in counts.most_common()))
-
-
-if __name__ == "__main__":
-    main()

@@ -30,7 +30,9 @@ def checking(world: World, raw: bytes) -> Work:
         head, genesis = world.machine.head, world.genesis
         draft = Ledger(world.machine._committed)  # whose cache is as warm as in a node
         state = next_state(draft, genesis, head)
-        execution.rehearse(state, transactions.verify(raw, genesis.chain_id))
+        transaction = transactions.verify(raw, genesis.chain_id)
+        execution.check_body(state, transaction)
+        execution.rehearse(state, transaction)
         return 0
 
     return work
@@ -77,7 +79,7 @@ def _envelopes(trials: _Trials, key: Key) -> None:
     field = wire.encode(pb.Seal(digest=action))  # which has the number of a body's action
     body = transactions.build_body(key, pb.Action(), b"") + field
     raw = transactions.sign(key, world.genesis.chain_id, 0, body)
-    trials.raw("260,000 actions in one body", raw, "BAD_NAME")
+    trials.raw("260,000 actions in one body", raw, "UNDECODABLE")
 
 
 def _money_and_keys(trials: _Trials, newcomer: Key) -> None:

@@ -26,8 +26,6 @@ def seconds(help: str) -> Any:
 
 
 def milliseconds(time: float) -> int:
-    if time != time:  # a range lets NaN through
-        raise Rejected(Reason.BAD_ARGUMENT, "nan is not a number of seconds")
     return round(time * 1_000)
 
 

@@ -15,6 +15,8 @@ from priorchain.priors.voting import reach
 from priorchain_ledger import Reason, Rejected
 
 _MIN_SPARE_BYTES = 1 << 19
+# With a sign at more than one position in this many, bitmaps are quicker than lists.
+_FEW_SIGNS = 32
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,14 @@ def aggregate_priors(
     elif seated is not None:
         raise _refuse("seated was given without stakes")
     scales, candidates = _scales(priors, bars), priors[0].candidates
-    if all(prior.is_sparse for prior in priors) and all(bar.fits_int64 for bar in bars):
+    if _have_few_signs(priors) and all(bar.fits_int64 for bar in bars):
         return Prior.from_entries(_vote_on_entries(priors, bars), scales, candidates)
     return Prior.from_bitmaps(_vote_on_bitmaps(priors, bars), scales, candidates)
+
+
+def _have_few_signs(priors: Sequence[Prior]) -> bool:
+    signs, positions = sum(prior.nonzeros for prior in priors), len(priors) * priors[0].size
+    return _FEW_SIGNS * signs <= positions and all(prior.is_sparse for prior in priors)
 
 
 def _stake_floor(stakes: list[int], weights: list[int], seated: int | None) -> _Bar:
@@ -76,14 +83,15 @@ def load_kernels() -> None:
     """Compile, or read from Numba's cache, what a first aggregate or certificate waits for."""
     from priorchain.priors.backing import Backing
 
-    packed, sparse = (Prior.from_signs([[sign]], [1]) for sign in (1, 0))
-    for prior in (packed, sparse):
-        aggregate_priors([prior], [1])
+    packed, sparse = (Prior.from_signs([[1] + [rest] * 63], [1]) for rest in (1, 0))
+    for priors in ([packed], [sparse], [packed, sparse]):
+        aggregate_priors(priors, [1] * len(priors))
     Backing(packed, 0).add([])
 
 
 def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.uint8]:
     from priorchain.priors.bitsum import Election, winners, winners_both_ways
+    from priorchain.priors.tally import as_bitmaps
 
     elections = [Election(bar.holdings, bar.limit) for bar in bars]
     if all(prior.nonzeros == prior.size and not prior.is_sparse for prior in priors):
@@ -95,9 +103,13 @@ def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.ui
     if not sparse:  # read where they lie, with both signs as one long bitmap
         return winners([prior.bitmaps().ravel() for prior in priors], elections).reshape(2, -1)
     won = np.empty((2, (priors[0].size + 7) // 8), np.uint8)
-    step = max(_spare_bytes(priors) // (4 * sparse), 2_048)
+    step = max(_spare_bytes(priors) // (4 * sparse), 8_192)
     for start in range(0, won.shape[1], step):
-        stretches = [prior.bitmaps(start, start + step) for prior in priors]
+        span = (start, min(start + step, won.shape[1]))
+        stretches = [
+            as_bitmaps(prior.entries(), *span) if prior.is_sparse else prior.bitmaps(*span)
+            for prior in priors
+        ]
         for side in (0, 1):
             won[side, start : start + step] = winners([s[side] for s in stretches], elections)
     return won

@@ -46,12 +46,26 @@ def reached(lists: Sequence[Entries], weights: Integers, limits: Integers) -> In
     return values
 
 
+def as_bitmaps(entries: Entries, start: int, stop: int) -> NDArray[np.uint8]:
+    """`Prior.bitmaps` for a sparse prior, several times faster than NumPy's scatter."""
+    first, last = entries.searchsorted(np.array([16 * start, 16 * stop], np.uint32))
+    bitmaps = np.zeros((2, stop - start), np.uint8)
+    _set_bits(entries[first:last], start, bitmaps)
+    return bitmaps
+
+
 def _addresses(lists: Sequence[Entries], weights: Integers, limits: Integers) -> Integers:
     # The kernels read by address, so these checks are all that keeps them inside the lists.
     layouts = {(entries.dtype, entries.ndim, entries.flags.c_contiguous) for entries in lists}
     if layouts != {(np.dtype(np.uint32), 1, True)} or weights.shape != (len(limits), len(lists)):
         raise ValueError("expected a contiguous list of entries and a weight from each voter")
     return np.array([entries.ctypes.data for entries in lists], np.int64)
+
+
+@kernel()
+def _set_bits(entries: Entries, start: int, bitmaps: NDArray[np.uint8]) -> None:
+    for entry in entries:
+        bitmaps[entry & 1, (entry >> 4) - start] |= 1 << (entry >> 1 & 7)
 
 
 @kernel()

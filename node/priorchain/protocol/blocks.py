@@ -16,6 +16,7 @@ from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Deadline, Head, Holding, Power, Receipt, StoredBlock
 
 Outcome = Receipt | Rejected
+SKIPPED = Rejected(Reason.LIMIT_REACHED, "the block has no work left for it")
 
 # While an upgrade waits for its height, an engine that would otherwise idle keeps this pace.
 _UPGRADE_PACE_MS = 1_000
@@ -129,8 +130,7 @@ def _run(
         fresh = transactions.verify_each((r for r in batch if r not in verified), state.chain_id)
         for raw in batch:
             if not budget.admit(raw):
-                skipped = Rejected(Reason.LIMIT_REACHED, "the block has no work left for it")
-                return outcomes + [skipped] * (len(raws) - len(outcomes))
+                return outcomes + [SKIPPED] * (len(raws) - len(outcomes))
             outcomes.append(_outcome(state, verified.get(raw) or fresh[raw]))
     return outcomes
 

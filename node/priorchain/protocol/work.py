@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from priorchain import v1 as pb
 from priorchain.chain.transactions import MAX_TRANSACTION_BYTES
+from priorchain.priors import MAX_PRIOR_BYTES
 from priorchain.protocol import phases, proposals, turns
 from priorchain.protocol.state import State
 from priorchain.protocol.terms import bank_bytes, terms_of
@@ -15,7 +16,7 @@ from priorchain_ledger import Rejected, lookups
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.records import Deadline, OpenRound, Progress, Turn
 
-BLOCK = 700_000
+BLOCK = 600_000
 
 _TRANSACTION = 250
 # What an action adds, at its most, to the work of a transfer.
@@ -32,12 +33,13 @@ _ACTIONS = {
     "propose": 3_000,
     "approve": 1_500,
 }
-_WINDOW, _CHANGE = 1_000, 500
-_SEAT = 60  # to freeze it, or to find that a ballot has the wrong length
-_TURN = 150  # to score, pay and record it
-# These are for a thousand: of bytes, of a definition's bytes, of gains, and of positions.
-_SENT, _CHECKED, _READ, _COPIED = 40, 150, 6, 20
-_TALLIED, _MERGED = 1_500, 1
+_WINDOW, _CHANGE = 1_200, 500
+_SEAT = 90  # to freeze it, or to find that a ballot has the wrong length
+_TURN = 400  # to score, pay and record it
+# For a thousand bytes: sent in a block, checked as a definition, read, or stored as a bank.
+_SENT, _CHECKED, _READ, _STORED = 50, 150, 8, 32
+# For a thousand gains in ballots, positions in priors, and scales in priors.
+_TALLIED, _MERGED, _RANKED = 1_500, 1, 100
 
 
 class OneWindow:
@@ -74,7 +76,7 @@ class Metered:
         work, schema = _transaction(self._state, raw)
         if schema and schema not in self._schemas_read:  # as if it were in no cache
             work += terms_of(self._state.ledger, schema).definition_bytes * _READ // 1_000
-        if self._spent + work > BLOCK - self._reserved:
+        if not self._has_room(work, self._spent + self._reserved):
             return False
         self._spent += work
         self._schemas_read.add(schema)
@@ -83,10 +85,15 @@ class Metered:
     def close_windows(self) -> None:
         for deadline in _due(self._state, limit=BLOCK // _WINDOW):
             work = _window(self._state.ledger, deadline.schema)
-            if self._spent and self._spent + work > BLOCK:
+            if not self._has_room(work, self._spent):
                 break
             self._spent += work
             phases.close(self._state, deadline)
+
+    @staticmethod
+    def _has_room(work: int, taken: int) -> bool:
+        """What is larger than the budget gets a block to itself, or it would wait for ever."""
+        return not taken or taken + work <= BLOCK
 
 
 def _due(state: State, limit: int) -> list[Deadline]:
@@ -120,10 +127,10 @@ def _creation(state: State, definition: bytes) -> tuple[int, str]:
         schema = state.version.dialect.decode(pb.Schema, definition)
     except Rejected:
         return len(definition) * _CHECKED // 1_000, ""
-    positions = min(schema.elements * len(schema.candidates), 4 * MAX_TRANSACTION_BYTES)
+    positions = min(schema.elements * len(schema.candidates), 4 * MAX_PRIOR_BYTES)
     # An empty bank takes a bit for each position.
     bank = bank_bytes(1, positions) if schema.HasField("origin") else positions // 8
-    return (len(definition) * _CHECKED + bank * _COPIED) // 1_000, schema.origin.schema
+    return (len(definition) * _CHECKED + bank * _STORED) // 1_000, schema.origin.schema
 
 
 def _in_schema(ledger: Ledger, schema: str, action: pb.Action) -> int:
@@ -132,13 +139,14 @@ def _in_schema(ledger: Ledger, schema: str, action: pb.Action) -> int:
         return _WINDOW + _SEAT * sum(len(lookups.seat_stakes(ledger, schema, r)) for r in roles)
     if action.open.phase == pb.PHASE_VALIDATE:
         return _SEAT * terms_of(ledger, schema).rules.agent_seats // 4
-    return _rollback(ledger, schema, action.propose.change)
+    return _rolled_back(ledger, schema, action.propose.change) * _READ // 1_000
 
 
-def _rollback(ledger: Ledger, schema: str, change: pb.Change) -> int:
+def _rolled_back(ledger: Ledger, schema: str, change: pb.Change) -> int:
+    """The most bytes that the change's parts can have."""
     if not change.HasField("rollback"):
         return 0
-    return (terms_of(ledger, schema).bank_bytes + MAX_TRANSACTION_BYTES) * _COPIED // 1_000
+    return terms_of(ledger, schema).bank_bytes * 65 // 64 + MAX_TRANSACTION_BYTES
 
 
 def _window(ledger: Ledger, schema: str) -> int:
@@ -146,7 +154,8 @@ def _window(ledger: Ledger, schema: str) -> int:
     work = _WINDOW + terms.definition_bytes * _READ // 1_000
     if round is None:
         waiting = (pb.Change.FromString(p.change) for p in proposals.waiting(ledger, schema))
-        return work + sum(_CHANGE + _rollback(ledger, schema, change) for change in waiting)
+        sizes = [_rolled_back(ledger, schema, change) for change in waiting]
+        return work + _CHANGE * len(sizes) + sum(sizes) * (_READ + _STORED) // 1_000
     seats = ledger.scan(Turn, schema)
     if round.window == pb.WINDOW_SEAL:
         return work + _SEAT * len(seats)
@@ -155,7 +164,9 @@ def _window(ledger: Ledger, schema: str) -> int:
     priors, ballots = acting.count(pb.PHASE_SUBMIT), acting.count(pb.PHASE_VALIDATE)
     work += _WINDOW + _TURN * len(seats) + priors * ballots * _TALLIED // 1_000
     if round.phase == pb.PHASE_VALIDATE:
-        work += (priors + 32) * terms.shape[0] * terms.shape[1] * _MERGED // 1_000
+        elements, candidates = terms.shape
+        # Storing the aggregate is like merging another 32.
+        work += (priors + 32) * elements * (candidates * _MERGED + _RANKED) // 1_000
     elif round.phase == pb.PHASE_APPRAISE:
-        work += terms.bank_bytes * _COPIED // 1_000
+        work += terms.bank_bytes * _STORED // 1_000
     return work
