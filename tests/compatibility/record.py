@@ -139,6 +139,13 @@ def record_chain(folder, engine, story, *, is_pruned=False):
         database.executescript("PRAGMA page_size = 1024; VACUUM")  # most tables are nearly empty
 
 
+def record_chains(folder):
+    record_chain(folder / "embedded", "embedded", rounds_and_money)
+    record_chain(folder / "cometbft", "cometbft", nodes_and_evidence)
+    record_chain(folder / "upgraded", "cometbft", upgrade_and_admins)
+    record_chain(folder / "pruned", "embedded", upgrade_and_rounds, is_pruned=True)
+
+
 def record_backup(folder):
     """With a manifest, the folder of a chain is also its backup."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -165,10 +172,7 @@ def record_files(folder):
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir()
-    record_chain(target / "embedded", "embedded", rounds_and_money)
-    record_chain(target / "cometbft", "cometbft", nodes_and_evidence)
-    record_chain(target / "upgraded", "cometbft", upgrade_and_admins)
-    record_chain(target / "pruned", "embedded", upgrade_and_rounds, is_pruned=True)
+    record_chains(target)
     record_backup(target / "embedded")
     record_files(target)
     interface.save(interface.current(), target / "interface.json")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from google.protobuf import proto
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
@@ -26,7 +28,7 @@ from priorchain.server.home import NodeHome
 from priorchain_ledger.records import KINDS, ClosedRound, Payout
 from priorchain_ledger.store import Store
 from tests.compatibility import interface
-from tests.compatibility.record import PASSPHRASE
+from tests.compatibility.record import PASSPHRASE, record_chains
 from tests.live import running
 from tests.world import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
 
@@ -109,21 +111,47 @@ def test_the_first_releases_other_files_open():
     assert export.basis.features(torch.tensor([[2.0, 1.0]])).tolist() == [[1.0, 1.0]]
 
 
-def test_the_ledgers_hold_every_kind_of_thing(tmp_path):
-    """So whoever adds a kind is told to record a ledger that has it."""
-    records = []
-    for chain in CHAINS:
+def held_in(release, tmp_path):
+    """The kinds of record, causes, outcomes and actions in a release's chains."""
+    records, raws = [], set()
+    for chain in (ledger.parent for ledger in release.glob("*/ledger.db")):
+        raws |= {raw for block in blocks_in(chain) for raw in block.transactions}
         with opened(chain, tmp_path) as store, store.snapshot() as ledger:
             records += [record for kind in KINDS for record in ledger.scan(kind)]
-    assert {type(record) for record in records} == set(KINDS)
-    assert {r.cause for r in records if isinstance(r, Payout)} == set(pb.Cause.values()) - {0}
     rounds = [pb.Round.FromString(r.data) for r in records if isinstance(r, ClosedRound)]
-    assert {record.outcome for record in rounds} == set(pb.Outcome.values()) - {0}
+    envelopes = map(pb.Transaction.FromString, raws - {b"junk", b"2"})  # the second is a fence's
+    return (
+        {record.kind for record in records},
+        {record.cause for record in records if isinstance(record, Payout)},
+        {record.outcome for record in rounds},
+        {pb.Body.FromString(envelope.body).action.WhichOneof("kind") for envelope in envelopes},
+    )
 
-    raws = {raw for chain in CHAINS for block in blocks_in(chain) for raw in block.transactions}
-    bodies = [pb.Body.FromString(pb.Transaction.FromString(raw).body) for raw in raws - {b"junk"}]
-    kinds = {body.action.WhichOneof("kind") for body in bodies}
-    assert kinds == set(pb.Action.DESCRIPTOR.fields_by_name)
+
+@pytest.mark.parametrize("release", RELEASES, ids=name_of)
+def test_its_ledgers_hold_every_kind_of_thing_that_it_had(release, tmp_path):
+    files = FileDescriptorSet.FromString((release / "api.binpb").read_bytes()).file
+    enums = {e.name: {v.number for v in e.value} - {0} for file in files for e in file.enum_type}
+    (action,) = (m for file in files for m in file.message_type if m.name == "Action")
+    copy = shutil.copy(release / "embedded/ledger.db", tmp_path / "unmigrated.db")
+    with closing(sqlite3.connect(copy)) as database:
+        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    kinds, *rest = held_in(release, tmp_path)
+    assert kinds >= tables & {kind.kind for kind in KINDS} >= {"holding", "block"}
+    assert rest == [enums["Cause"], enums["Outcome"], {field.name for field in action.field}]
+
+
+@pytest.mark.slow
+def test_the_next_release_would_record_every_kind_of_thing(tmp_path):
+    """So whoever adds a kind is told to put it in a recorded story."""
+    (release := tmp_path / "next").mkdir()
+    record_chains(release)
+    assert held_in(release, tmp_path) == (
+        {kind.kind for kind in KINDS},
+        set(pb.Cause.values()) - {0},
+        set(pb.Outcome.values()) - {0},
+        set(pb.Action.DESCRIPTOR.fields_by_name),
+    )
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=name_of)

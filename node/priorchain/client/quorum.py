@@ -8,8 +8,9 @@ from priorchain_ledger import Amount
 
 def absence_warnings(client: Queries, schema: str) -> list[str]:
     """One for each seat without which no round could be accepted, by the stakes as they are now."""
-    least = client.schema(schema).rules.min_stake
-    seats = [seat for seat in client.seats(schema=schema) if seat.stake >= least]
+    staked = [seat for seat in client.seats(schema=schema) if seat.stake]
+    least = client.schema(schema).rules.min_stake if staked else 0
+    seats = [seat for seat in staked if seat.stake >= least]
     warnings = []
     for seat in seats:
         seated = sum(other.stake for other in seats if other.role == seat.role)

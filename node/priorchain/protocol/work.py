@@ -106,10 +106,12 @@ def _transaction(state: State, raw: bytes) -> tuple[int, str]:
     """Its work, and the schema whose terms it may read."""
     ledger, work = state.ledger, _TRANSACTION + len(raw) * _SENT // 1_000
     try:
-        action = state.version.dialect.decode(pb.Body, pb.Transaction.FromString(raw).body).action
+        body = pb.Transaction.FromString(raw).body
+        # A quick look first, which spares a transfer the strict decoding.
+        if (kind := pb.Body.FromString(body).action.WhichOneof("kind")) not in _ACTIONS:
+            return work, ""
+        action = state.version.dialect.decode(pb.Body, body).action
     except (DecodeError, Rejected):
-        return work, ""
-    if (kind := action.WhichOneof("kind")) not in _ACTIONS:
         return work, ""
     work += _ACTIONS[kind]
     if kind == "create_schema":
