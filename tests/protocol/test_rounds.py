@@ -15,7 +15,6 @@ from tests.world import (
     WORTHLESS,
     Room,
     bank_of,
-    make_schema,
     prior,
     tokens,
 )
@@ -167,27 +166,6 @@ def test_an_hour_of_outage_passes_no_deadline(chain):
     chain.send(room.agents[0], open=opening)
     room.validate({room.agents[0]: USELESS})
     assert chain.held(room.agents[0]) == tokens(100)
-
-
-@pytest.mark.slow
-def test_a_thousand_schemas_due_at_once_close_one_per_block(chain):
-    owner = chain.enrol("owner", spare=tokens(25_000))
-    actions = []
-    for name in (f"s{number:04}" for number in range(1_000)):
-        actions += [
-            {"create_schema": {"definition": wire.encode(make_schema(name).to_wire())}},
-            {"join": {"schema": name, "role": pb.ROLE_AGENT}},
-            {"join": {"schema": name, "role": pb.ROLE_VALIDATOR}},
-            {"seal": {"schema": name, "round": 1, "phase": pb.PHASE_SUBMIT, "digest": bytes(32)}},
-        ]
-    raws = [chain.sign(owner, nonce=2 + index, **action) for index, action in enumerate(actions)]
-    chain.run(*raws[:2_000])
-    chain.run(*raws[2_000:])
-    for blocks in range(2, 5):
-        moved_on = [r.schema for r in chain.scan(OpenRound) if r.window == pb.WINDOW_OPEN]
-        assert moved_on == [f"s{number:04}" for number in range(blocks)]
-        assert chain.machine.due_in_ms() == 0
-        chain.block()
 
 
 def test_events_tell_the_round_in_order(chain):

@@ -13,7 +13,7 @@ from priorchain.protocol.blocks import check_block
 from priorchain.protocol.versions import UnsupportedVersion
 from priorchain_ledger import Fault, Reason
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Receipt
+from priorchain_ledger.records import OpenRound, Receipt
 from tests.world import (
     ALICE,
     BANKER,
@@ -220,3 +220,24 @@ def test_an_expiry_is_at_most_an_hour_ahead(chain):
     for expires in (latest + 1, 2**64 - 1):
         with rejected(Reason.BAD_ARGUMENT, "more than an hour"):
             chain.check(chain.sign(ALICE, expires=expires, stake={"amount": 1}))
+
+
+@pytest.mark.slow
+def test_under_the_first_version_a_thousand_schemas_due_at_once_close_one_per_block(chain):
+    owner = chain.enrol("owner", spare=tokens(25_000))
+    actions = []
+    for name in (f"s{number:04}" for number in range(1_000)):
+        actions += [
+            {"create_schema": {"definition": wire.encode(make_schema(name).to_wire())}},
+            {"join": {"schema": name, "role": pb.ROLE_AGENT}},
+            {"join": {"schema": name, "role": pb.ROLE_VALIDATOR}},
+            {"seal": {"schema": name, "round": 1, "phase": pb.PHASE_SUBMIT, "digest": bytes(32)}},
+        ]
+    raws = [chain.sign(owner, nonce=2 + index, **action) for index, action in enumerate(actions)]
+    chain.run(*raws[:2_000])
+    chain.run(*raws[2_000:])
+    for blocks in range(2, 5):
+        moved_on = [r.schema for r in chain.scan(OpenRound) if r.window == pb.WINDOW_OPEN]
+        assert moved_on == [f"s{number:04}" for number in range(blocks)]
+        assert chain.machine.due_in_ms() == 0
+        chain.block()
