@@ -3,7 +3,7 @@
 import argparse
 import gc
 
-from bench.load import bank, costs, crowd, flood, full_round, scale, storage, transfers
+from bench.load import bank, blocks, costs, crowd, flood, full_round, scale, storage, transfers
 
 PARTS = {
     "transfers": transfers.main,
@@ -12,6 +12,7 @@ PARTS = {
     "bank": bank.main,
     "scale": scale.main,
     "round": full_round.main,
+    "blocks": blocks.main,
     "flood": flood.main,
     "costs": costs.main,
     "crowd": crowd.main,

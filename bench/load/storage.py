@@ -23,7 +23,8 @@ from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.records import Holding, Nonce, Receipt, StoredBlock
 from priorchain_ledger.store import Store
 
-ACCOUNTS, BLOCK, TURNS = 10_000, 2_000, 11
+ACCOUNTS, BLOCK, TURNS = 4_000, 200, 51
+JOINS = 11
 SHAPE, AGENTS, VALIDATORS = (648, 1_024), 10, 4  # the size of an adapter for distilgpt2
 WARM_UP, ROUNDS, KEEP = 20, 200, 100
 IDLE_BLOCKS = 5_000
@@ -32,12 +33,8 @@ LIFETIME_MS = 60_000
 
 class Chain(World):
     def __init__(self, home: Path, version: int, lifetime_ms: int) -> None:
-        self._version, self._lifetime_ms = version, lifetime_ms
-        super().__init__(home)
-
-    def open(self) -> None:
-        self.genesis = self.genesis.model_copy(update={"protocol_version": self._version})
-        super().open()
+        self._lifetime_ms = lifetime_ms
+        super().__init__(home, version)
 
     def sign(self, key: Key, **action: Any) -> bytes:
         nonce = self._nonces[key.address] = self._nonces.get(key.address, -1) + 1
@@ -98,11 +95,21 @@ def file_bytes(store: Store) -> int:
         )
 
 
-def transfer_seconds(chain: Chain, *, is_checked: bool) -> float:
-    raws = chain.transfers(BLOCK)
-    for raw in raws if is_checked else []:
-        chain.machine.check(transactions.verify(raw, chain.genesis.chain_id))
-    return cpu_seconds(partial(chain.commit, raws)) / BLOCK
+def transfer_seconds(chains: list[Chain]) -> np.ndarray:
+    """[measures, chains]. Turns are short, since a busy machine's speed soon changes."""
+    pairs = [(chain.machine, chain.next_block(*chain.transfers(BLOCK))) for chain in chains]
+    unchecked = [cpu_seconds(partial(machine.finalize, block)) for machine, block in pairs]
+    for machine, block in pairs:
+        for raw in block.transactions:
+            machine.check(transactions.verify(raw, machine.genesis.chain_id))
+    checked = [cpu_seconds(partial(machine.finalize, block)) for machine, block in pairs]
+    commits = np.array([cpu_seconds(partial(commit, machine)) for machine, _ in pairs])
+    return np.array([unchecked + commits, checked + commits, checked]) / BLOCK
+
+
+def commit(machine: Machine) -> None:
+    if any(outcome.reason for outcome in machine.commit().outcomes):
+        raise RuntimeError("a transfer failed")
 
 
 def first_commitment(chain: Chain) -> str:
@@ -123,23 +130,15 @@ def transfers() -> None:
     with ExitStack() as stack:
         chains = [stack.enter_context(new_chain(*kind)) for kind in kinds.values()]
         for chain in chains:
-            for _ in range(10):
-                chain.fund(ACCOUNTS // 10)
-        rows = [[name] for name in kinds]
-        for is_checked in (False, True):
-            turns = np.array(
-                [[transfer_seconds(c, is_checked=is_checked) for c in chains] for _ in range(TURNS)]
-            )
-            ratios = np.median(turns / turns[:, :1], axis=0)
-            for row, each, ratio in zip(rows, np.median(turns, axis=0), ratios, strict=True):
-                row += [f"{1e6 * each:.0f}", f"{ratio:.2f}"]
+            chain.fund(ACCOUNTS)
+        turns = np.array([transfer_seconds(chains) for _ in range(TURNS)])
         upgrade = first_commitment(chains[0])
-    headings = [
-        "Verify, execute and commit, µs",
-        "Ratio",
-        "If its mempool has verified, µs",
-        "Ratio",
+    times, ratios = np.median(turns, axis=0).T, np.median(turns / turns[..., :1], axis=0).T
+    rows = [
+        [name, *(f"{1e6 * each:.0f} µs, {ratio:.2f}" for each, ratio in zip(*cells, strict=True))]
+        for name, *cells in zip(kinds, times, ratios, strict=True)
     ]
+    headings = ["Verify, execute and commit", "If its mempool has verified", "Execute only"]
     print_table(["A transfer", *headings], rows)
     print(f"\n{upgrade}")
 
@@ -187,7 +186,7 @@ def history() -> None:
         old = joining(chain, files[1])
         play(chain, follower, ROUNDS - 9 * WARM_UP)
         sizes.append(list(map(file_bytes, stores)))
-        turns = [(young(), old()) for _ in range(TURNS)]
+        turns = [(young(), old()) for _ in range(JOINS)]
         megabytes = [file.stat().st_size / 1e6 for file in files]
 
     a, b = map(statistics.median, zip(*turns, strict=True))
