@@ -6,9 +6,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
 from priorchain.priors import Prior
-from priorchain.protocol import Machine, blocks, commitment, pruning, snapshots
+from priorchain.protocol import Machine, blocks, commitment, pruning, snapshots, versions
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.records import Holding, Nonce, Receipt, StoredBlock
 from priorchain_ledger.store import Store
@@ -112,6 +114,12 @@ def commit(machine: Machine) -> None:
         raise RuntimeError("a transfer failed")
 
 
+def add_commitment(machine: Machine) -> None:
+    """Without protocol 2's other rules, such as its budget of work."""
+    committing = {1: replace(versions.FIRST, commit=commitment.commit)}
+    machine.finalize = patch.dict(versions.VERSIONS, committing)(machine.finalize)
+
+
 def first_commitment(chain: Chain) -> str:
     """What an upgrade's first block adds, on a ledger of protocol 1."""
     with chain.store.snapshot() as ledger:
@@ -124,14 +132,18 @@ def first_commitment(chain: Chain) -> str:
 def transfers() -> None:
     kinds = {
         "Protocol 1": (1, 0),
+        "Protocol 1, with the commitment added": (1, 0),
         "Protocol 2": (2, LIFETIME_MS),
         "Protocol 2, from clients that set no expiry": (2, 0),
     }
     with ExitStack() as stack:
         chains = [stack.enter_context(new_chain(*kind)) for kind in kinds.values()]
+        add_commitment(chains[1].machine)
         for chain in chains:
             chain.fund(ACCOUNTS)
         turns = np.array([transfer_seconds(chains) for _ in range(TURNS)])
+        if not chains[1].read(commitment.is_committed):
+            raise RuntimeError("the commitment was not added")
         upgrade = first_commitment(chains[0])
     times, ratios = np.median(turns, axis=0).T, np.median(turns / turns[..., :1], axis=0).T
     rows = [
