@@ -22,7 +22,7 @@ from tests.world import bank_of, prior, rejected, tokens
 def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
     new_devnet, engine, tmp_path, stack
 ):
-    devnet = new_devnet(1, engine, block_interval_ms=50)
+    devnet = new_devnet(1, engine)
     pruner, client = devnet.nodes[0], stack.enter_context(connect(devnet, 0))
     stage = Stage(client, devnet, tmp_path)
     record = stage.play()
@@ -55,3 +55,16 @@ def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
         eventually(lambda: not returned.status().problem)
         returned.stake(stage.key, tokens(1))
         assert_in_step(client, returned)
+
+
+@pytest.mark.usefixtures("cometbft")
+def test_cometbft_starts_again_after_its_old_votes_are_deleted(new_devnet, stack):
+    devnet = new_devnet(1, "cometbft", up=False, keep_blocks=10)
+    (votes := devnet.nodes[0].cometbft_data / "cs.wal").mkdir(parents=True)
+    for number in (998, 999, 1000):
+        (votes / f"wal.{number}").touch()
+    devnet.up()
+    eventually(lambda: sorted(file.name for file in votes.iterdir()) == ["wal", "wal.1000"])
+    devnet.down()
+    devnet.up()
+    funded(stack.enter_context(connect(devnet, 0)), devnet)

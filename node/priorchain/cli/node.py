@@ -125,7 +125,7 @@ def _source(endpoint: str, trust: str, max_gib: int | None) -> "Source":
 
 
 def _downloading(size: int) -> AbstractContextManager[Callable[[int], None]]:
-    return progress(f"Checking a snapshot of {size / 1e6:.1f} MB", size)
+    return progress(f"Checking a snapshot of {size:,} bytes", size)
 
 
 @command(commands)
