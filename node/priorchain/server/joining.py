@@ -13,7 +13,7 @@ from priorchain.chain.genesis import Genesis
 from priorchain.chain.light import Unverified, read_header
 from priorchain.chain.parameters import Parameters
 from priorchain.client.snapshots import SnapshotSource
-from priorchain.consensus.cometbft import bootstrap
+from priorchain.consensus.cometbft import bootstrap, settings
 from priorchain.disk.scratch import scratch_folder
 from priorchain.protocol import snapshots
 from priorchain.server import signing
@@ -96,7 +96,8 @@ def _download(
         raise Unverified("the genesis that came with the snapshot is not the one inside it")
     if on_cometbft:
         priorities = {entry.node_key: entry.priority for entry in offer.priorities}
-        bootstrap.write(draft.cometbft_data, genesis, [b.cometbft for b in blocks], priorities)
+        headers, parameters = [block.cometbft for block in blocks], settings.parameters(genesis)
+        bootstrap.write(draft.cometbft_data, parameters, headers, priorities)
     return genesis, offer
 
 

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from priorchain import v1 as pb
 from priorchain.chain import cometbft, zip215
-from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import node_id
-from priorchain.consensus.cometbft import leveldb, settings
+from priorchain.consensus.cometbft import leveldb
 from priorchain.disk.files import sync_tree
 
 _PREFIX = "snapshot-"
@@ -21,7 +20,7 @@ _GO_ZERO_TIME = {"seconds": -62_135_596_800}  # an absent vote must have it
 
 def write(
     data: Path,
-    genesis: Genesis,
+    parameters: pb.CometParameters,
     blocks: Sequence[pb.CometLightBlock],
     priorities: Mapping[bytes, int],
 ) -> None:
@@ -29,11 +28,10 @@ def write(
     last, current, _ = blocks
     height = last.header.height
     sets = [_validators(block, priorities) for block in blocks]
-    parameters = settings.parameters(genesis)
     parameters.version.app = current.header.version.app
     state = pb.CometState(
         version=pb.CometState.Version(consensus=current.header.version),
-        chain_id=genesis.chain_id,
+        chain_id=last.header.chain_id,
         initial_height=1,
         last_block_height=height,
         last_block_id=last.block_id,
