@@ -1,5 +1,9 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 
+from priorchain import cli
 from priorchain.cli import output
 
 
@@ -8,6 +12,19 @@ def test_help_shows_no_python_types(new_terminal, command):
     page = new_terminal().text(*command.split(), "--help")
     assert " PATH " in page
     assert not any(kind in page for kind in ("<bool>", "<list", "<int"))
+
+
+def test_help_groups_the_commands_by_who_uses_them(capsys):
+    assert cli.run(["--help"]) == cli.run(["keys", "--help"]) == 0
+    page = capsys.readouterr().out
+    places = [page.index(words) for words in ("─ Members", "│ member", "─ Node op", "│ genesis")]
+    assert (places, "<bool>" in page) == (sorted(places), False)
+
+
+def test_the_version_is_the_projects(capsys):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert cli.run(["--version"]) == 0
+    assert capsys.readouterr().out == f"priorchain {project['version']}\n"
 
 
 def test_long_work_reports_progress_in_a_log(capsys, monkeypatch):

@@ -1,5 +1,7 @@
 """The tree of commands."""
 
+from typing import Annotated
+
 import typer
 
 from priorchain.cli import (
@@ -19,10 +21,12 @@ from priorchain.cli import (
     roles,
     schema,
     upgrade,
+    usage,
     wallet,
 )
 
 app = typer.Typer(
+    cls=usage.Root,
     help="Pool what a language model learns from private text, without trusting each other.",
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -45,3 +49,23 @@ app.add_typer(node.commands, name="node", help="Run one node.")
 app.add_typer(upgrade.commands, name="upgrade", help="Move the chain to its next protocol.")
 app.add_typer(audit.commands)
 app.add_typer(lab.commands)
+for group in app.registered_groups:
+    group.cls = usage.Group
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version  # it is slow to load
+
+        print(f"priorchain {version('priorchain')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
