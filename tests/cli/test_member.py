@@ -98,7 +98,7 @@ def test_three_members_that_start_apart_play_their_first_round_together(
     assert [turn["act"] for turn in played["submissions"] + played["appraisals"]] == ["opened"] * 6
     assert {(r["rounds"], r["stake"], r["burned"]) for r in results} == {(2, "100", "0")}
     assert all(float(pay) > 0 for result in results for pay in result["earned_as"].values())
-    assert first.log.startswith(f"Will register as {keys[0]}, stake 100, take a seat")
+    assert second.log.startswith("Will register as bob, stake 100, take a seat")
     assert re.search(
         r"round 1: accepted.*earned [\d.]+ as agent and [\d.]+ as validator", first.log
     )
