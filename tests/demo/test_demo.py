@@ -37,6 +37,13 @@ def test_the_network_knows_what_one_member_does_not(tmp_path, capsys):
     assert any(row["isolated"] != row["network"] == row["right"] for row in report["examples"])
 
 
+@pytest.mark.timeout(1_200)
+def test_the_logit_network_beats_one_agent_alone(tmp_path, capsys):
+    assert cli.run(["demo", "--json", "--home", str(tmp_path)]) == 0
+    perplexity = json.loads(capsys.readouterr().out)["perplexity"]
+    assert perplexity["network"] < perplexity["isolated"] < perplexity["base"]
+
+
 def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
     tmp_path, capsys, monkeypatch
 ):

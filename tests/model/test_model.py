@@ -175,6 +175,18 @@ def test_a_prior_says_nothing_of_a_token_in_one_document(design, own, background
     assert Learner(own, background, min_documents=4)(bank) is None
 
 
+def test_the_guard_hides_a_rare_word_but_not_its_effect_as_context(
+    model, design, reader, own, background, honest
+):
+    passages, counts = source(model, argparse, 768, skip=9_000), own.document_counts()
+    rare, unseen = (int((counts == n).nonzero()[0]) for n in (1, 0))
+    old, new = (design[0].candidates[column] for column in (rare, unseen))
+    edited = [replace(p, tokens=[new if t == old else t for t in p.tokens]) for p in passages]
+    prior = Learner(reader.read(edited), background)(Bank.empty(*design[0].shape))
+    assert not any(one.signs()[:, [rare, unseen]].any() for one in (prior, honest))
+    assert prior != honest
+
+
 def test_general_text_holds_the_bank_back(design, own, background):
     def drift(learner):
         bank = torch.zeros(design[0].shape)
@@ -215,5 +227,7 @@ def test_the_defaults_suit_a_wide_model_with_a_large_padded_vocabulary(model):
     assert Basis.decode(schema, basis.encode()).width == 8_192
 
 
-def test_joined_readings_have_the_mean_loss(holdout):
-    assert Reading.join([holdout] * 3).loss() == pytest.approx(holdout.loss())
+def test_joined_readings_have_the_loss_of_all_their_tokens(holdout, own):
+    joined = Reading.join([holdout, own])
+    assert torch.equal(joined.losses(), torch.cat([holdout.losses(), own.losses()]))
+    assert holdout.loss() != pytest.approx(own.loss(), abs=0.01)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from priorchain.priors import MAX_SCALE, Prior, aggregate_priors
+from priorchain.priors import MAX_SCALE, Prior, aggregate_priors, plain_median
 from priorchain.priors.voting import best_strength, has_quorum, quality, weighted_median
 from priorchain_ledger import Reason
 from tests.world import prior, rejected
@@ -25,47 +25,18 @@ qualities = st.one_of(st.just(0), st.integers(501, 999))
 agents = st.lists(st.tuples(priors(), sizes, qualities), min_size=1, max_size=9)
 
 
-def merge(entries, idle_stake=0):
+def merge(entries, idle_stake=0, rule=aggregate_priors):
     sources, stakes, quality = zip(*entries, strict=True)
     weights = [stake * q for stake, q in zip(stakes, quality, strict=True)]
     assume(any(weights))
-    return aggregate_priors(sources, weights, stakes=stakes, seated=sum(stakes) + idle_stake)
-
-
-def naive_median(values, weights):
-    """Sort, find the lower and the upper median, and take what is nearest 0 between them."""
-    pairs, total = sorted(zip(values, weights, strict=True)), sum(weights)
-    lower = next(v for v, _ in pairs if 2 * sum(w for u, w in pairs if u <= v) >= total)
-    upper = next(v for v, _ in pairs[::-1] if 2 * sum(w for u, w in pairs if u >= v) >= total)
-    return sorted([lower, 0, upper])[1]
-
-
-def naive_merge(entries, idle_stake):
-    seated = sum(stake for _, stake, _ in entries) + idle_stake
-    entries = [entry for entry in entries if entry[2]]
-    weights = [stake * q for _, stake, q in entries]
-
-    def is_backed(backers):
-        return (
-            3 * sum(entry[1] for entry, backs in zip(entries, backers, strict=True) if backs)
-            > seated
-        )
-
-    signs, scales = [], []
-    for column in zip(*(p.signs().ravel().tolist() for p, _, _ in entries), strict=True):
-        sign = naive_median(column, weights)
-        signs.append(sign if is_backed(value == sign for value in column) else 0)
-    for column in zip(*(p.scales.tolist() for p, _, _ in entries), strict=True):
-        reached = [v for v in column if is_backed(value >= v for value in column)]
-        scales.append(min(naive_median(column, weights), max(reached, default=0)))
-    return Prior.from_signs(np.reshape(signs, SHAPE), scales)
+    return rule(sources, weights, stakes=stakes, seated=sum(stakes) + idle_stake)
 
 
 @pytest.mark.slow
 @given(agents, st.integers(0, 4), st.randoms())
-def test_it_equals_a_naive_sort_in_any_order(entries, idle_stake, random):
+def test_it_equals_the_plain_definition_in_any_order(entries, idle_stake, random):
     merged = merge(entries, idle_stake)
-    assert merged == naive_merge(entries, idle_stake)
+    assert merged == merge(entries, idle_stake, plain_median.aggregate_priors)
     assert merged == merge(random.sample(entries, len(entries)), idle_stake)
 
 
@@ -159,7 +130,7 @@ def test_bad_arguments_are_named(sources, weights, options, cause):
 @given(st.lists(st.tuples(st.integers(-3, 3), sizes), min_size=1))
 def test_the_median_of_gains_equals_a_naive_sort(pairs):
     values, weights = zip(*pairs, strict=True)
-    assert weighted_median(values, weights) == naive_median(values, weights)
+    assert weighted_median(values, weights) == plain_median.weighted_median(values, weights)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ WORTHWHILE = 0.02  # the least drop in perplexity that is called a gain
 
 _RESAMPLES = 2_000
 _MIN_GROUPS = 8
-_STRETCH = 64  # tokens
+_RUN = 64  # tokens
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ def compare_losses(before: Tensor, after: Tensor, groups: Tensor) -> Comparison:
 
 
 def groups_of(documents: Tensor) -> Tensor:
-    """Each token's document, since a document's tokens are alike; or its stretch, if few."""
+    """Each token's document, since a document's tokens are alike; or its run of tokens, if few."""
     names, numbers = documents.unique(return_inverse=True)
     if len(names) >= _MIN_GROUPS:
         return torch.as_tensor(numbers)
-    if (tokens := len(documents)) < (least := _MIN_GROUPS * _STRETCH // 2):
+    if (tokens := len(documents)) < (least := _MIN_GROUPS * _RUN // 2):
         cause = f"the text has {tokens} tokens, and an estimate needs {least}"
         raise Rejected(Reason.BAD_FILE, f"{cause}, or {_MIN_GROUPS} records")
-    return torch.arange(tokens) // min(_STRETCH, tokens // _MIN_GROUPS)
+    return torch.arange(tokens) // min(_RUN, tokens // _MIN_GROUPS)

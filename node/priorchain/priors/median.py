@@ -1,6 +1,7 @@
 """The chain's rule: a weighted median of 1-bit priors, with a floor of a third of the stake.
 
 A sign is −1, 0 or +1, so its median needs no sorting: it wins with more than half the weight.
+`plain_median.py` is the definition to read first.
 """
 
 import operator
@@ -106,12 +107,12 @@ def _vote_on_bitmaps(priors: Sequence[Prior], bars: list[_Bar]) -> NDArray[np.ui
     step = max(_spare_bytes(priors) // (4 * sparse), 8_192)
     for start in range(0, won.shape[1], step):
         span = (start, min(start + step, won.shape[1]))
-        stretches = [
+        slices = [
             as_bitmaps(prior.entries(), *span) if prior.is_sparse else prior.bitmaps(*span)
             for prior in priors
         ]
         for side in (0, 1):
-            won[side, start : start + step] = winners([s[side] for s in stretches], elections)
+            won[side, start : start + step] = winners([s[side] for s in slices], elections)
     return won
 
 

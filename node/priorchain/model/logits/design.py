@@ -10,7 +10,7 @@ from priorchain.model.language_model import LanguageModel, OnTokens, Pass, Passa
 from priorchain.model.logits import basis as bases
 from priorchain.model.logits import general
 from priorchain.model.logits.basis import Basis
-from priorchain.model.logits.fitting import Background, Learner, likeness
+from priorchain.model.logits.fitting import Background, Learner, similarity
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import MICRO, Rules, Schema
 from priorchain.priors.schema import split_basis
@@ -54,7 +54,7 @@ def design_schema(
         _reread(model, *half, basis, chosen)
         for half in zip(hidden.chunk(2), targets.chunk(2), strict=True)
     )
-    densest = Learner(first, Background(likeness(model.head.weight[chosen]), None), 1)
+    densest = Learner(first, Background(similarity(model.head.weight[chosen]), None), 1)
     signs = densest.step(torch.zeros(basis.elements, len(chosen))).sign()
     schema = Schema(
         name=name,

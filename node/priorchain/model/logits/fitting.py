@@ -13,28 +13,32 @@ DEFAULT_MIN_DOCUMENTS = 2
 DEAD_ZONE = 0.3  # in standard errors: the vote, not each agent, is what removes noise
 STEP = 0.05  # of a Newton step: the diagonal ignores that all features move a logit at once
 # The general text's weight, against the agent's own. Pulling back as hard as it resists overshoots.
-GENERAL_PULL, GENERAL_STIFFNESS = 1.5, 3.0
+GENERAL_PULL, GENERAL_CURVATURE_WEIGHT = 1.5, 3.0
 
 # Added to the curvature, so that a rare token takes no huge step. It grows with the text, so that
 # a long text's prior is no denser than the one that the schema's probe was checked for.
 _DAMPING, _DAMPING_TOKENS = 3.0, 2_000
-_KINSHIP = 10  # shared among all candidates, which are alike in belonging to the domain
+_BASELINE_SIMILARITY = 10  # shared among all candidates, which are alike in belonging to the domain
 
 
 @dataclass(frozen=True)
 class Background:
     """What all agents of a schema know alike."""
 
-    likeness: Tensor  # [candidates, candidates]
+    similarity: Tensor  # [candidates, candidates]
     general: Reading | None
 
 
-def likeness(embeddings: Tensor) -> Tensor:
+def similarity(embeddings: Tensor) -> Tensor:
     """How much evidence for one token says about another, from their rows of the output layer."""
     rows = embeddings.float().cpu()
     rows = torch.nn.functional.normalize(rows - rows.mean(dim=0), dim=1)
     return (
-        (rows @ rows.T).relu_().square_().add_(_KINSHIP / max(len(rows), 1_024)).fill_diagonal_(0)
+        (rows @ rows.T)
+        .relu_()
+        .square_()
+        .add_(_BASELINE_SIMILARITY / max(len(rows), 1_024))
+        .fill_diagonal_(0)
     )
 
 
@@ -45,9 +49,10 @@ def damping(text: Reading) -> float:
 class Learner:
     """One agent's text. Called with a bank, it fits what the bank still gets wrong, if anything.
 
-    A token in fewer than `min_documents` documents gets no sign and sways no other token's: it
-    counts as "some other token". Unseen tokens get none either, or silence would give it away.
-    A `min_documents` of 1 lifts both rules.
+    A token in fewer than `min_documents` documents gets no sign: as a target it counts as "some
+    other token". Unseen tokens get none either, or silence would give it away. As context it still
+    shapes the features of the tokens after it, and so their signs.
+    A `min_documents` of 1 lifts the guard.
     """
 
     def __init__(
@@ -67,8 +72,8 @@ class Learner:
         gradient, curvature = self._derivatives(bank[:, live], live)
         evidence = gradient / curvature.sqrt() * self.is_shared[live]
         # Few agents see a rare token, so the median would drop it. They do see tokens like it.
-        ignorance = (damping(self._text) / curvature).sqrt()
-        evidence += ignorance * (evidence @ self._background.likeness[live][:, live])
+        shrinkage = (damping(self._text) / curvature).sqrt()
+        evidence += shrinkage * (evidence @ self._background.similarity[live][:, live])
         is_clear = (evidence.abs() > DEAD_ZONE) & self.is_shared[live]
         if self._background.general and len(bank) > 1:
             is_clear[0] = False  # the constant would move all text alike
@@ -79,8 +84,8 @@ class Learner:
         gradient, curvature = self._text.narrowed(live).shifted(bank).derivatives()
         if self._background.general:
             general = self._background.general.narrowed(live)
-            pull, stiffness = general.shifted(bank).derivatives(towards=general)
+            pull, general_curvature = general.shifted(bank).derivatives(towards=general)
             size = len(self._text) / len(general)
             gradient = gradient + GENERAL_PULL * size * pull
-            curvature = curvature + GENERAL_STIFFNESS * size * stiffness
+            curvature = curvature + GENERAL_CURVATURE_WEIGHT * size * general_curvature
         return gradient, curvature + damping(self._text)

@@ -8,7 +8,7 @@ import torch
 from priorchain.model import matching
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage, split
 from priorchain.model.logits.basis import Basis
-from priorchain.model.logits.fitting import Background, likeness
+from priorchain.model.logits.fitting import Background, similarity
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
@@ -34,6 +34,6 @@ class Reader:
         rows = enumerate(self.basis.general.tolist())
         passages = [passage for number, row in rows for passage in split(row, number)]
         return Background(
-            likeness(self.model.head.weight[torch.tensor(self.schema.candidates)]),
+            similarity(self.model.head.weight[torch.tensor(self.schema.candidates)]),
             self.read(passages, on_tokens) if passages else None,
         )
