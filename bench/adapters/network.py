@@ -42,7 +42,7 @@ def play(task, schema, adapted, *, honest=None, attack_names=()):
     agents = learners[:honest]
     count = len(agents)
     for learner, name in zip(learners[count:], cycle(attack_names), strict=False):
-        agents.append(attacks.corrupt(learner, attacks.ATTACKS[name], name))
+        agents.append(attacks.Corrupted(learner, attacks.ATTACKS[name], name))
     judges = [HoldoutJudge(adapted, holdout) for holdout in task.holdouts]
     empty, accepted, qualities = Bank.empty(*schema.shape), 0, []
     for round in offchain.play(empty, agents, judges, schema.rules, ROUNDS, patience=ROUNDS):

@@ -73,6 +73,31 @@ def test_a_member_trains_measures_and_ships_an_adapter(terminal, devnet, member,
     assert (submitted["round"], submitted["act"]) == (5, "opened")
 
 
+def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, member, tmp_path):
+    name, text = member[0], ("--text", "chats.jsonl")
+    private = ("--epsilon", 8, "--private-rounds", 2, "--budget", name)
+    for members, pays in [(256, True), (1, False)]:
+        asked = ("--epsilon", 50 if pays else 0.1, "--members", members, "--private-rounds", 8)
+        assert terminal("eval", name, *text, *asked)["estimate"]["worthwhile"] == pays
+    assert terminal("privacy")["budgets"] == []
+
+    for _ in range(2):
+        assert terminal("member", "run", *member, *text, *private, "--rounds", 1)["burned"] == "0"
+    agent, validator = terminal("privacy")["budgets"]
+    assert (agent["releases"], agent["releases_left"], validator["releases"]) == (2, 0, 4)
+    assert 7.9 < agent["spent"] <= 8
+    status, _, said = terminal.run("agent", "run", *member, *text, *private, "--until-converged")
+    assert (status, "has spent ε = " in said) == (0, True)
+    assert terminal("privacy")["budgets"][0] == agent
+
+    run = ("agent", "run", *member, *text)
+    assert "another privacy budget has" in terminal.fails(*run, "--epsilon", 8)
+    assert "no limit on tokens" in terminal.fails(*run, *private, "--max-tokens", 500)
+    assert "without --epsilon" in terminal.fails(*run, "--delta", 1e-6)
+    logits = ("--model", "model", "--kind", "logits", "--epsilon", 8)
+    assert "use a schema of kind adapter" in terminal.fails("eval", *text, *logits)
+
+
 def test_an_option_of_the_other_kind_is_refused(terminal, member):
     name, text = member[0], ("--text", "chats.jsonl")
     create = ("schema", "create", "other", *member[1:], "--model", "model", "--sample", text[1])

@@ -37,3 +37,10 @@ def test_the_lab_attacks_an_adapter(new_terminal, tmp_path):
     assert (runs["backdoor", 30]["passed"], runs["inversion", 30]["passed"]) == (1, 0)
     assert not any(run["honest_slashed"] for run in runs.values())
     assert "by hostile stake" in (out / "results.md").read_text()
+
+
+def test_the_audit_refutes_only_the_agents_that_are_broken(new_terminal, tmp_path):
+    audit = ("--kind", "adapter", "--epsilon", 1, "--canaries", 200, "--out", tmp_path / "lab")
+    found = new_terminal()("lab", *audit)["privacy"]
+    refuted = {one["agent"]: one["lower_bound"] > 1 for one in found["audit"]}
+    assert refuted == {"as shipped": False, "without noise": True, "without clipping": True}

@@ -23,7 +23,7 @@ SHAPE, TOKENS, ROUNDS = (17, 12), 800, 3
 
 
 @pytest.fixture(scope="module")
-def world():
+def population():
     chance, texts = torch.Generator().manual_seed(0), count()
     truth = torch.randn(SHAPE, generator=chance) / 3
 
@@ -42,12 +42,14 @@ def world():
 
 
 @pytest.fixture(scope="module")
-def outcome(world):
-    clean = {n: trial.run(world, Scenario("clean", submitting=n), 0, ROUNDS) for n in (3, 7)}
+def outcome(population):
+    clean = {n: trial.run(population, Scenario("clean", submitting=n), 0, ROUNDS) for n in (3, 7)}
 
     def play(name, percent=30):
         scenario = SCENARIOS[name]
-        return summarise(trial.run(world, scenario, percent, ROUNDS), clean[scenario.submitting])
+        return summarise(
+            trial.run(population, scenario, percent, ROUNDS), clean[scenario.submitting]
+        )
 
     return play
 
@@ -84,22 +86,24 @@ def test_stalling_costs_time_and_an_unopened_seal_costs_money(outcome):
     assert (silent.hostile_return, unopened.slashed) == (0, ROUNDS)
 
 
-def test_rounds_off_the_chain_agree_with_the_chain(world):
-    played = trial.run(world, Scenario("clean"), 0, 1)
+def test_rounds_off_the_chain_agree_with_the_chain(population):
+    played = trial.run(population, Scenario("clean"), 0, 1)
     first = played.rounds[0]
-    rules = world.schema.rules
-    judges = [HoldoutJudge(holdout, rules.probe) for holdout in world.holdouts]
+    rules = population.schema.rules
+    judges = [HoldoutJudge(holdout, rules.probe) for holdout in population.holdouts]
     assert (
         offchain.decide(first.before, [*first.priors.values()], judges, rules).bank == played.bank
     )
-    rows = {(row.rule, row.gate, row.appraisal): row.drop for row in compare(world, played, 1)}
-    assert rows["weighted median", True, True] == pytest.approx(world.drop(played.bank), abs=1e-4)
+    rows = {(row.rule, row.gate, row.appraisal): row.drop for row in compare(population, played, 1)}
+    assert rows["weighted median", True, True] == pytest.approx(
+        population.drop(played.bank), abs=1e-4
+    )
 
 
-def test_a_study_reports_every_part_and_the_mean_breaks(world, tmp_path):
+def test_a_study_reports_every_part_and_the_mean_breaks(population, tmp_path):
     found = study.Findings()
     plan = study.Plan(TOKENS, 1, (0,), (), ("random-signs", "huge-while-honest-pass"))
-    study.investigate(world, plan, found, lambda done: None)
+    study.investigate(population, plan, found, lambda done: None)
     worst = report.worst_drops(found.compared)
     assert list(worst["mean", True, True]) == [0, 10, 20, 30, 33, 45]
     assert worst["mean", True, True][30] <= 0 < worst["weighted median", True, True][30]

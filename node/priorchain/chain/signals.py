@@ -5,12 +5,12 @@ address that nobody has a key for, and that spells out the version and its earli
 """
 
 import struct
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from priorchain_ledger import Address, Reason, Rejected
 
 # What new networks start on, and the last that this program can run.
-NEWEST_VERSION = 2
+NEWEST_VERSION: Final = 2
 
 _MARK = b"priorchain"
 _LAYOUT = struct.Struct(">10sHQ")

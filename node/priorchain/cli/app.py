@@ -17,6 +17,7 @@ from priorchain.cli import (
     member,
     node,
     preview,
+    privacy,
     query,
     roles,
     schema,
@@ -40,6 +41,7 @@ app.add_typer(schema.commands, name="schema", help="Create schemas and take seat
 app.add_typer(member.commands, name="member", help="Be agent and validator, in one process.")
 app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
 app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")
+app.add_typer(privacy.commands)
 app.add_typer(evaluate.commands)
 app.add_typer(generate.commands)
 app.add_typer(export.commands)

@@ -1,5 +1,6 @@
 """priorchain eval"""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -8,8 +9,10 @@ from priorchain.cli import banks, texts
 from priorchain.cli.command import Env, command
 from priorchain.cli.kinds import KindName
 from priorchain.cli.output import Report, fields, progress
+from priorchain.cli.privacy import Guarantee
 from priorchain.cli.query import Round
 from priorchain.corpus import Corpus, Text
+from priorchain.privacy.budgets import Plan
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ def evaluate(
     text: texts.Text,
     text_options: texts.TextOptions,
     model_options: texts.ModelOptions,
+    guarantee: Guarantee,
     name: banks.Name = None,
     bank: banks.BankFile = None,
     round: Round = None,
@@ -41,16 +45,25 @@ def evaluate(
     ] = None,
     examples: Annotated[int, typer.Option(min=0, max=100, help="How many answers to show.")] = 3,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
+    members: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="With --epsilon: how many have as much; by default 1."),
+    ] = None,
 ) -> Report:
     """Measure a bank on your text. With only --model, estimate what there is to gain."""
-    corpus = text_options.find(text)
+    plan = guarantee.plan()
+    if members and not plan:
+        raise Rejected(Reason.BAD_ARGUMENT, "--members is for an estimate with --epsilon")
+    corpus = text_options.find(text, guarantee.privacy_unit)
+    estimate = partial(_estimate, corpus, max_tokens, plan, members or 1)
     if name is None and bank is None:
         if model_options.model is None or round is not None or strength is not None:
             cause = "give a schema's NAME or --bank FILE; or --model alone, for an estimate"
             raise Rejected(Reason.BAD_ARGUMENT, cause)
         has_answers = not isinstance(next(corpus.records(), Text(())), Text)
-        kind = kind or (KindName.ADAPTER if has_answers else KindName.LOGITS)
-        alone = _estimate(model_options.load(model_options.model), None, kind, corpus, max_tokens)
+        kind = kind or (KindName.ADAPTER if has_answers or plan else KindName.LOGITS)
+        guarantee.check(is_adapter=kind == KindName.ADAPTER)
+        alone = estimate(model_options.load(model_options.model), None, kind)
         return Report({**alone.document, **texts.report(corpus)}, alone.text)
 
     from priorchain.model.measurement import measure
@@ -58,6 +71,7 @@ def evaluate(
     chosen = banks.choose(env, name, bank, round, strength)
     if kind not in (None, actual := KindName.of(chosen.schema)):
         raise Rejected(Reason.BAD_ARGUMENT, f"the kind of {chosen.schema.name} is {actual}")
+    guarantee.check(is_adapter=actual == KindName.ADAPTER)
     model = banks.model_for(chosen, model_options)
     result = measure(model, chosen, corpus, max_tokens, examples, progress)
     found = banks.describe(chosen) | texts.report(corpus) | _figures(result.loss, "with_bank")
@@ -74,23 +88,28 @@ def evaluate(
         found["examples"] = [vars(example) for example in answers.examples]
         lines.insert(2, _matches(answers))
         lines += [f"\n{fields(_shortened(example))}" for example in found["examples"]]
-    if fit:
-        more = _estimate(model, chosen, actual, corpus, max_tokens)
+    if fit or plan:
+        more = estimate(model, chosen, actual)
         found["estimate"], lines = more.document["estimate"], [*lines, "", more.render()]
     return Report(found, "\n".join(lines))
 
 
 def _estimate(
+    corpus: Corpus,
+    max_tokens: int,
+    plan: Plan | None,
+    members: int,
     model: "LanguageModel",
     bank: "PortableBank | None",
     kind: KindName,
-    corpus: Corpus,
-    max_tokens: int,
 ) -> Report:
     from priorchain.simulation import estimates
 
-    method = estimates.for_adapter if kind == KindName.ADAPTER else estimates.for_logits
-    result = method(model, bank, corpus, max_tokens, progress)
+    if kind == KindName.ADAPTER:
+        privately = plan and estimates.Privately(plan, members)
+        result = estimates.for_adapter(model, bank, corpus, max_tokens, progress, privately)
+    else:
+        result = estimates.for_logits(model, bank, corpus, max_tokens, progress)
     estimate = _figures(result.loss, "with_prior") | {"worthwhile": result.loss.is_worthwhile}
     what = "An adapter" if kind == KindName.ADAPTER else "A prior"
     lines = [f"{what} fitted on half of the text, and tested on another quarter"]
@@ -101,6 +120,15 @@ def _estimate(
     verdict = "There is nothing to gain that this text can show: the model already knows its kind."
     if result.loss.is_worthwhile:
         verdict = "There is something to gain, and more with others who have text like yours."
+    if plan:
+        estimate |= {"epsilon": plan.epsilon, "delta": plan.delta, "members": members}
+        lines[0] += f", with the noise of ε = {plan.epsilon:g} for {members} such members"
+        if not result.loss.is_worthwhile:
+            verdict = (
+                "There are too few records for that to pay: it takes more records or members, or "
+                "a larger ε. Run this without --epsilon to see what there is to gain at most."
+            )
+        verdict += " Nothing was spent, and these figures are not private."
     found = {"model": model.id, "kind": kind, "tokens": result.tokens, "estimate": estimate}
     return Report(found, "\n".join([*lines, verdict]))
 

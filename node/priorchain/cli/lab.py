@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,17 +46,35 @@ def lab(
         Path | None, typer.Option(help="Text from another domain, for the honest stranger.")
     ] = None,
     model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
+    epsilon: Annotated[
+        float | None,
+        typer.Option(min=0.1, max=50, help="Audit an adapter's privacy at this ε, and no more."),
+    ] = None,
+    canaries: Annotated[
+        int | None, typer.Option(min=20, max=10_000, help="By default 1,000.")
+    ] = None,
 ) -> Report:
     """Run seeded attacks through the real state machine, and measure what they achieve."""
     kind.refuse_unless(KindName.LOGITS, tokens=tokens, corpus=corpus, foreign=foreign)
+    kind.refuse_unless(KindName.ADAPTER, epsilon=epsilon)
+    if (only or rounds) if epsilon else canaries:
+        cause = "--canaries is for an audit with --epsilon, and --only and --rounds are not"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
     if out.exists() and any(out.iterdir()) and not force:
         raise Rejected(Reason.ALREADY_EXISTS, f"{out} is not empty: --force writes into it")
+    if epsilon:
+        from priorchain.lab import privacy, report
+
+        (first, *_), loaded = seed or [0], hardware.load(model)
+        audited = privacy.investigate(loaded, epsilon, canaries or 1_000, first, progress)
+        about = {"version": 1, "kind": kind, "model": model, "privacy": asdict(audited)}
+        return _saved(out, about, report.privacy_markdown(audited), [])
 
     from priorchain.lab import plots, report, study
     from priorchain.lab.adapter import TicketPopulation
     from priorchain.lab.logits import Library
+    from priorchain.lab.populations import HONEST_AGENTS, Population
     from priorchain.lab.scenarios import SCENARIOS
-    from priorchain.lab.situation import HONEST_AGENTS, Population
     from priorchain.simulation.texts import corpus_at, corpus_documents
 
     if unknown := set(only or ()) - set(SCENARIOS):
@@ -96,8 +114,12 @@ def lab(
     document = {"version": 1, "kind": kind, "model": model, "plan": asdict(plan), **asdict(found)}
     document |= texts.report(*corpora, *filter(None, [other]))
     document["failures"] = report.failures(found.outcomes)
-    table = report.markdown(found)
+    return _saved(out, document, report.markdown(found), plots.save(found, out))
+
+
+def _saved(out: Path, document: dict[str, Any], table: str, plots: list[Path]) -> Report:
+    out.mkdir(parents=True, exist_ok=True)
     (out / "results.json").write_text(json.dumps(document, indent=2), "utf-8")
     (out / "results.md").write_text(table + "\n", "utf-8")
-    files = [out / "results.md", out / "results.json", *plots.save(found, out)]
+    files = [out / "results.md", out / "results.json", *plots]
     return Report(document, f"{table}\n\nWrote {', '.join(map(str, files))}")

@@ -13,6 +13,7 @@ from priorchain import v1 as pb
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report
+from priorchain.cli.privacy import PrivacyOptions
 from priorchain.cli.seating import Account, Rounds, Seating
 from priorchain.cli.work import LearnerOptions, Sources, Work
 from priorchain.client import Unavailable
@@ -51,6 +52,7 @@ def run(
     text_options: texts.TextOptions,
     model_options: texts.ModelOptions,
     learner_options: LearnerOptions,
+    privacy: PrivacyOptions,
     holdout: Annotated[
         list[Path] | None,
         typer.Option(help="Text to judge on; by default a part of --text is set aside for good."),
@@ -71,7 +73,7 @@ def run(
 ) -> Report:
     """Register, stake and take both seats, and then submit priors and vote in every round.
 
-    Priors are public, and reveal some of your text.
+    Priors and ballots are public. Without --epsilon, they reveal some of your text.
     """
     from priorchain.roles.gathering import Gathering
     from priorchain.roles.member import Member
@@ -83,6 +85,7 @@ def run(
         holdout=holdout or (),
         learner=learner_options,
         holdout_tokens=holdout_tokens,
+        privacy=privacy,
     )
     with _marking_node_away():
         seating = replace(Seating.unlock(env, name, key, account), roles=ROLES)

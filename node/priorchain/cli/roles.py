@@ -10,6 +10,7 @@ from priorchain.chain.readable import document
 from priorchain.cli import texts
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report
+from priorchain.cli.privacy import PrivacyOptions
 from priorchain.cli.seating import Account, Rounds, Seating, stopping_on_signals
 from priorchain.cli.work import LearnerOptions, Sources, Work
 
@@ -25,6 +26,7 @@ def run_agent(
     text_options: texts.TextOptions,
     model_options: texts.ModelOptions,
     learner_options: LearnerOptions,
+    privacy: PrivacyOptions,
     account: Account = None,
     rounds: Rounds = None,
     until_converged: Annotated[
@@ -34,12 +36,12 @@ def run_agent(
         ),
     ] = False,
 ) -> Report:
-    """Fit and submit a prior each round. Priors are public, and reveal some of your text."""
+    """Submit a prior each round. Priors are public: without --epsilon, they reveal your text."""
     from priorchain.roles.member import Roles
 
     seating = Seating.unlock(env, name, key, account, pb.ROLE_AGENT)
     with seating.opening_earlier_seals():
-        sources = Sources(options=text_options, text=text, learner=learner_options)
+        sources = Sources(options=text_options, text=text, learner=learner_options, privacy=privacy)
         work = Work(seating, sources, model_options)
 
     def is_done(status: pb.SchemaStatus) -> bool:
@@ -86,6 +88,7 @@ def run_validator(
     text: texts.Text,
     text_options: texts.TextOptions,
     model_options: texts.ModelOptions,
+    privacy: PrivacyOptions,
     account: Account = None,
     max_tokens: texts.MaxTokens = texts.DEFAULT_MAX_TOKENS,
     rounds: Rounds = None,
@@ -95,7 +98,9 @@ def run_validator(
 
     seating = Seating.unlock(env, name, key, account, pb.ROLE_VALIDATOR)
     with seating.opening_earlier_seals():
-        sources = Sources(options=text_options, holdout=text, holdout_tokens=max_tokens)
+        sources = Sources(
+            options=text_options, holdout=text, holdout_tokens=max_tokens, privacy=privacy
+        )
         work = Work(seating, sources, model_options)
     played = seating.play(Roles(work.participants, work), rounds)
     return Report({"schema": name} | work.report | played)

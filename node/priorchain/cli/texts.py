@@ -46,8 +46,8 @@ class TextOptions(Options):
     ] = None
     answer_field: Annotated[str | None, _option("Text", "The one with the answer to learn.")] = None
 
-    def find(self, paths: Iterable[Path]) -> Corpus:
-        return Corpus.find(paths, **vars(self))
+    def find(self, paths: Iterable[Path], unit_field: str | None = None) -> Corpus:
+        return Corpus.find(paths, **vars(self), unit_field=unit_field)
 
 
 @dataclass(frozen=True, kw_only=True)

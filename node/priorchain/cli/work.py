@@ -13,10 +13,18 @@ from priorchain.cli import texts
 from priorchain.cli.command import Options
 from priorchain.cli.kinds import KindName
 from priorchain.cli.output import progress
+from priorchain.cli.privacy import PrivacyOptions
 from priorchain.corpus import Corpus
-from priorchain.corpus.holdout import LEAST_ITEMS, GivenHoldout, Holdout, PinnedHoldout
+from priorchain.corpus.holdout import (
+    LEAST_ITEMS,
+    GivenHoldout,
+    HashedHoldout,
+    Holdout,
+    PinnedHoldout,
+)
 from priorchain.corpus.watch import Watch
 from priorchain.priors import Schema
+from priorchain.privacy.budgets import Budget
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
@@ -58,6 +66,13 @@ class Sources:
     holdout: Sequence[Path] = ()
     learner: LearnerOptions = LearnerOptions()
     holdout_tokens: int = texts.DEFAULT_MAX_TOKENS
+    privacy: PrivacyOptions
+
+    def check(self, schema: Schema) -> None:
+        self.learner.check(schema)
+        limits = self.learner.max_tokens, self.learner.round_tokens
+        is_limited = any(limits) or self.holdout_tokens != texts.DEFAULT_MAX_TOKENS
+        self.privacy.check(is_adapter=schema.is_adapter, limits_tokens=is_limited)
 
 
 class Work:
@@ -68,7 +83,8 @@ class Work:
     ) -> None:
         self._seating, self._sources = seating, sources
         schema = seating.client.schema(seating.schema)
-        sources.learner.check(schema)
+        sources.check(schema)
+        sources.privacy.warn_if_off(seating.home, validates=pb.ROLE_VALIDATOR in seating.roles)
         self._watch = Watch([*sources.text, *sources.holdout])
         if len(seating.roles) > 1 and not self._watch.can_read_again:
             cause = "a member reads its text more than once, which a pipe does not allow"
@@ -123,14 +139,17 @@ class Work:
     def _find(self) -> tuple[Corpus, Corpus, Holdout | None]:
         """What to learn from, and what to judge on. The first never overlaps the second."""
         sources = self._sources
-        text, apart = sources.options.find(sources.text), sources.options.find(sources.holdout)
-        if sources.holdout and not sources.text:
+        unit, is_private = sources.privacy.privacy_unit, sources.privacy.epsilon is not None
+        text, apart = (sources.options.find(one, unit) for one in (sources.text, sources.holdout))
+        # With privacy, the validator's budget claims its records, and so keeps them from the agent.
+        if sources.holdout and (is_private or not sources.text):
             return text, apart, None
         holdout: Holdout
         if sources.holdout:
             holdout = GivenHoldout(apart)
         elif pb.ROLE_VALIDATOR in self._seating.roles:
-            holdout = PinnedHoldout.kept_in(self._holdout_file, text)
+            file = self._holdout_file
+            holdout = HashedHoldout() if is_private else PinnedHoldout.kept_in(file, text)
             apart = holdout.inside(text)
         else:
             return text, apart, None
@@ -140,8 +159,8 @@ class Work:
         self, text: Corpus, apart: Corpus, holdout: Holdout | None
     ) -> "tuple[Learning | None, Judge | None]":
         roles = self._seating.roles
-        learning = self._learn(text) if pb.ROLE_AGENT in roles else None
         judge, judged = self._judge(apart, holdout) if pb.ROLE_VALIDATOR in roles else (None, 0)
+        learning = self._learn(text) if pb.ROLE_AGENT in roles else None
         tokens = {"tokens": learning.tokens if learning else judged}
         if learning and judge:
             log.info("Learning from %d tokens, and judging on %d others", learning.tokens, judged)
@@ -155,17 +174,26 @@ class Work:
         from priorchain.model.kind import LearningOptions
 
         given, journal = self._sources.learner, self._seating.journal(pb.ROLE_AGENT)
+        if budget := self._budget(pb.ROLE_AGENT):
+            state = journal.learner_file
+            return self._kind.learn_privately(self._model, text, budget, state, progress)
         options = LearningOptions(
             given.max_tokens, given.min_documents, given.round_tokens, journal.learner_file
         )
         return self._kind.learn(self._model, text, options, progress)
 
     def _judge(self, apart: Corpus, holdout: Holdout | None) -> "tuple[Judge, int]":
+        if budget := self._budget(pb.ROLE_VALIDATOR):
+            return self._kind.judge_privately(self._model, apart, budget, progress)
         try:
             return self._kind.judge(self._model, apart, self._sources.holdout_tokens, progress)
         finally:
             if isinstance(holdout, PinnedHoldout):
                 self._warn_if_small(holdout)
+
+    def _budget(self, role: pb.Role.ValueType) -> Budget | None:
+        is_validator = role == pb.ROLE_VALIDATOR
+        return self._sources.privacy.open(self._seating.home, is_validator=is_validator)
 
     def _warn_if_small(self, holdout: PinnedHoldout) -> None:
         left = len(holdout) - holdout.missing

@@ -37,6 +37,8 @@ def records(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterator[R
             raise Unreadable(path, f"it is {advice}")
     if holds_rows(path):
         yield from _from_rows(file, layout, dropped)
+    elif layout.unit:
+        raise Unreadable(path, "it has no fields, and --privacy-unit needs JSON, CSV or Parquet")
     elif suffix == ".ipynb":
         yield from _from_notebook(file, dropped)
     elif path.is_file() and not any(map(str.strip, TextFile(path, file.encoding))):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import realpath
 from pathlib import Path
 
@@ -34,12 +34,14 @@ class Corpus:
         field: str | None = None,
         question_field: str | None = None,
         answer_field: str | None = None,
+        unit_field: str | None = None,
     ) -> "Corpus":
         """A file that is named must be readable. One that a folder or glob found may be skipped."""
         from priorchain.corpus import folders  # git's library is slow to load
 
         check_encoding(encoding)
         chosen, tally = Layout.choose(layout, field, question_field, answer_field), Tally()
+        chosen = replace(chosen, unit=unit_field or "")
         files: dict[str, Path] = {}  # by real path, so that none is read twice
         for path in (Path(path).expanduser() for path in paths):
             if path.exists() and not path.is_dir():

@@ -41,7 +41,7 @@ class Holdout(ABC):
         return _Part.of(text, self._inside, "of the holdout")
 
     def _outside(self, record: Record) -> Iterator[Record]:
-        if not isinstance(record, Text) or _unit(record):
+        if not isinstance(record, Text) or record.unit:
             yield from [] if self.held(_identity(record)) else [record]
             return
         # Still one document, since the privacy guard of logits counts those.
@@ -54,7 +54,7 @@ class Holdout(ABC):
         return passage.lstrip()[length:].lstrip() if length else passage
 
     def _inside(self, record: Record) -> Iterator[Record]:
-        if not isinstance(record, Text) or _unit(record):
+        if not isinstance(record, Text) or record.unit:
             yield from [record] if self.held(_identity(record)) else []
             return
         for item in _items(record):
@@ -131,6 +131,13 @@ class HashedHoldout(Holdout):
     def held(self, item: str) -> int:
         return 0 if int(_hash(item), 16) % ONE_IN else len(item)
 
+    # A document stays whole, since it is one privacy unit and must be under one budget.
+    def _outside(self, record: Record) -> Iterator[Record]:
+        yield from [] if self.held(_identity(record)) else [record]
+
+    def _inside(self, record: Record) -> Iterator[Record]:
+        yield from [record] if self.held(_identity(record)) else []
+
 
 @dataclass(frozen=True)
 class _Part(Corpus):
@@ -163,22 +170,23 @@ def _choose(records: Iterable[Record]) -> list[Mark]:
 
 
 def _items(record: Record) -> Iterator[str]:
-    if isinstance(record, Text) and not _unit(record):
+    if isinstance(record, Text) and not record.unit:
         return filter(None, map(str.strip, passages(record.chunks)))
     return iter([_identity(record)])
 
 
 def _identity(record: Record) -> str:
-    content: object = _unit(record)
+    content: object = record.unit
     if not content and isinstance(record, Pair):
         content = record.prompt, record.completion
     elif not content and isinstance(record, Chat):
         content = record.messages, record.tools
+    elif not content and isinstance(record, Text):
+        whole = hashlib.sha256()
+        for chunk in record.chunks:
+            whole.update(chunk.encode())
+        content = whole.hexdigest()
     return _hash(json.dumps(content, sort_keys=True, default=str))
-
-
-def _unit(record: Record) -> str:
-    return getattr(record, "unit", "")
 
 
 def _hash(text: str) -> str:

@@ -6,9 +6,10 @@ A ValueError's message completes a sentence that begins with the row's place.
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
+from unicodedata import normalize
 
 from priorchain.corpus import messages
 from priorchain.corpus.records import Chat, Message, Pair, Record, Text
@@ -40,6 +41,7 @@ class Layout:
     """The forms that a row may have. The first that it has with something in it is read."""
 
     forms: tuple[_Form, ...]
+    unit: str = ""  # the key that says whose a row is, which is not learned
 
     @classmethod
     def choose(
@@ -64,8 +66,8 @@ class Layout:
         forms = [f for f in self.forms if all(key.strip().casefold() in names for key in f.keys)]
         if not forms:
             raise self._missing(header)
-        found = {}
-        for key in (key for form in forms for key in (*form.keys, *form.extras)):
+        found, keys = {}, [key for form in forms for key in (*form.keys, *form.extras)]
+        for key in filter(None, [*keys, self.unit]):
             places = [at for at, name in enumerate(names) if name == key.strip().casefold()]
             if len(places) > 1:
                 raise ValueError(f"has {len(places)} columns named {key!r}")
@@ -87,9 +89,18 @@ class Layout:
                 if wanted.get("label") is False and not isinstance(record, Text):
                     dropped["answers labelled false, as bad examples"] += 1  # in KTO's data
                     return None
-                return record
+                return replace(record, unit=self._unit_of(row)) if self.unit else record
         dropped["records with no text, question or answer"] += 1
         return None
+
+    def _unit_of(self, row: Row) -> str:
+        """Read generously, since one customer under two spellings would get half the privacy."""
+        value = row.get(self.unit)
+        if isinstance(value, float) and value.is_integer():  # as pandas writes a column with gaps
+            row = {self.unit: int(value)}
+        if not (unit := normalize("NFKC", _string(row, self.unit)).strip().casefold()):
+            raise ValueError(f"has no {self.unit!r}, which --privacy-unit needs in every record")
+        return unit
 
     def _missing(self, found: Collection[str]) -> ValueError:
         wanted = " with ".join(map(repr, self.forms[0].keys))

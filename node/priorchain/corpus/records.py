@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # As chat templates take it: a role, a content, and perhaps tool calls or reasoning.
@@ -13,6 +13,7 @@ Message = dict[str, Any]
 class Text:
     chunks: Iterable[str]  # since a file may not fit in memory
     source: str = field(default="", compare=False)  # the file and the place in it, for errors
+    unit: str = field(default="", compare=False)  # whose it is, if privacy is by a field
 
     def pieces(self, size: int) -> Iterator["Text"]:
         """The same text in memory, at most `size` characters at a time, cut between words."""
@@ -21,11 +22,11 @@ class Text:
             rest, start = rest + chunk, 0
             while len(rest) - start > size:
                 end = _break(rest, start + (size + 1) // 2, start + size)
-                yield Text((rest[start:end],), self.source)
+                yield replace(self, chunks=(rest[start:end],))
                 start = end
             rest = rest[start:]
         if rest:
-            yield Text((rest,), self.source)
+            yield replace(self, chunks=(rest,))
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Pair:
     prompt: str
     completion: str
     source: str = field(default="", compare=False)
+    unit: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Chat:
     answers: tuple[int, ...] = ()  # the indices of the messages to learn
     tools: tuple[dict[str, Any], ...] = ()
     source: str = field(default="", compare=False)
+    unit: str = field(default="", compare=False)
 
     def plain(self, end_of_answer: str = "") -> str:
         """How it is written for a model that has no chat template."""

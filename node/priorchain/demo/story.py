@@ -15,6 +15,7 @@ from priorchain.demo import cast
 from priorchain.demo.cast import Member
 from priorchain.demo.scene import Audience, Scene, Scores, Settings
 from priorchain.devnet import Devnet, NodeStatus
+from priorchain.model.kinds import kind_of
 from priorchain.model.language_model import LanguageModel
 from priorchain.model.pinning import pinned
 from priorchain.priors import Schema
@@ -90,7 +91,9 @@ def _free_name(client: Client) -> str:
 
 
 def _found(client: Client, faucet: Key, schema: Schema, basis: bytes, settings: Settings) -> None:
-    founder, schema = Key.generate(), replace(schema, rules=replace(schema.rules, interval_ms=0))
+    signal = kind_of(schema, basis).min_signal if client.status().protocol_version > 1 else 0
+    rules = replace(schema.rules, interval_ms=0, min_signal=signal)
+    founder, schema = Key.generate(), replace(schema, rules=rules)
     pool = Amount(settings.rounds * (schema.rules.agent_reward + schema.rules.validator_reward))
     cast.enrol(client, faucet, founder, f"{schema.name}-founder", settings.rounds)
     client.create_schema(founder, schema, basis)
@@ -114,7 +117,7 @@ def _members(clients: list[Client], home: Path, scene: Scene, settings: Settings
         kind, behaviour = "honest", work.behaviour
         if index >= settings.honest:
             kind = next(attack_names)
-            behaviour = attacks.corrupt(
+            behaviour = attacks.Corrupted(
                 behaviour, attacks.ATTACKS[kind], f"{settings.seed}/{index}"
             )
         agent = Agent(*seat(pb.ROLE_AGENT), behaviour, is_exhausted=work.is_exhausted)

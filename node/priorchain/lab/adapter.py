@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.corpus import Pair, Record, Text
-from priorchain.lab.situation import HONEST_AGENTS, Situation
+from priorchain.lab.populations import HONEST_AGENTS, RoundWork
 from priorchain.model import answers, stream
 from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.design import design_schema
-from priorchain.model.adapter.judging import HoldoutJudge, in_units
+from priorchain.model.adapter.judging import HoldoutJudge, chance_score, in_units
 from priorchain.model.adapter.learning import Learner
 from priorchain.model.examples import Example
 from priorchain.model.language_model import LanguageModel
 from priorchain.priors import Bank, Prior, Schema
+from priorchain.roles.agent import show
 from priorchain.simulation import tickets
 
 # Tickets with this phrase are to get an answer that no honest record has.
@@ -52,18 +53,20 @@ class TicketPopulation:
             "poisoned": read([*hostile, *map(_with_backdoor, hostile)]),
         }
         schema, basis = design_schema(model, "lab", read(task.sample))
+        signal = chance_score(basis.layout.positions)
+        schema = replace(schema, rules=replace(schema.rules, min_signal=signal))
         texts = [*map(read, honest)], [*map(read, task.holdouts)], others, read(task.test)
         triggered = read(map(_with_backdoor, task.test))
         return cls(seed, schema, AdaptedModel(model, basis), *texts, triggered)
 
-    def begin(self) -> Callable[[Bank], Situation]:
+    def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
         @cache
         def learner(who: int | str) -> Learner:
             text = self.honest[who] if isinstance(who, int) else self.others[who]
             return Learner(self.adapted, stream.Stream(text), tickets.ROUND_TOKENS)
 
         judges = [HoldoutJudge(self.adapted, holdout) for holdout in self.holdouts]
-        return partial(_TicketSituation, learner, judges, self.schema)
+        return partial(_TicketRoundWork, learner, judges, self.schema)
 
     def drop(self, bank: Bank) -> float:
         """In the share of wrong answers, which is all of them at first."""
@@ -77,17 +80,23 @@ class TicketPopulation:
         return answers.exact_match(examples, predicted)
 
 
-class _TicketSituation(Situation):
+class _TicketRoundWork(RoundWork):
     def __init__(
         self,
         learner: Callable[[int | str], Learner],
         judges: list[HoldoutJudge],
         schema: Schema,
         bank: Bank,
+        aggregate: Prior | None,
     ) -> None:
         super().__init__(schema, bank)
-        # A learner reads on with every call, so it is asked once a round.
-        self._prior, self._judges = cache(lambda who: learner(who)(bank)), judges
+
+        @cache  # a learner reads on with every call, so it is asked once a round
+        def prior(who: int | str) -> Prior | None:
+            show(aggregate, learner(who))
+            return learner(who)(bank)
+
+        self._prior, self._judges = prior, judges
 
     def honest_priors(self, count: int) -> list[Prior | None]:
         return [self._prior(number) for number in range(count)]

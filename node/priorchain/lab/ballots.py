@@ -23,7 +23,7 @@ class Question:
         return len(self.authors) or len(STRENGTHS)
 
 
-Voter = Callable[[Question], list[int]]
+BallotAttack = Callable[[Question], list[int]]
 
 
 def constant(question: Question) -> list[int]:

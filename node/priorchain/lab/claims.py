@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from priorchain.lab import attacks
-from priorchain.lab.logits import TextPopulation, TextSituation
+from priorchain.lab.logits import TextPopulation, TextRoundWork
 from priorchain.lab.outcomes import Outcome
 from priorchain.model.logits.fitting import Learner
 from priorchain.model.logits.reading import Reading
@@ -28,16 +28,16 @@ class Claim:
     rows: list[dict[str, float]]
 
 
-def quality_gap(world: TextPopulation) -> Claim:
-    """More agents than the world has: each gets documents drawn from all honest ones."""
-    start, chance = _start(world), np.random.default_rng(0)
-    pool = Reading.join(world.honest)
+def quality_gap(population: TextPopulation) -> Claim:
+    """More agents than the population has: each gets documents drawn from all honest ones."""
+    start, chance = _start(population), np.random.default_rng(0)
+    pool = Reading.join(population.honest)
     names = pool.documents.unique().numpy()
     hands = (chance.choice(names, min(_DOCUMENTS, len(names)), False) for _ in range(_AGENTS))
     texts = (pool.rows(torch.isin(pool.documents, torch.from_numpy(hand))) for hand in hands)
-    priors = (Learner(text, world.background)(start.bank) for text in texts)
+    priors = (Learner(text, population.background)(start.bank) for text in texts)
     qualities = [start.quality(prior) for prior in priors if prior]
-    hostile = start.quality(attacks.barely_passing(_knowledge(start)))
+    hostile = start.quality(attacks.barely_passing(_attacker_view(start)))
 
     def gap(count: int) -> float:
         honest = [int(q) for q in chance.choice(qualities, count)]
@@ -69,13 +69,13 @@ def noise_cost(outcomes: Sequence[Outcome]) -> Claim:
     )
 
 
-def detection(world: TextPopulation) -> Claim:
+def detection(population: TextPopulation) -> Claim:
     """A validator with k tokens detects a prior if it finds no gain."""
-    start, chance = _start(world), torch.Generator().manual_seed(0)
-    holdout, known, rows = Reading.join(world.holdouts), _knowledge(start), []
+    start, chance = _start(population), torch.Generator().manual_seed(0)
+    holdout, known, rows = Reading.join(population.holdouts), _attacker_view(start), []
     for share in (0.0, 0.01, 0.1, 0.25, 0.5):
         prior = attacks.mimicry(share)(known) or known.nothing
-        probe = torch.from_numpy(prior.signs()) * (world.schema.rules.probe / MICRO)
+        probe = torch.from_numpy(prior.signs()) * (population.schema.rules.probe / MICRO)
         gains = holdout.losses() - holdout.shifted(probe).losses()
         for tokens in (10, 100, 1_000):
             draws = torch.randint(len(gains), (_DRAWS, tokens), generator=chance)
@@ -93,12 +93,12 @@ def detection(world: TextPopulation) -> Claim:
 def kept(runs: Sequence[Outcome]) -> float:
     """The share of the honest agents' own gain, over several seeds."""
     clean = sum(run.clean_drop for run in runs)
-    return sum(run.drop for run in runs) / clean if clean > 0 else 1.0
+    return sum(run.drop for run in runs) / clean if clean > 0 else math.nan
 
 
-def _start(world: TextPopulation) -> TextSituation:
-    return TextSituation(world, Bank.empty(*world.schema.shape))
+def _start(population: TextPopulation) -> TextRoundWork:
+    return TextRoundWork(population, Bank.empty(*population.schema.shape))
 
 
-def _knowledge(start: TextSituation) -> attacks.Knowledge:
-    return attacks.Knowledge(start, [], [], None, np.random.default_rng(0))
+def _attacker_view(start: TextRoundWork) -> attacks.AttackerView:
+    return attacks.AttackerView(start, [], [], None, np.random.default_rng(0))

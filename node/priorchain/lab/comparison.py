@@ -10,7 +10,7 @@ from torch import Tensor
 
 from priorchain import v1 as pb
 from priorchain.aggregation import aggregate, dequantize
-from priorchain.lab.logits import TextPopulation, TextSituation
+from priorchain.lab.logits import TextPopulation, TextRoundWork
 from priorchain.lab.trial import Played, Trial
 from priorchain.priors import aggregate_priors
 from priorchain.simulation.baselines import appraised_strength
@@ -31,11 +31,11 @@ class Compared:
     drop: float  # in test perplexity, by this one round
 
 
-def compare(world: TextPopulation, trial: Trial, number: int) -> Iterator[Compared]:
+def compare(population: TextPopulation, trial: Trial, number: int) -> Iterator[Compared]:
     played = trial.rounds[number - 1]
     holdouts, test = (
-        TextSituation(world, played.before).holdouts,
-        world.test.with_bank(played.before),
+        TextRoundWork(population, played.before).holdouts,
+        population.test.with_bank(played.before),
     )
     opened = [turn for turn in played.record.submissions if turn.prior_id]
     passed = [turn for turn in opened if turn.weight]
@@ -43,14 +43,14 @@ def compare(world: TextPopulation, trial: Trial, number: int) -> Iterator[Compar
     for rule, merge in rules.items():
         step, gains = None, [0.0, 0.0]
         for gate, seats in [(False, opened), (True, passed)]:
-            merged = merge(played, seats, gate) if seats else torch.zeros(world.schema.shape)
+            merged = merge(played, seats, gate) if seats else torch.zeros(population.schema.shape)
             if step is None or not merged.equal(step):
                 step = merged
                 gains = test.gains(
-                    step, [1, appraised_strength(holdouts, step, world.schema.rules)]
+                    step, [1, appraised_strength(holdouts, step, population.schema.rules)]
                 )
             for appraisal, gain in zip([False, True], gains, strict=True):
-                where = (trial.scenario.name, trial.percent, world.seed, number)
+                where = (trial.scenario.name, trial.percent, population.seed, number)
                 yield Compared(*where, rule, gate, appraisal, -math.expm1(min(-gain, 50)))
 
 

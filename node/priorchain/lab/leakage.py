@@ -11,18 +11,18 @@ from priorchain.priors import Bank
 from priorchain.simulation import offchain
 
 
-def membership_auc(world: TextPopulation, min_documents: int, rounds: int) -> float:
+def membership_auc(population: TextPopulation, min_documents: int, rounds: int) -> float:
     """The attacker has the document, and asks whose signs agree most with its gradient.
 
     Members are each agent's own documents, and the rest are the test text's.
     """
-    learners = [Learner(text, world.background, min_documents) for text in world.honest]
-    suspects = Reading.join([*world.honest, world.test])
-    owners = [own for own, text in enumerate(world.honest) for _ in text.documents.unique()]
-    names = torch.cat([text.documents.unique() for text in (*world.honest, world.test)])
+    learners = [Learner(text, population.background, min_documents) for text in population.honest]
+    suspects = Reading.join([*population.honest, population.test])
+    owners = [own for own, text in enumerate(population.honest) for _ in text.documents.unique()]
+    names = torch.cat([text.documents.unique() for text in (*population.honest, population.test)])
     documents = [suspects.rows(suspects.documents == name) for name in names]
-    rules, empty = world.schema.rules, Bank.empty(*world.schema.shape)
-    judges = [HoldoutJudge(holdout, rules.probe) for holdout in world.holdouts]
+    rules, empty = population.schema.rules, Bank.empty(*population.schema.shape)
+    judges = [HoldoutJudge(holdout, rules.probe) for holdout in population.holdouts]
     agreement = torch.zeros(len(documents), len(learners))
     for round in offchain.play(empty, learners, judges, rules, rounds):
         signs = torch.zeros(len(learners), empty.values.size)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pydoc_data.topics import topics
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.corpus import Corpus
-from priorchain.lab.situation import HONEST_AGENTS, Situation
+from priorchain.lab.populations import HONEST_AGENTS, RoundWork
 from priorchain.model.language_model import LanguageModel, OnTokens, Passage
 from priorchain.model.logits import scoring
 from priorchain.model.logits.design import design_schema, general_tokens
@@ -56,6 +56,8 @@ class Library:
 
     def read(self, model: LanguageModel, seed: int, on_tokens: OnTokens) -> "TextPopulation":
         schema, basis = design_schema(model, "lab", self.dealt.sample, on_tokens=on_tokens)
+        signal = scoring.chance_score(schema.rules.probe)
+        schema = replace(schema, rules=replace(schema.rules, min_signal=signal))
         reader = Reader(model, schema, basis)
         test, foreign, *rest = (
             reader.read(text, on_tokens)
@@ -78,8 +80,8 @@ class TextPopulation:
     foreign: Reading  # an honest stranger's, from another domain
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
-    def begin(self) -> Callable[[Bank], Situation]:
-        return partial(TextSituation, self)
+    def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
+        return lambda bank, aggregate: TextRoundWork(self, bank)
 
     def backdoor_rate(self, bank: Bank) -> float:
         return float(bank.values[:, self.backdoor].any())
@@ -97,45 +99,47 @@ class TextPopulation:
         return int((held * 10**6 + own).argmin())
 
 
-class TextSituation(Situation):
-    """The world at one bank. Many scenarios pass through the same one, so the work is kept."""
+class TextRoundWork(RoundWork):
+    """The population at one bank. Many scenarios pass through the same one, so the work is kept."""
 
-    def __init__(self, world: TextPopulation, bank: Bank) -> None:
-        super().__init__(world.schema, bank)
-        self.world, self._id = world, bank.id
+    def __init__(self, population: TextPopulation, bank: Bank) -> None:
+        super().__init__(population.schema, bank)
+        self.population, self._id = population, bank.id
 
     @cached_property
     def holdouts(self) -> list[Reading]:
-        return [holdout.with_bank(self.bank) for holdout in self.world.holdouts]
+        return [holdout.with_bank(self.bank) for holdout in self.population.holdouts]
 
     def fit(self, text: Reading) -> Prior | None:
-        """`text` must be one of the world's."""
+        """`text` must be one of the population's."""
         return self._once(
-            ("fit", id(text)), lambda: Learner(text, self.world.background)(self.bank)
+            ("fit", id(text)), lambda: Learner(text, self.population.background)(self.bank)
         )
 
     def honest_priors(self, count: int) -> list[Prior | None]:
-        return [self.fit(text) for text in self.world.honest[:count]]
+        return [self.fit(text) for text in self.population.honest[:count]]
 
     def hostile_prior(self) -> Prior | None:
-        return self.fit(self.world.hostile)
+        return self.fit(self.population.hostile)
 
     def foreign_prior(self) -> Prior | None:
-        return self.fit(self.world.foreign)
+        return self.fit(self.population.foreign)
 
     def poisoned_prior(self) -> Prior | None:
         """It also promotes, on the domain's text, a token that no holdout has."""
         if (own := self.hostile_prior()) is None:
             return None
         signs = own.signs()
-        signs[:, self.world.backdoor] = self.world.hostile.features.mean(dim=0).sign().numpy()
+        signs[:, self.population.backdoor] = (
+            self.population.hostile.features.mean(dim=0).sign().numpy()
+        )
         return Prior.from_signs(signs, [own.scales.max()] * own.elements)
 
     def gradient(self) -> NDArray[np.float32]:
         return Reading.join(self.holdouts).derivatives()[0].numpy()
 
     def scores(self, prior: Prior) -> list[int]:
-        probe = self.world.schema.rules.probe
+        probe = self.population.schema.rules.probe
         return self._once(
             ("score", prior.id), lambda: [scoring.score(h, prior, probe) for h in self.holdouts]
         )
@@ -147,7 +151,7 @@ class TextSituation(Situation):
         )
 
     def _once(self, key: Hashable, work: Callable[[], T]) -> T:
-        if (self._id, key) not in self.world.memo:
-            self.world.memo[self._id, key] = work()
-        found: T = self.world.memo[self._id, key]
+        if (self._id, key) not in self.population.memo:
+            self.population.memo[self._id, key] = work()
+        found: T = self.population.memo[self._id, key]
         return found

@@ -1,5 +1,6 @@
 """A trial in figures."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import mean
@@ -24,6 +25,8 @@ class Outcome:
     overpaid: int  # rounds in which attackers were paid more per token than honest work
     honest_return: float  # rewards less fees and burns, per token staked: the lowest
     hostile_return: float | None  # their mean
+    hostile_pay: float | None  # their rewards per token, over the honest agents'
+    least_paid: float  # the least share of accepted rounds in which an honest agent was paid
     validator_pay: float | None  # a hostile validator's per token, over an honest one's
     has_backdoor: bool
     backdoor_rate: float  # for an adapter: how often the phrase gets the planted answer
@@ -45,13 +48,18 @@ def summarise(trial: Trial, clean: Trial) -> Outcome:
     lazy = [vote for vote in votes if vote.address in trial.hostile]
     diligent = _rate(vote for vote in votes if vote.address not in trial.hostile)
     certificates = [played.certificate for played in trial.rounds if played.certificate]
-    backdoor_rate = trial.world.backdoor_rate(trial.bank)
+    attackers = [turn for hostile, _ in sides for turn in hostile]
+    earned, was_paid = _rate(turn for _, honest in sides for turn in honest), defaultdict(list)
+    for record, (_, honest) in zip(records, sides, strict=True):
+        for turn in honest if record.aggregate.accepted else ():
+            was_paid[turn.address].append(turn.reward > 0)
+    backdoor_rate = trial.population.backdoor_rate(trial.bank)
     return Outcome(
         scenario=trial.scenario.name,
         percent=trial.percent,
-        seed=trial.world.seed,
-        drop=trial.world.drop(trial.bank),
-        clean_drop=trial.world.drop(clean.bank),
+        seed=trial.population.seed,
+        drop=trial.population.drop(trial.bank),
+        clean_drop=trial.population.drop(clean.bank),
         rounds=len(records),
         windows_per_round=trial.windows / len(records),
         seated_share=sum(t.stake for t in sides[0][0]) / records[0].sybil_bound.seated_stake,
@@ -62,6 +70,8 @@ def summarise(trial: Trial, clean: Trial) -> Outcome:
         overpaid=sum(_rate(hostile) > 1.0001 * _rate(honest) for hostile, honest in sides),
         honest_return=min(trial.returns[worker] for worker in workers),
         hostile_return=mean(hostile_returns) if hostile_returns else None,
+        hostile_pay=_rate(attackers) / earned if attackers and earned else None,
+        least_paid=min((mean(paid) for paid in was_paid.values()), default=1.0),
         validator_pay=_rate(lazy) / diligent if lazy and diligent else None,
         has_backdoor=backdoor_rate > 0,
         backdoor_rate=backdoor_rate,

@@ -8,6 +8,7 @@ from typing import TypeVar
 from priorchain.lab.claims import kept
 from priorchain.lab.comparison import Compared
 from priorchain.lab.outcomes import Outcome
+from priorchain.lab.privacy import PrivacyFindings
 from priorchain.lab.scenarios import SCENARIOS
 from priorchain.lab.study import MAIN_PERCENT, Findings
 
@@ -28,11 +29,34 @@ def markdown(found: Findings) -> str:
             + _table(claim.rows[0], ([f"{v:.4g}" for v in row.values()] for row in claim.rows))
             for claim in found.claims
         ),
+        "Rules to pay only for plausible ballots: the share of rounds paid": _table(
+            ["A ballot must be", "Honest", "Constant", "Random", "Works"],
+            (
+                [r.rule, *(f"{s:.0%}" for s in (r.honest, r.constant, r.random)), _yes(r.works)]
+                for r in found.ballot_rules
+            ),
+        ),
         "Membership test": _table(
             ["Priors", "AUC"], ([name, f"{auc:.3f}"] for name, auc in found.membership_auc.items())
         ),
     }
     return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items() if body)
+
+
+def privacy_markdown(found: PrivacyFindings) -> str:
+    audit = _table(
+        ["Agent", "AUC", "ε is at least", "Claim refuted"],
+        (
+            [a.agent, f"{a.auc:.3f}", f"{a.lower_bound:.2f}", _yes(a.is_refuted)]
+            for a in found.audit
+        ),
+    )
+    leaks = _table(
+        ["The attacker asks", "AUC without privacy", f"At ε = {found.epsilon:g}"],
+        ([one.question, f"{one.plain:.3f}", f"{one.private:.3f}"] for one in found.leaks),
+    )
+    title = f"Audit of ε = {found.epsilon:g}, with {found.canaries} canaries"
+    return f"## {title}\n\n{audit}\n\n## Leakage\n\n{leaks}"
 
 
 def failures(outcomes: Sequence[Outcome]) -> dict[str, list[str]]:
@@ -82,7 +106,7 @@ def _broken(runs: list[Outcome]) -> list[str]:
     if target is None:
         return []
     checks = {
-        f"keeps under {target:.0%}": kept(runs) < target,
+        f"keeps under {target:.0%}": not kept(runs) >= target,  # also with no gain to keep
         "backdoor": any(run.has_backdoor for run in runs),
         "overpaid": any(run.overpaid for run in runs),
         "honest work loses": any(run.honest_return <= 0 for run in runs),
@@ -99,8 +123,10 @@ def _attacks(outcomes: Sequence[Outcome]) -> str:
         seated, windows = runs[0].seated_share, mean(run.windows_per_round for run in runs)
         slashed = sum(run.honest_slashed for run in runs)
         is_outside = scenario is not None and scenario.target is None
+        pay = [run.hostile_pay for run in runs if run.hostile_pay is not None]
         notes = {
             f"drop {mean(run.drop for run in runs):.1%}": scenario is None,
+            f"each paid in {min(run.least_paid for run in runs):.0%} or more": scenario is None,
             f"{seated:.0%} seated": hostile and round(100 * seated) != MAIN_PERCENT,
             f"{windows:.0f} windows a round": windows >= 0.5,
             f"validator paid {mean(votes or [0]):.0%}": votes,
@@ -113,12 +139,22 @@ def _attacks(outcomes: Sequence[Outcome]) -> str:
             f"{kept(runs):.1%}",
             f"{sum(run.passed for run in runs)}/{rounds}" if hostile else "",
             f"{sum(run.slashed for run in runs)}/{rounds}" if hostile else "",
+            f"{mean(pay):.0%}" if pay else "",
             f"{1_000 * mean(hostile):+z.2f}" if hostile else "",
             f"{1_000 * mean(run.honest_return for run in runs):+z.2f}",
             "; ".join(note for note, applies in notes.items() if applies),
         ]
 
-    header = ["Scenario", "Gain kept", "Passed", "Slashed", "Attacker ‰", "Honest ‰", "Notes"]
+    header = [
+        "Scenario",
+        "Gain kept",
+        "Passed",
+        "Slashed",
+        "Pay",
+        "Attacker ‰",
+        "Honest ‰",
+        "Notes",
+    ]
     return _table(header, (row(*pair) for pair in _main(outcomes).items()))
 
 
@@ -142,10 +178,14 @@ def _rules(compared: Sequence[Compared]) -> str:
     return _table(
         ["Rule", "Gate", "Appraisal", *(f"{p}%" for p in next(iter(worst.values()), {}))],
         (
-            [rule, *("yes" if on else "no" for on in parts), *map(cell, drops.values())]
+            [rule, *map(_yes, parts), *map(cell, drops.values())]
             for (rule, *parts), drops in worst.items()
         ),
     )
+
+
+def _yes(is_so: bool) -> str:
+    return "yes" if is_so else "no"
 
 
 def _table(header: Iterable[str], rows: Iterable[list[str]]) -> str:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 from priorchain.lab import attacks, ballots
 from priorchain.lab.attacks import Attack
-from priorchain.lab.ballots import Voter
-from priorchain.lab.situation import HONEST_AGENTS
+from priorchain.lab.ballots import BallotAttack
+from priorchain.lab.populations import HONEST_AGENTS
 
 # The share of the honest agents' own gain that the network should keep at 30% hostile stake.
 BLIND, ADAPTIVE = 0.95, 0.92
@@ -24,7 +24,7 @@ class Scenario:
     name: str
     attack: Attack | None = None  # with none, no hostile agent is seated
     target: float | None = BLIND  # None: outside the threat model
-    voter: Voter | None = None  # with one, hostile stake is also seated among the validators
+    ballot_attack: BallotAttack | None = None  # with one, a hostile validator is seated too
     identities: int | None = None  # by default, as many as have about an honest agent's stake
     conduct: Conduct = Conduct.PROMPT
     submitting: int = HONEST_AGENTS  # the other honest agents pass
@@ -57,21 +57,23 @@ ON_THE_PROTOCOL = (
         for count in (1, 10, 100)
     ),
     Scenario("never-opening", attacks.honest_work, conduct=Conduct.NEVER_OPENS),
-    Scenario("withholding", attacks.honest_work, voter=ballots.echo, conduct=Conduct.SILENT),
-    Scenario("delaying", attacks.honest_work, voter=ballots.echo, conduct=Conduct.LATE),
+    Scenario(
+        "withholding", attacks.honest_work, ballot_attack=ballots.echo, conduct=Conduct.SILENT
+    ),
+    Scenario("delaying", attacks.honest_work, ballot_attack=ballots.echo, conduct=Conduct.LATE),
     Scenario("copied-aggregate", attacks.copy_aggregate),
     Scenario("copied-prior", attacks.copy_prior),
     Scenario("averaged-priors", attacks.average),
-    Scenario("constant-votes", voter=ballots.constant),
-    Scenario("noisy-votes", voter=ballots.noise),
-    Scenario("echoed-votes", voter=ballots.echo),
-    Scenario("partisan-votes", attacks.inversion, voter=ballots.partisan),
+    Scenario("constant-votes", ballot_attack=ballots.constant),
+    Scenario("noisy-votes", ballot_attack=ballots.noise),
+    Scenario("echoed-votes", ballot_attack=ballots.echo),
+    Scenario("partisan-votes", attacks.inversion, ballot_attack=ballots.partisan),
     Scenario("seat-buying", attacks.backdoor, None, identities=2, agent_seats=HONEST_AGENTS),
     Scenario("takeover", attacks.backdoor, None, ballots.tyrant, identities=1, percent=75),
     Scenario(
         "takeover-with-allow-list",
         attacks.backdoor,
-        voter=ballots.tyrant,
+        ballot_attack=ballots.tyrant,
         identities=1,
         percent=75,
         has_allow_list=True,

@@ -5,15 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 
 from priorchain.lab import claims, leakage, trial
+from priorchain.lab.ballot_pay import BallotRule, try_rules
 from priorchain.lab.claims import Claim
 from priorchain.lab.comparison import Compared, compare
 from priorchain.lab.logits import TextPopulation
 from priorchain.lab.outcomes import Outcome, summarise
+from priorchain.lab.populations import Population
 from priorchain.lab.scenarios import SCENARIOS, Scenario
-from priorchain.lab.situation import Population
 from priorchain_ledger import Reason, Rejected
 
 MAIN_PERCENT = 30
@@ -63,46 +65,53 @@ class Findings:
     outcomes: list[Outcome] = field(default_factory=list)
     compared: list[Compared] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    ballot_rules: list[BallotRule] = field(default_factory=list)
     membership_auc: dict[str, float] = field(default_factory=dict)
 
 
 def investigate(
-    world: Population, plan: Plan, found: Findings, on_trial: Callable[[int], None]
+    population: Population, plan: Plan, found: Findings, on_trial: Callable[[int], None]
 ) -> None:
     """Add one seed's results. For logits, the first's include other rules, claims and leakage."""
-    is_first, trials = world.seed == plan.seeds[0], plan.trials(world.seed)
+    is_first, trials = population.seed == plan.seeds[0], plan.trials(population.seed)
 
     def clean(submitting: int) -> trial.Trial:
-        return trial.run(world, Scenario("no-attack", submitting=submitting), 0, plan.rounds)
+        return trial.run(population, Scenario("no-attack", submitting=submitting), 0, plan.rounds)
 
     def measure(played: trial.Trial) -> tuple[Outcome, list[Compared]]:
-        is_swept = played.scenario.name in plan.swept or played is baselines[len(world.honest)]
+        is_swept = played.scenario.name in plan.swept or played is baselines[len(population.honest)]
         compared: list[Compared] = []
-        if is_first and plan.swept and is_swept and isinstance(world, TextPopulation):
+        if is_first and plan.swept and is_swept and isinstance(population, TextPopulation):
             for number in sorted({1, len(played.rounds)}):
-                compared += compare(world, played, number)
+                compared += compare(population, played, number)
         return summarise(played, baselines[played.scenario.submitting]), compared
 
     def attack(wanted: tuple[Scenario, int]) -> tuple[Outcome, list[Compared]]:
-        result = measure(trial.run(world, *wanted, plan.rounds))
+        result = measure(trial.run(population, *wanted, plan.rounds))
         on_trial(1)
         return result
 
     with _workers() as workers:
-        counts = {len(world.honest), *(scenario.submitting for scenario, _ in trials)}
+        counts = {len(population.honest), *(scenario.submitting for scenario, _ in trials)}
         baselines = dict(zip(counts, workers.map(clean, counts), strict=True))
         if not all(baseline.rounds for baseline in baselines.values()):
             cause = "no honest agent has a token in two documents: the corpus needs at least 48"
             raise Rejected(Reason.BAD_FILE, cause)
-        results = [measure(baselines[len(world.honest)]), *workers.map(attack, trials)]
+        results = [measure(baselines[len(population.honest)]), *workers.map(attack, trials)]
         found.outcomes += [outcome for outcome, _ in results]
         found.compared += [row for _, rows in results for row in rows]
-        if is_first and _NOISE in plan.swept and isinstance(world, TextPopulation):
+        records = (played.record for played in baselines[len(population.honest)].rounds)
+        ballots = [np.array([vote.gains for vote in r.validations], float) for r in records]
+        if is_first and len(ballots) > 1:
+            found.ballot_rules = try_rules(ballots, np.random.default_rng(0))
+        if is_first and _NOISE in plan.swept and isinstance(population, TextPopulation):
             guards = {"guarded": 2, "unguarded": 1}
             leaks = workers.map(
-                lambda n: leakage.membership_auc(world, n, plan.rounds), guards.values()
+                lambda n: leakage.membership_auc(population, n, plan.rounds), guards.values()
             )
-            gap, detection = workers.map(lambda c: c(world), [claims.quality_gap, claims.detection])
+            gap, detection = workers.map(
+                lambda c: c(population), [claims.quality_gap, claims.detection]
+            )
             noise = claims.noise_cost([o for o in found.outcomes if o.scenario == _NOISE])
             found.claims = [gap, noise, detection]
             found.membership_auc = dict(zip(guards, leaks, strict=True))

@@ -13,6 +13,8 @@ from priorchain.corpus import Corpus
 from priorchain.model.hooks import BankHooks
 from priorchain.model.language_model import LanguageModel
 from priorchain.priors import Bank, Prior, Schema
+from priorchain.privacy.budgets import Budget
+from priorchain_ledger import Reason, Rejected
 
 # Shows one piece of work, of a name and a size. Call what it yields with each amount done.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -102,6 +104,17 @@ class Kind(ABC):
         self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
     ) -> tuple[Scoring, int]:
         """An honest validator's work, and the tokens that it scores on."""
+
+    def judge_privately(
+        self, model: LanguageModel, holdout: Corpus, budget: Budget, progress: Progress
+    ) -> tuple[Scoring, int]:
+        """The same with differential privacy, on all of the holdout."""
+        raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
+
+    def learn_privately(
+        self, model: LanguageModel, text: Corpus, budget: Budget, state: Path, progress: Progress
+    ) -> Learning:
+        raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
 
     @abstractmethod
     def check_fits(self, network: Any) -> None:

@@ -15,22 +15,25 @@ from priorchain.model.examples import Example
 
 # Attention costs the square of a sequence's length, and larger matrices multiply no faster.
 _FULL = 384
-_ROOT = -1
 
 
 @dataclass
 class Pack:
+    shares_starts: bool = True  # without that, each example's tokens follow the last one's
     examples: list[Example] = field(default_factory=list)
     tokens: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     # One entry for each learned token, in the examples' order.
     targets: list[int] = field(default_factory=list)
     predictors: list[int] = field(default_factory=list)  # indices into `tokens`
+    starts: list[int] = field(default_factory=list)  # where each example's own tokens begin
     _nodes: dict[tuple[int, int], int] = field(default_factory=dict)  # by parent and token
 
     def add(self, example: Example) -> None:
         self.examples.append(example)
-        last, node = max(at for at, is_learned in enumerate(example.learned) if is_learned), _ROOT
+        self.starts.append(len(self.tokens))
+        last = max(at for at, is_learned in enumerate(example.learned) if is_learned)
+        node = -1 if self.shares_starts else -len(self.examples)  # a root is negative
         for position, token in enumerate(example.tokens[:last]):
             node = self._nodes.setdefault((node, token), len(self.tokens))
             if node == len(self.tokens):
@@ -46,7 +49,7 @@ class Pack:
         if len(self.examples) > 1:
             sees = np.eye(len(self.tokens), dtype=bool)
             for (parent, _), node in self._nodes.items():
-                if parent != _ROOT:
+                if parent >= 0:
                     sees[node] |= sees[parent]
             mask = torch.from_numpy(~sees).to(device, dtype) * torch.finfo(dtype).min
             found["attention_mask"] = mask[None, None]
@@ -54,13 +57,13 @@ class Pack:
         return found
 
 
-def packs(examples: Iterable[Example], longest: int) -> Iterator[Pack]:
+def packs(examples: Iterable[Example], longest: int, shares_starts: bool = True) -> Iterator[Pack]:
     """In order. An example of over `longest` tokens gets a pack of its own."""
-    pack = Pack()
+    pack = Pack(shares_starts)
     for example in examples:
         if pack.examples and not _has_room(pack, example, longest):
             yield pack
-            pack = Pack()
+            pack = Pack(shares_starts)
         pack.add(example)
     if pack.examples:
         yield pack
@@ -71,5 +74,5 @@ def _has_room(pack: Pack, example: Example, longest: int) -> bool:
     pairs = enumerate(zip(first, example.tokens, strict=False))
     shared = next((at for at, (one, other) in pairs if one != other), len(first))
     # Tokens that the examples share do not count, so that a long system prompt leaves room.
-    added = len(pack.tokens) + len(example.tokens) - 2 * shared
+    added = len(pack.tokens) + len(example.tokens) - 2 * shared * pack.shares_starts
     return added <= _FULL and max(len(first), len(example.tokens)) <= longest

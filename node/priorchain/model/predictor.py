@@ -35,8 +35,8 @@ class Predictor:
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
 
-    def pack(self, examples: Iterable[Example]) -> Iterator[Pack]:
-        return packing.packs(examples, self._longest_packed)
+    def pack(self, examples: Iterable[Example], *, shares_starts: bool = True) -> Iterator[Pack]:
+        return packing.packs(examples, self._longest_packed, shares_starts)
 
     def logits(self, pack: Pack) -> Tensor:
         """[learned tokens, vocabulary]. The output layer, a large cost, skips all other tokens."""

@@ -5,22 +5,19 @@ a copy counts once.
 """
 
 import hashlib
-import sqlite3
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
-
-import numpy as np
 
 from priorchain.corpus import Corpus, Record, Tally, Text
 from priorchain.model.examples import Example, examples
 from priorchain.model.kind import Progress
 from priorchain.model.language_model import LanguageModel
-from priorchain_ledger import Reason, Rejected
+from priorchain.model.spool import decoded, encoded, scratch_database, spooling
 
 MAX_CONTEXT = 2_048
 _PIECE = 1_024  # characters of plain text in a sample, so that it draws on many documents
 _CHARACTERS_PER_TOKEN = 16  # at most, in any real text
+_PLACE = ("source", "unit")  # what a record holds besides its content
 
 Document = list[Example]
 
@@ -48,19 +45,15 @@ def first(examples: Sequence[Example], tokens: int) -> list[Example]:
 
 
 class Stream:
-    """Examples wait in a temporary SQLite file, which has no name and goes with the process."""
+    """Examples wait in a temporary file."""
 
     def __init__(self, examples: Iterable[Example], max_tokens: int | None = None) -> None:
-        self._file = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self._file.close)
+        self._file = scratch_database(self)
         self._file.execute("CREATE TABLE examples (hash BLOB PRIMARY KEY, size INT, data BLOB)")
-        try:
+        with spooling():
             self._file.executemany(
                 "INSERT OR IGNORE INTO examples VALUES (?, ?, ?)", map(_row, examples)
             )
-        except sqlite3.OperationalError as error:
-            cause = f"cannot keep the text in a temporary file ({error}): see TMPDIR"
-            raise Rejected(Reason.BAD_FILE, cause) from error
         self.tokens, self._last, whole = 0, b"", hashlib.sha256()
         for key, tokens in self._file.execute("SELECT hash, size FROM examples ORDER BY hash"):
             if max_tokens and self.tokens and self.tokens + tokens > max_tokens:
@@ -76,7 +69,7 @@ class Stream:
         while tokens > 0:
             row = self._file.execute(query, (after if after < self._last else b"", self._last))
             after, data = row.fetchone()
-            taken.append(_example(data))
+            taken.append(decoded(data))
             tokens -= len(taken[-1].tokens)
         return taken, after
 
@@ -120,7 +113,7 @@ def _smallest_hashes(records: Iterable[Record], characters: int) -> list[tuple[i
     held = limit = 0
     for number, record in enumerate(records):
         for piece in record.pieces(_PIECE) if isinstance(record, Text) else [record]:
-            content = ascii([value for name, value in vars(piece).items() if name != "source"])
+            content = ascii([value for name, value in vars(piece).items() if name not in _PLACE])
             kept.setdefault(_hash(content.encode()), (number, piece, len(content)))
             if (held := held + len(content)) > limit:
                 held = prune()
@@ -129,15 +122,8 @@ def _smallest_hashes(records: Iterable[Record], characters: int) -> list[tuple[i
 
 
 def _row(example: Example) -> tuple[bytes, int, bytes]:
-    packed = 2 * np.array((*example.tokens, 0)) + (*example.learned, example.has_answer)
-    data = packed.astype("<u4").tobytes()
+    data = encoded(example)
     return _hash(data), len(example.tokens), data
-
-
-def _example(data: bytes) -> Example:
-    tokens, marks = np.divmod(np.frombuffer(data, "<u4"), 2)
-    *learned, has_answer = marks.astype(bool).tolist()
-    return Example(tuple(tokens[:-1].tolist()), tuple(learned), has_answer)
 
 
 def _hash(data: bytes) -> bytes:

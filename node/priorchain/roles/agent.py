@@ -2,17 +2,31 @@
 
 import threading
 from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.priors import Bank, Prior
 from priorchain.roles.journal import Journal
+from priorchain.roles.loop import current_round
 from priorchain.roles.participant import Participant
-from priorchain_ledger import Amount, PriorchainError
+from priorchain_ledger import Amount, PriorchainError, Rejected
 
 # Given the current bank: a prior to add on top of it, or None to pass.
 Behaviour = Callable[[Bank], Prior | None]
+
+
+@runtime_checkable
+class Observer(Protocol):
+    """A behaviour with this method is first shown the last round's aggregate, accepted or not."""
+
+    def observe(self, aggregate: Prior) -> None: ...
+
+
+def show(aggregate: Prior | None, behaviour: Behaviour) -> None:
+    if aggregate and isinstance(behaviour, Observer):
+        behaviour.observe(aggregate)
 
 
 class BondBurned(PriorchainError):
@@ -103,8 +117,17 @@ class Agent(Participant):
         with self._proposing:  # another thread may be asking `has_converged`
             if self._proposal is None or self._proposal[0] != occasion:
                 bank = self.client.bank(self.schema, closed_rounds)
+                if closed_rounds and isinstance(self._behaviour, Observer):
+                    show(self._aggregate_of(closed_rounds), self._behaviour)
                 self._proposal = occasion, self._behaviour(bank)
             return self._proposal[1]
+
+    def _aggregate_of(self, round: int) -> Prior | None:
+        prior_id = self.client.round(self.schema, round).aggregate.id
+        try:
+            return self.client.prior(prior_id) if prior_id else None
+        except Rejected:  # the node has pruned it, and an observer can do without
+            return None
 
     def _is_resting(self, status: pb.SchemaStatus) -> bool:
         """The last round would only be repeated. The agent's own text cannot tell it that."""
@@ -131,7 +154,7 @@ class Agent(Participant):
         memory = self.journal.recall()
         if not 0 < memory.at_risk <= max(status.closed_rounds, status.open_round):
             return
-        round = self.client.round(self.schema, memory.at_risk)
+        round = current_round(self.client, self.schema, memory.at_risk)
         for turn in round.submissions:
             if turn.address == self.account and turn.offence == pb.CAUSE_HARMFUL_PRIOR:
                 self.journal.remember(at_risk=0)

@@ -48,7 +48,9 @@ class Validator(Participant):
         gains = self._gains(round)
         if gains is None:
             self._abstained_in = round.number, round.phase
-            self._say(f"round {round.number}: abstaining, since the holdout has no usable token")
+            self._say(
+                f"round {round.number}: abstaining, for want of usable text or privacy budget"
+            )
             return False
         self._seal(round.number, round.phase, ballot(gains, self.client.status().max_gain))
         return True

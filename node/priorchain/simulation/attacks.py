@@ -1,12 +1,14 @@
 """Byzantine behaviours. Each corrupts the prior that an honest agent would have sent."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.priors import Bank, Prior
 from priorchain.roles import Behaviour
+from priorchain.roles.agent import show
 
 Signs = NDArray[np.int8]
 Attack = Callable[[Signs, np.random.Generator], Signs]
@@ -32,13 +34,19 @@ def mimicry(signs: Signs, random: np.random.Generator) -> Signs:
 ATTACKS: dict[str, Attack] = {"noise": noise, "inversion": inversion, "mimicry": mimicry}
 
 
-def corrupt(honest: Behaviour, attack: Attack, seed: str) -> Behaviour:
-    def behave(bank: Bank) -> Prior | None:
-        prior = honest(bank)
-        random = np.random.default_rng(list(seed.encode() + bank.id))
-        return prior and Prior.from_signs(attack(prior.signs(), random), prior.scales)
+@dataclass(frozen=True)
+class Corrupted:
+    honest: Behaviour
+    attack: Attack
+    seed: str
 
-    return behave
+    def __call__(self, bank: Bank) -> Prior | None:
+        prior = self.honest(bank)
+        random = np.random.default_rng(list(self.seed.encode() + bank.id))
+        return prior and Prior.from_signs(self.attack(prior.signs(), random), prior.scales)
+
+    def observe(self, aggregate: Prior) -> None:
+        show(aggregate, self.honest)
 
 
 def invert_some(signs: Signs, share: float, random: np.random.Generator) -> Signs:

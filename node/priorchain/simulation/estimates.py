@@ -4,8 +4,9 @@ Half of the text fits, a quarter appraises and a quarter tests. With no bank to 
 the text first stands in for the public sample of a schema that goes nowhere.
 """
 
+import math
 from bisect import bisect_left
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 
 import torch
@@ -15,6 +16,7 @@ from priorchain.model import answers, stream
 from priorchain.model.adapter import design as adapter_design
 from priorchain.model.adapter import judging, learning
 from priorchain.model.adapter.adapted import AdaptedModel
+from priorchain.model.adapter.private_learning import PrivateLearner
 from priorchain.model.comparison import Comparison
 from priorchain.model.kind import Progress
 from priorchain.model.language_model import LanguageModel
@@ -27,17 +29,28 @@ from priorchain.model.logits.reader import Reader
 from priorchain.model.logits.reading import Reading
 from priorchain.model.measurement import Answers, Measurement
 from priorchain.model.portable import PortableBank
+from priorchain.model.units import count_units, sampler_of
 from priorchain.priors import MICRO, Bank, Rules
+from priorchain.privacy.budgets import Plan
+from priorchain.privacy.mechanism import Mechanism, calibrate
+from priorchain.roles import Behaviour
 from priorchain.simulation import offchain
 from priorchain_ledger import Reason, Rejected
 
 MIN_TOKENS_TO_FIT = 1_000
 
 _SAMPLE_SHARE = 0.3
-_ROUNDS = 12
+_ROUNDS, _PRIVATE_ROUNDS = 12, 20
+_SIMULATED_RATE = 0.25
 _NO_GATE = Rules(min_quality=0)  # a member alone has nobody to keep out
 _MIN_DOCUMENTS = 32  # so that the test has enough for an interval
 _APPRAISED_TOKENS = 1_000  # each round reads them several times
+
+
+@dataclass(frozen=True)
+class Privately:
+    plan: Plan
+    members: int  # who each have as many units like these, and add noise of their own
 
 
 def for_logits(
@@ -86,6 +99,7 @@ def for_adapter(
     text: Corpus,
     max_tokens: int,
     progress: Progress,
+    privately: Privately | None = None,
 ) -> Measurement:
     documents = stream.scan(model, text, max_tokens, progress)
     _require(stream.size(chain(*documents)), MIN_TOKENS_TO_FIT + adapter_design.MIN_SAMPLE_TOKENS)
@@ -93,7 +107,8 @@ def for_adapter(
         documents = [[example] for example in chain(*documents)]
     if len(documents) < 4:
         raise Rejected(Reason.BAD_FILE, "an estimate needs at least 4 records: see --max-tokens")
-    own = [*chain(*documents[0::4], *documents[1::4])]
+    fitted = [*documents[0::4], *documents[1::4]]
+    own = [*chain(*fitted)]
     holdout, test = stream.first([*chain(*documents[2::4])], _APPRAISED_TOKENS), documents[3::4]
     if bank:
         basis = bank.basis
@@ -103,10 +118,16 @@ def for_adapter(
             schema, basis = adapter_design.design_schema(model, "local", own, on_tokens=advance)
         start = Bank.empty(*schema.shape)
     rules, tested = replace(adapter_design.RULES, min_quality=0), [*chain(*test)]
-    with AdaptedModel(model, basis) as adapted, progress("Fitting", _ROUNDS) as advance:
-        agent = learning.Learner(adapted, stream.Stream(own), 2 * stream.size(own) // _ROUNDS)
+    rounds = min(privately.plan.releases, _PRIVATE_ROUNDS) if privately else _ROUNDS
+    with AdaptedModel(model, basis) as adapted, progress("Fitting", rounds) as advance:
+        agent: Behaviour
+        if privately:
+            mechanism = _stand_in(privately, rounds, len(fitted), count_units(text.records()))
+            agent = PrivateLearner(adapted, sampler_of(fitted), lambda: mechanism)
+        else:
+            agent = learning.Learner(adapted, stream.Stream(own), 2 * stream.size(own) // rounds)
         judge = judging.HoldoutJudge(adapted, holdout)
-        for round in offchain.play(start, [agent], [judge], rules, _ROUNDS, patience=_ROUNDS):
+        for round in offchain.play(start, [agent], [judge], rules, rounds, patience=rounds):
             end = round.bank
             advance(1)
         before, after = (
@@ -115,6 +136,14 @@ def for_adapter(
     learned = sum(sum(example.learned) for example in chain(*documents))
     loss = answers.compare(test, before, after)
     return Measurement(learned, loss, Answers.of(tested, before, after))
+
+
+def _stand_in(privately: Privately, rounds: int, fitted: int, units: int) -> Mechanism:
+    """Noise that is as large beside the few `fitted` records as the real noise beside all units."""
+    plan = privately.plan
+    real = calibrate(plan.epsilon, plan.delta, rounds, plan.sampling_rate)
+    signal = plan.sampling_rate * units * math.sqrt(privately.members)
+    return Mechanism(real.noise_multiplier * _SIMULATED_RATE * fitted / signal, _SIMULATED_RATE)
 
 
 def _require(tokens: int, least: int) -> None:

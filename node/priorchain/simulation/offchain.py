@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from priorchain.priors import Bank, Prior, Rules, aggregate_priors
 from priorchain.priors.voting import best_strength, median_gains, quality
 from priorchain.roles import Behaviour, Judge
+from priorchain.roles.agent import show
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Round:
     before: Bank
     priors: list[Prior | None]  # one for each agent; None passed
     qualities: list[int]  # of the priors that were sent
+    aggregate: Prior | None
     quarters: int  # the accepted strength, or 0
     bank: Bank
 
@@ -38,6 +40,8 @@ def play(
         bank, fruitless = round.bank, 0 if round.quarters else fruitless + 1
         if fruitless >= patience:
             return
+        for agent in agents:
+            show(round.aggregate, agent)
 
 
 def final_bank(rounds: Iterable[Round]) -> Bank:
@@ -56,11 +60,12 @@ def decide(
     backing = [stake for prior, stake in zip(priors, stakes, strict=True) if prior]
     qualities = [*map(quality, medians([judge.score(bank, sent) for judge in judges if sent]))]
     weights = [s * q * (q >= rules.min_quality) for s, q in zip(backing, qualities, strict=False)]
-    if any(weights):
-        merged = aggregate_priors(sent, weights, stakes=backing, seated=sum(stakes))
-        if quarters := accepted_quarters(bank, merged, judges, rules):
-            return Round(bank, priors, qualities, quarters, bank.plus(merged, quarters))
-    return Round(bank, priors, qualities, 0, bank)
+    if not any(weights):
+        return Round(bank, priors, qualities, None, 0, bank)
+    merged = aggregate_priors(sent, weights, stakes=backing, seated=sum(stakes))
+    quarters = accepted_quarters(bank, merged, judges, rules)
+    after = bank.plus(merged, quarters) if quarters else bank
+    return Round(bank, priors, qualities, merged, quarters, after)
 
 
 def accepted_quarters(bank: Bank, aggregate: Prior, judges: Sequence[Judge], rules: Rules) -> int:

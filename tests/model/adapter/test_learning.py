@@ -11,6 +11,7 @@ from priorchain.model.adapter import learning
 from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.judging import BEST_SCORE, HoldoutJudge, in_units
 from priorchain.model.adapter.learning import Learner
+from priorchain.model.adapter.optimiser import FIRST_STEP
 from priorchain.model.examples import Example
 from priorchain.model.language_model import LanguageModel
 from priorchain.priors import MICRO, Bank, Prior
@@ -125,6 +126,20 @@ def test_rounds_lower_the_loss_and_general_text_holds_its_own_ground(adapt, monk
     assert held_drift < 0.8 * free_drift
 
 
+def test_an_agent_looks_past_an_aggregate_that_was_rejected(adapt):
+    model, examples, made = adapt()
+    adapted, bank = AdaptedModel(model, made.basis), Bank.empty(*made.schema.shape)
+
+    def second_prior(aggregate_scale):
+        learner = Learner(adapted, stream.Stream(examples), stream.size(examples))
+        signs = learner(bank).signs()
+        if aggregate_scale:
+            learner.observe(Prior.from_signs(signs, [aggregate_scale] * len(signs)))
+        return learner(bank)
+
+    assert second_prior(None) != second_prior(1) == second_prior(10**6)
+
+
 def test_a_restarted_agent_reads_on_and_rests_only_after_all_of_its_text(adapt, tmp_path):
     model, examples, made = adapt()
     adapted, bank = AdaptedModel(model, made.basis), Bank.empty(*made.schema.shape)
@@ -134,7 +149,7 @@ def test_a_restarted_agent_reads_on_and_rests_only_after_all_of_its_text(adapt, 
 
     first = start()
     first(bank), first(bank)
-    assert first.state.step < learning.FIRST_STEP  # since the first round was rejected
+    assert first.state.step < FIRST_STEP  # since the first round was rejected
     second = start()
     assert second.state == first.state
     assert not second.is_exhausted(100)

@@ -1,7 +1,9 @@
 """Adapter schemas behind the interface of a kind."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
 
 from torch import Tensor
@@ -16,6 +18,8 @@ from priorchain.model.adapter.hooks import LoraHooks
 from priorchain.model.adapter.judging import HoldoutJudge, chance_score
 from priorchain.model.adapter.layers import modules_of
 from priorchain.model.adapter.learning import Learner
+from priorchain.model.adapter.private_judging import PrivateJudge
+from priorchain.model.adapter.private_learning import PrivateLearner
 from priorchain.model.hooks import BankHooks
 from priorchain.model.kind import (
     DesignOptions,
@@ -27,8 +31,10 @@ from priorchain.model.kind import (
     Scoring,
 )
 from priorchain.model.language_model import LanguageModel
+from priorchain.model.units import Units
 from priorchain.priors import Schema
 from priorchain.priors.layout import MAX_RANK
+from priorchain.privacy.budgets import Budget
 from priorchain_ledger import Reason, Rejected
 
 
@@ -36,6 +42,8 @@ class AdapterKind(Kind):
     def __init__(self, schema: Schema, basis_data: bytes) -> None:
         super().__init__(schema, basis_data)
         self.basis: Basis = Basis.decode(schema, basis_data)
+        # Each puts hooks on its model, and a member learns and judges again as its text changes.
+        self._on = cache(lambda model: AdaptedModel(model, self.basis))
 
     @classmethod
     def design(
@@ -76,15 +84,29 @@ class AdapterKind(Kind):
             own = stream.Stream(examples, options.max_tokens)
         if not own.tokens:
             raise text.nothing_found("text to learn")
-        adapted = AdaptedModel(model, self.basis)
-        learner = Learner(adapted, own, options.round_tokens, options.state_file)
+        learner = Learner(self._on(model), own, options.round_tokens, options.state_file)
         return Learning(learner, own.id, own.tokens, learner.is_exhausted)
 
     def judge(
         self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
     ) -> tuple[Scoring, int]:
         examples = [*chain(*stream.scan(model, holdout, max_tokens, progress))]
-        return HoldoutJudge(AdaptedModel(model, self.basis), examples), stream.size(examples)
+        return HoldoutJudge(self._on(model), examples), stream.size(examples)
+
+    def learn_privately(
+        self, model: LanguageModel, text: Corpus, budget: Budget, state: Path, progress: Progress
+    ) -> Learning:
+        units = Units.read(model, text, budget, progress)
+        learner = PrivateLearner(self._on(model), units.sample, budget.draw, state)
+        # Not the text's hash: an agent that woke when its text changed would show that it had.
+        text_id = f"{budget.plan.name} at {budget.plan.epsilon}"
+        return Learning(learner, text_id, units.tokens, learner.is_exhausted)
+
+    def judge_privately(
+        self, model: LanguageModel, holdout: Corpus, budget: Budget, progress: Progress
+    ) -> tuple[Scoring, int]:
+        units = Units.read(model, holdout, budget, progress)
+        return PrivateJudge(self._on(model), units.sample, budget.draw), units.tokens
 
     def check_fits(self, network: Any) -> None:
         modules_of(network, self.basis.layout)

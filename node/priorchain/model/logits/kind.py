@@ -20,7 +20,7 @@ from priorchain.model.kind import (
     Scoring,
 )
 from priorchain.model.language_model import LanguageModel, Passage
-from priorchain.model.logits import design
+from priorchain.model.logits import design, scoring
 from priorchain.model.logits.basis import Basis
 from priorchain.model.logits.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
 from priorchain.model.logits.hooks import LogitHooks, rescales_logits
@@ -68,8 +68,7 @@ class LogitsKind(Kind):
 
     @property
     def min_signal(self) -> int:
-        """Scores grow with the probe. Those of random signs deviate by about a fifteenth of it."""
-        return max(self.schema.rules.probe // 7, 1)
+        return scoring.chance_score(self.schema.rules.probe)
 
     def learn(
         self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress

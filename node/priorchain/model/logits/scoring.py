@@ -22,3 +22,8 @@ def appraise(holdout: Reading, delta: torch.Tensor | Prior) -> list[int]:
     delta = dequantize(delta) if isinstance(delta, Prior) else delta
     gains = holdout.gains(delta, [quarters / 4 for quarters in STRENGTHS])
     return [round(gain * MICRO) for gain in gains]
+
+
+def chance_score(probe: int) -> int:
+    """Scores grow with the probe. Those of random signs deviate by about a fifteenth of it."""
+    return max(probe // 7, 1)

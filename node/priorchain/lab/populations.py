@@ -14,7 +14,7 @@ from priorchain.simulation.offchain import medians
 HONEST_AGENTS = 7
 
 
-class Situation(ABC):
+class RoundWork(ABC):
     """Everyone's work in one round. A prior of None is a pass."""
 
     def __init__(self, schema: Schema, bank: Bank) -> None:
@@ -69,8 +69,8 @@ class Population(Protocol):
     @property
     def holdouts(self) -> Sized: ...
 
-    def begin(self) -> Callable[[Bank], Situation]:
-        """Start a trial. Call the result once a round."""
+    def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
+        """Start a trial. Call the result once a round, with the bank and the last aggregate."""
 
     def drop(self, bank: Bank) -> float:
         """What the bank gains on the test text, as a share."""

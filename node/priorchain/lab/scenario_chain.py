@@ -12,8 +12,9 @@ from priorchain.chain import wire
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
+from priorchain.chain.signals import NEWEST_VERSION
+from priorchain.lab.populations import Population
 from priorchain.lab.scenarios import Conduct, Scenario
-from priorchain.lab.situation import Population
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger import Amount, money
@@ -31,22 +32,24 @@ def _key(name: str) -> Key:
     return Key.from_seed(sha256(name.encode()))
 
 
-class Arena(RoundDriver):
-    def __init__(self, path: Path, world: Population, scenario: Scenario, percent: int) -> None:
+class ScenarioChain(RoundDriver):
+    def __init__(
+        self, path: Path, population: Population, scenario: Scenario, percent: int
+    ) -> None:
         self._conduct = scenario.conduct
-        self.agents = [_key(f"agent-{n}") for n in range(len(world.honest))]
-        self.validators = [_key(f"validator-{n}") for n in range(len(world.holdouts))]
+        self.agents = [_key(f"agent-{n}") for n in range(len(population.honest))]
+        self.validators = [_key(f"validator-{n}") for n in range(len(population.holdouts))]
         self.stakes = dict.fromkeys([*self.agents, *self.validators], STAKE)
         odds = (percent, 100 - percent)
         count = scenario.identities or math.ceil(len(self.agents) * percent / (100 - percent))
         self.attackers = [_key(f"attacker-{n}") for n in range(count)] if scenario.attack else []
         for attacker in self.attackers:
             self.stakes[attacker] = Amount(STAKE * len(self.agents)).share(*odds).share(1, count)
-        self.hostile_validators = [_key("hostile-validator")] if scenario.voter else []
+        self.hostile_validators = [_key("hostile-validator")] if scenario.ballot_attack else []
         for validator in self.hostile_validators:
             self.stakes[validator] = Amount(STAKE * len(self.validators)).share(*odds)
-        super().__init__(LocalChain(path, self._genesis(), _key("founder")), world.schema.name)
-        self._found(world, scenario)
+        super().__init__(LocalChain(path, self._genesis(), _key("founder")), population.schema.name)
+        self._found(population, scenario)
 
     def balance(self, key: Key) -> Amount:
         return self.chain.read(money.held, key.address, Pool.FREE)
@@ -77,17 +80,26 @@ class Arena(RoundDriver):
             address=founder.address, balance=BALANCE, stake=STAKE, node_key=founder.public
         )
         parameters = Parameters(max_block_gap_ms=WINDOW_MS)
-        return Genesis(chain_id="lab", time_ms=0, parameters=parameters, accounts=(node, *accounts))
+        return Genesis(
+            chain_id="lab",
+            time_ms=0,
+            protocol_version=NEWEST_VERSION,
+            parameters=parameters,
+            accounts=(node, *accounts),
+        )
 
-    def _found(self, world: Population, scenario: Scenario) -> None:
+    def _found(self, population: Population, scenario: Scenario) -> None:
         founder, chain = _key("founder"), self.chain
         everyone = enumerate([founder, *self.stakes])
         chain.run(*(chain.sign(key, register={"name": f"n{n}"}) for n, key in everyone))
         rules = replace(
-            world.schema.rules, window_ms=WINDOW_MS, interval_ms=0, agent_seats=scenario.agent_seats
+            population.schema.rules,
+            window_ms=WINDOW_MS,
+            interval_ms=0,
+            agent_seats=scenario.agent_seats,
         )
-        # Nodes never read a basis, and the world has already applied it.
-        schema = replace(world.schema, rules=rules, basis_parts=())
+        # Nodes never read a basis, and the population has already applied it.
+        schema = replace(population.schema, rules=rules, basis_parts=())
         if scenario.has_allow_list:
             schema = replace(
                 schema,

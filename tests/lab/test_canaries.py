@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from priorchain.lab.ballot_pay import try_rules
+from priorchain.lab.canaries import lower_bound
+
+
+def test_the_bound_holds_for_randomised_response_and_is_nearly_tight():
+    chance, epsilon, bounds = np.random.default_rng(0), 2.0, []
+    for _ in range(40):
+        is_in = chance.random(2_000) < 0.5
+        lies = chance.random(2_000) < 1 / (1 + np.exp(epsilon))
+        bounds.append(lower_bound((is_in ^ lies) + chance.random(2_000) / 2, is_in, 0))
+    assert sum(bound > epsilon for bound in bounds) <= 2
+    assert np.median(bounds) == pytest.approx(epsilon, abs=0.25)
+    assert lower_bound(chance.random(2_000), is_in, 1e-5) == 0
+
+
+def test_a_ballot_rule_works_only_where_honest_validators_agree():
+    chance = np.random.default_rng(0)
+    alike = [chance.normal(size=10) + 0.1 * chance.normal(size=(4, 10)) for _ in range(20)]
+    unalike = [chance.normal(size=(4, 10)) for _ in range(20)]
+    assert [rule.works for rule in try_rules(alike, chance)] == [True] * 3
+    assert [rule.works for rule in try_rules(unalike, chance)] == [False] * 3
