@@ -82,7 +82,7 @@ def test_stalling_costs_time_and_an_unopened_seal_costs_money(outcome):
         outcome, ["mimicry-1", "delaying", "withholding", "never-opening"]
     )
     lengths = [round(found.windows_per_round) for found in (prompt, late, silent, unopened)]
-    assert lengths == [0, 6, 3, 1]
+    assert lengths == [0, 6, 2, 1]  # a silent seat is not awaited twice
     assert (silent.hostile_return, unopened.slashed) == (0, ROUNDS)
 
 
