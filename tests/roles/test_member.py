@@ -6,6 +6,7 @@ import pytest
 
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
+from priorchain.client import Client, Trust
 from priorchain.priors import Prior
 from priorchain.roles import gathering
 from priorchain.roles.enrolment import Enrolment
@@ -241,3 +242,9 @@ def test_what_would_fail_halfway_is_refused_before_anything_is_spent(client, dev
         with rejected(reason, cause):
             plan(client, schema, key, tmp_path, **options)
     assert client.account(key.address).balance == tokens(200)
+
+
+def test_it_can_play_through_a_client_that_verifies(stage, devnet):
+    trust = Trust.genesis(devnet.nodes[0].genesis_file)
+    with Client(stage.client.endpoint, trust=trust) as stage.client:
+        assert stage.play(member_of(stage), rounds=2).outcome == pb.OUTCOME_ACCEPTED
