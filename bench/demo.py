@@ -42,7 +42,7 @@ def run(seed: int, arguments: list[str]) -> tuple[dict[str, Any], float, int]:
 
 def main() -> None:
     """Cells are test perplexity, or exact match with `--kind adapter`."""
-    print("| Seed | Base | Alone | Network | Pooled | Honest slashed | Seconds | GB |")
+    print("| Seed | Base | Alone | Network | Pooled | Honest bonds burned | Seconds | GB |")
     print("|---" * 8 + "|")
     changes: dict[str, list[float]] = {bank: [] for bank in BANKS}
     for seed in SEEDS:

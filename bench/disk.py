@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from priorchain.chain.documents import EngineName
+from priorchain.chain.file_model import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.light import read_header
 from priorchain.chain.parameters import Parameters

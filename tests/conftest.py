@@ -8,8 +8,8 @@ from priorchain import Client
 from priorchain.consensus.cometbft import binary
 from priorchain.devnet import Devnet, creation
 from tests.first_release import FirstRelease
-from tests.live import Stage, configure, need
-from tests.world import Chain, Room
+from tests.in_process import Chain, SeatedSchema
+from tests.live import LiveSchema, configure, need
 
 SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft", "first_release"}
 
@@ -46,8 +46,8 @@ def chain(new_chain):
 
 
 @pytest.fixture
-def room(chain):
-    return Room(chain)
+def driver(chain):
+    return SeatedSchema(chain)
 
 
 @pytest.fixture(scope="session")
@@ -92,8 +92,8 @@ def model():
 
 
 @pytest.fixture
-def stage(client, devnet, tmp_path):
-    return Stage(client, devnet, tmp_path)
+def live(client, devnet, tmp_path):
+    return LiveSchema(client, devnet, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ from priorchain.devnet.ports import free_endpoint
 from priorchain.roles import Agent, Journal, Validator
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
-from tests.world import GOOD, WORTHWHILE, make_schema, prior, tokens
+from tests.in_process import GOOD, WORTHWHILE, make_schema, prior, tokens
 
 
 def funded(client, devnet, amount=1_000):
@@ -60,7 +60,7 @@ class FixedJudge:
         return self.appraisal
 
 
-class Stage:
+class LiveSchema:
     """A fresh schema, in which one key is both agent and validator."""
 
     def __init__(self, client, devnet, home, basis=b"", **schema):

@@ -1,4 +1,4 @@
-"""Print the tables of docs/adapters.md.
+"""Print the tables of docs/adapters.md and docs/privacy.md.
 
 All of it takes many hours of one core. Finished steps are kept in .bench, so it can be resumed, and
 two runs can share the parts. Delete that folder after changing the code.
@@ -7,8 +7,9 @@ two runs can share the parts. Delete that folder after changing the code.
 import argparse
 from functools import partial
 
-from bench.adapters import network, speed, studies, tasks
+from bench.adapters import network, privacy, speed, studies, tasks
 from bench.quality.corpora import TUNING_SEED
+from priorchain.cli.privacy import SAMPLING_RATE
 from priorchain.simulation.attacks import ATTACKS
 
 _SHARES = ("exact", "drop", "loss on")
@@ -60,13 +61,33 @@ def hostile(options):
         show(f"{task.name}, with {', '.join(ATTACKS)}", attacked)
 
 
+def private(options):
+    for seed in options.seeds or (0,):
+        task = tasks.intents(options.banking77, seed)
+        # Three of the rows read a tenth of the records a round, which takes half the time.
+        rows = {
+            "8": (task, 8, SAMPLING_RATE, False),
+            "3": (task, 3, 0.1, False),
+            "1": (task, 1, 0.1, False),
+            "tenth": (privacy.with_a_tenth(task), 8, SAMPLING_RATE, False),
+            "holdouts": (task, 8, 0.1, True),
+        }
+        for name in options.rows or rows:
+            dealt, epsilon, rate, is_both = rows[name]
+            values, found = privacy.with_network(dealt, epsilon, rate, protects_holdouts=is_both)
+            show(f"{dealt.name}, ε = {epsilon}{', also for holdouts' * is_both}", found)
+            if name == "8":
+                show("The same, fine-tuned by the first agent", privacy.fine_tuned(task, values))
+
+
 def costs(options):
     task = tasks.intents(options.banking77, TUNING_SEED)
     show("Tokens a second, over PEFT's", {"an agent": speed.training(task)})
     show("Passes over the holdout", {"scoring 100 priors": speed.scoring(task)})
+    show("Time of a plain turn", {"a private turn": speed.clipping(task)})
 
 
-PARTS = {part.__name__: part for part in (intents, chats, code, hostile, costs)}
+PARTS = {part.__name__: part for part in (intents, chats, code, hostile, private, costs)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -36,18 +36,22 @@ def designed(task):
         yield schema, adapted
 
 
-def play(task, schema, adapted, *, honest=None, attack_names=()):
-    """The bank's values, and figures of the rounds. Agents after the `honest` attack, or leave."""
+def participants(task, adapted, *, honest=None, attack_names=()):
+    """Agents, judges, and how many agents are honest. Those after the `honest` attack, or leave."""
     learners = [Learner(adapted, stream.Stream(text)) for text in task.agents]
     agents = learners[:honest]
     count = len(agents)
     for learner, name in zip(learners[count:], cycle(attack_names), strict=False):
         agents.append(attacks.Corrupted(learner, attacks.ATTACKS[name], name))
-    judges = [HoldoutJudge(adapted, holdout) for holdout in task.holdouts]
+    return agents, [HoldoutJudge(adapted, holdout) for holdout in task.holdouts], count
+
+
+def play(schema, adapted, agents, judges, honest):
+    """The bank's values, and figures of the rounds."""
     empty, accepted, qualities = Bank.empty(*schema.shape), 0, []
     for round in offchain.play(empty, agents, judges, schema.rules, ROUNDS, patience=ROUNDS):
         accepted += round.quarters > 0
-        qualities += round.qualities[:count]
+        qualities += round.qualities[:honest]
     return in_units(round.bank), {
         "accepted rounds": accepted,
         "honest bonds burned": sum(q < Parameters().harmful_quality for q in qualities),

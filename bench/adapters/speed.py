@@ -13,7 +13,10 @@ from priorchain.model import stream
 from priorchain.model.adapter.judging import HoldoutJudge
 from priorchain.model.adapter.layers import choose_layout
 from priorchain.model.adapter.learning import Learner, usual_round_tokens
+from priorchain.model.adapter.private_learning import PrivateLearner
+from priorchain.model.units import sampler_of
 from priorchain.priors import Bank, Prior
+from priorchain.privacy.mechanism import Mechanism
 
 _REPEATS = 5
 
@@ -47,6 +50,16 @@ def training(task):
             examples, cursor = text.take(cursor, usual_round_tokens(text))
             ratios.append(seconds(peft_step, examples) / seconds(learner, bank))
     return median(ratios)
+
+
+def clipping(task):
+    """A private agent's turn, against a plain one on the same 64 records."""
+    examples = task.agents[0][:64]
+    with network.designed(task) as (schema, adapted):
+        bank, units = Bank.empty(*schema.shape), sampler_of([[one] for one in examples])
+        plain = Learner(adapted, stream.Stream(examples), stream.size(examples))
+        private = PrivateLearner(adapted, units, lambda: Mechanism(1.0, sampling_rate=1.0))
+        return median(seconds(private, bank) / seconds(plain, bank) for _ in range(3))
 
 
 def scoring(task):

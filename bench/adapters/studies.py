@@ -30,7 +30,8 @@ def figures(task, predicted):
 def with_network(task, **hostility):
     def run():
         with network.designed(task) as (schema, adapted):
-            values, rounds = network.play(task, schema, adapted, **hostility)
+            seated = network.participants(task, adapted, **hostility)
+            values, rounds = network.play(schema, adapted, *seated)
             found = figures(task, adapted.predict(adapted.pack(task.test), values)) | rounds
         if adapted.basis.general:
             found |= _on_ordinary_chats(load(task.model_id), adapted.basis, values)

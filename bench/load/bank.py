@@ -9,7 +9,7 @@ from functools import partial
 import grpc
 
 from bench.load.bare import bare_server
-from bench.load.world import SCHEMA, new_world, print_table, seconds
+from bench.load.filled import SCHEMA, new_ledger, print_table, seconds
 from priorchain import v1 as pb
 from priorchain.chain.wire import MAX_RESPONSE_BYTES
 
@@ -33,11 +33,11 @@ def rate(call: partial[bytes]) -> float:
 
 
 def row(shape: tuple[int, int], rounds: int) -> list[str]:
-    with new_world() as world:
-        world.seat(1, 1, shape)
+    with new_ledger() as filled:
+        filled.seat(1, 1, shape)
         for _ in range(rounds):
-            world.play()
-        with world.served() as client, get_bank(client.endpoint) as ours:
+            filled.play()
+        with filled.served() as client, get_bank(client.endpoint) as ours:
             response = ours()
             with bare_server(SERVICE, "GetBank", response) as endpoint, get_bank(endpoint) as bare:
                 if bare() != response:

@@ -20,13 +20,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bench.load import largest
 from bench.load.costs.meter import peak_megabytes
+from bench.load.filled import SCHEMA, FilledLedger, new_ledger, print_table
 from bench.load.flood import TimedClient, seat_everyone
 from bench.load.relay import relay
-from bench.load.world import SCHEMA, World, new_world, print_table
 from priorchain import v1 as pb
 from priorchain.api.gate import WEIGHTS
 from priorchain.api.limits import Limits
-from priorchain.chain.documents import split_endpoint
+from priorchain.chain.file_model import split_endpoint
 from priorchain.chain.wire import MAX_REQUEST_BYTES, MAX_RESPONSE_BYTES
 from priorchain.server.web import MAX_CONNECTIONS
 from priorchain.simulation.rounds import RoundDriver
@@ -135,14 +135,14 @@ def crowd(case: str, endpoint: str, site: str, *facts: Any) -> Counter[bool]:
     return answers
 
 
-def row(world: World, case: str, height: int) -> list[object]:
+def row(filled: FilledLedger, case: str, height: int) -> list[object]:
     schema = f"honest{list(CASES).index(case)}"
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.enter_context(world.served())
-        config = world.node.config()
+        stack.enter_context(filled.served())
+        config = filled.node.config()
         client = stack.enter_context(TimedClient(relay(HONEST, config.listen)))
-        loops = seat_everyone(client, world.faucet, home, schema, SHAPE, density=1)
+        loops = seat_everyone(client, filled.faucet, home, schema, SHAPE, density=1)
         process = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
         process.submit(time.sleep, 0).result()
         crowding = process.submit(crowd, case, config.listen, config.explorer, height, schema)
@@ -169,7 +169,7 @@ def row(world: World, case: str, height: int) -> list[object]:
             f"{answers[True]:,} and {answers[False]:,}",
             f"{sum(act != pb.ACT_OPENED for act in acts)} of {len(acts)}",
             f"{client.slowest_turn:.1f}",
-            f"{peak_megabytes(world.node.pid()):.0f}",
+            f"{peak_megabytes(filled.node.pid()):.0f}",
         ]
 
 
@@ -180,13 +180,13 @@ def _open_calls(metrics: str) -> int:
 
 
 def main() -> None:
-    with new_world() as world:
-        largest.seat(world)
-        largest.add_old_banks(world)
-        largest.play(world)
-        height = RoundDriver(world, SCHEMA).round().opened_height + 1
-        config = world.node.config().model_copy(update={"limits": LIMITS})
-        config.save(world.node.config_file, overwrite=True)
+    with new_ledger() as filled:
+        largest.seat(filled)
+        largest.add_old_banks(filled)
+        largest.play(filled)
+        height = RoundDriver(filled, SCHEMA).round().opened_height + 1
+        config = filled.node.config().model_copy(update={"limits": LIMITS})
+        config.save(filled.node.config_file, overwrite=True)
         headings = [
             "The crowd asks for",
             "Open calls",
@@ -194,4 +194,4 @@ def main() -> None:
             "Turns missed",
             "Slowest turn, s",
         ]
-        print_table([*headings, "Peak MB"], (row(world, case, height) for case in CASES))
+        print_table([*headings, "Peak MB"], (row(filled, case, height) for case in CASES))

@@ -11,12 +11,12 @@ from typing import Any
 
 import psutil
 
-from bench.load.world import SCHEMA, print_table, schema_of_shape, similar_priors
+from bench.load.filled import SCHEMA, print_table, schema_of_shape, similar_priors
 from priorchain import Amount, Client
 from priorchain import v1 as pb
 from priorchain.api.limits import Limits
 from priorchain.chain import transactions
-from priorchain.chain.documents import EngineName
+from priorchain.chain.file_model import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Busy
 from priorchain.devnet import Devnet, creation

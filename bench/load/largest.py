@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.load.world import RANDOM, SCHEMA, World, schema_of_shape
+from bench.load.filled import RANDOM, SCHEMA, FilledLedger, schema_of_shape
 from priorchain import Address, Amount
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
@@ -27,10 +27,10 @@ def any_address() -> Address:
     return Address.of(RANDOM.bytes(32))
 
 
-def schema(world: World, name: str, **rules: Any) -> Schema:
+def schema(filled: FilledLedger, name: str, **rules: Any) -> Schema:
     """Full allow-lists, and texts that fill the transaction."""
     strangers = [any_address() for _ in range(LIMITS.max_allowed - AGENTS - VALIDATORS - 1)]
-    members = [key.address for key in (world.faucet, *world.agents, *world.validators)]
+    members = [key.address for key in (filled.faucet, *filled.agents, *filled.validators)]
     return replace(
         schema_of_shape(*SHAPE, **rules),
         name=name,
@@ -40,14 +40,14 @@ def schema(world: World, name: str, **rules: Any) -> Schema:
     )
 
 
-def enrol(world: World) -> None:
+def enrol(filled: FilledLedger) -> None:
     """The stakes differ by a few units, so that rounding the weights settles no vote."""
-    world.enrol(AGENTS, VALIDATORS, stakes=(Amount.tokens(200), Amount.tokens(200) + 100))
+    filled.enrol(AGENTS, VALIDATORS, stakes=(Amount.tokens(200), Amount.tokens(200) + 100))
 
 
-def seat(world: World) -> None:
-    enrol(world)
-    world.add_schema(schema(world, SCHEMA))
+def seat(filled: FilledLedger) -> None:
+    enrol(filled)
+    filled.add_schema(schema(filled, SCHEMA))
 
 
 def tied_priors(count: int) -> list[Prior]:
@@ -75,44 +75,44 @@ def unrelated_priors(count: int, shape: tuple[int, int], density: float) -> list
 
 
 def play(
-    world: World, send: Callable[[str, list[bytes]], None] | None = None
+    filled: FilledLedger, send: Callable[[str, list[bytes]], None] | None = None
 ) -> dict[str, list[float]]:
     most = (LIMITS.max_gain, LIMITS.max_gain + 1)  # the longest ballots, and equal qualities
-    return world.play(SCHEMA, tied_priors(AGENTS), most, send)
+    return filled.play(SCHEMA, tied_priors(AGENTS), most, send)
 
 
-def add_old_banks(world: World) -> None:
-    world.add_schema(schema(world, OLD_BANKS, agent_seats=1, validator_seats=1))
+def add_old_banks(filled: FilledLedger) -> None:
+    filled.add_schema(schema(filled, OLD_BANKS, agent_seats=1, validator_seats=1))
     for _ in range(OLD_BANK_ROUNDS):
-        world.play(OLD_BANKS, tied_priors(1))
+        filled.play(OLD_BANKS, tied_priors(1))
 
 
-def add_many_rounds(world: World) -> None:
-    world.add_schema(replace(schema_of_shape(2, 64), name=MANY_ROUNDS))
+def add_many_rounds(filled: FilledLedger) -> None:
+    filled.add_schema(replace(schema_of_shape(2, 64), name=MANY_ROUNDS))
     for _ in range(CHARTED_ROUNDS):
-        world.play(MANY_ROUNDS, gains=(LIMITS.max_gain // 2, LIMITS.max_gain))
+        filled.play(MANY_ROUNDS, gains=(LIMITS.max_gain // 2, LIMITS.max_gain))
 
 
-def fill_the_lists(world: World) -> None:
+def fill_the_lists(filled: FilledLedger) -> None:
     """A page of the largest schemas, every node seat, and accounts with all that they may have."""
-    members, largest = world.agents + world.validators, schema(world, "")
+    members, largest = filled.agents + filled.validators, schema(filled, "")
     definitions = (replace(largest, name=f"z{number}").to_wire() for number in range(MAX_PAGE))
-    world.commit(
-        world.sign(key, create_schema={"definition": wire.encode(definition)})
+    filled.commit(
+        filled.sign(key, create_schema={"definition": wire.encode(definition)})
         for key, definition in zip(members, definitions, strict=False)
     )
     owners = members[: LIMITS.max_nodes - 1]
-    world.commit(world.sign(key, register_node=new_node(world, key)) for key in owners)
+    filled.commit(filled.sign(key, register_node=new_node(filled, key)) for key in owners)
     for _ in range(MAX_UNBONDINGS):
-        world.commit(world.sign(key, unstake={"amount": 1}) for key in members[1:])
+        filled.commit(filled.sign(key, unstake={"amount": 1}) for key in members[1:])
     # Last, so that the latest blocks are full of small transactions.
-    world.commit(
-        world.sign(key, authorise={"operator": any_address()})
+    filled.commit(
+        filled.sign(key, authorise={"operator": any_address()})
         for key in members[1:]
         for _ in range(MAX_OPERATORS)
     )
 
 
-def new_node(world: World, owner: Key) -> dict[str, bytes]:
-    key, consent = Key.generate(), transactions.node_consent(world.genesis.chain_id, owner.address)
+def new_node(filled: FilledLedger, owner: Key) -> dict[str, bytes]:
+    key, consent = Key.generate(), transactions.node_consent(filled.genesis.chain_id, owner.address)
     return {"node_key": key.public, "signature": key.sign(consent)}

@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from priorchain.chain.documents import split_endpoint
+from priorchain.chain.file_model import split_endpoint
 
 
 def relay(source: str, endpoint: str) -> str:

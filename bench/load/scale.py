@@ -7,7 +7,15 @@ from urllib import request
 
 import psutil
 
-from bench.load.world import RANDOM, SCHEMA, World, batches, new_world, print_table, seconds
+from bench.load.filled import (
+    RANDOM,
+    SCHEMA,
+    FilledLedger,
+    batches,
+    new_ledger,
+    print_table,
+    seconds,
+)
 from priorchain import Client
 from priorchain.client import Trust
 
@@ -23,29 +31,33 @@ def compare(
     return [f"{name}, ms", f"{1_000 * a:.1f}", f"{1_000 * b:.1f}", f"{b / a:.2f}"]
 
 
-def block_work(world: World) -> dict[str, Callable[[], float]]:
+def block_work(filled: FilledLedger) -> dict[str, Callable[[], float]]:
     def block(transfers: int) -> float:
-        world.commit(world.transfers(transfers))
-        return world.block_seconds[-1]
+        filled.commit(filled.transfers(transfers))
+        return filled.block_seconds[-1]
 
     return {
         "A block of 2,000 transfers": lambda: block(2_000),
         "A block of 100 transfers": lambda: block(100),
-        "The blocks of a round": lambda: sum(map(sum, world.play().values())),
+        "The blocks of a round": lambda: sum(map(sum, filled.play().values())),
     }
 
 
-def query_work(world: World, client: Client, verified: Client) -> dict[str, Callable[[], float]]:
+def query_work(
+    filled: FilledLedger, client: Client, verified: Client
+) -> dict[str, Callable[[], float]]:
     rounds, opener = client.closed_rounds(SCHEMA), request.build_opener(request.ProxyHandler({}))
-    site = f"http://{world.node.config().explorer}"
+    site = f"http://{filled.node.config().explorer}"
 
     def any_round() -> int:
         return int(RANDOM.integers(1, rounds))
 
     queries: dict[str, Callable[[], object]] = {
-        "An account": lambda: client.account(world.keys[RANDOM.integers(len(world.keys))].address),
+        "An account": lambda: client.account(
+            filled.keys[RANDOM.integers(len(filled.keys))].address
+        ),
         "A page of accounts": lambda: next(client.accounts()),
-        "A page of payouts": lambda: next(client.payouts(world.agents[0].address)),
+        "A page of payouts": lambda: next(client.payouts(filled.agents[0].address)),
         "Any round's aggregate": lambda: client.aggregate(SCHEMA, any_round()),
         "Any round's record, with its proof": lambda: verified.round(SCHEMA, any_round()),
         "The current bank": lambda: client.bank(SCHEMA),
@@ -57,28 +69,28 @@ def query_work(world: World, client: Client, verified: Client) -> dict[str, Call
 
 def main() -> None:
     with ExitStack() as stack:
-        worlds = [stack.enter_context(new_world()) for _ in SIZES]
-        for world, (accounts, rounds) in zip(worlds, SIZES, strict=True):
-            world.fund(accounts)
-            world.seat(AGENTS, VALIDATORS, SHAPE)
+        ledgers = [stack.enter_context(new_ledger()) for _ in SIZES]
+        for filled, (accounts, rounds) in zip(ledgers, SIZES, strict=True):
+            filled.fund(accounts)
+            filled.seat(AGENTS, VALIDATORS, SHAPE)
             for _ in range(rounds):
-                world.play()
-        small, large = map(block_work, worlds)
+                filled.play()
+        small, large = map(block_work, ledgers)
         rows = [compare(name, 15, small[name], large[name]) for name in small]
 
         work = []
-        for world in worlds:
-            client = stack.enter_context(world.served())
-            trust = Trust.genesis(world.node.genesis_file)
+        for filled in ledgers:
+            client = stack.enter_context(filled.served())
+            trust = Trust.genesis(filled.node.genesis_file)
             work.append(
-                query_work(world, client, stack.enter_context(world.node.client(trust=trust)))
+                query_work(filled, client, stack.enter_context(filled.node.client(trust=trust)))
             )
-            for batch in batches(world.transfers(5_000)):
+            for batch in batches(filled.transfers(5_000)):
                 sent = client.send_batch(batch)
             client.await_receipt(sent[-1].transaction_id)
         small, large = work
         rows += [compare(name, 101, small[name], large[name]) for name in small]
-        a, b = (psutil.Process(world.node.pid()).memory_info().rss / 1e6 for world in worlds)
+        a, b = (psutil.Process(filled.node.pid()).memory_info().rss / 1e6 for filled in ledgers)
         rows.append(
             ["The node's memory after all that, MB", f"{a:.0f}", f"{b:.0f}", f"{b / a:.2f}"]
         )

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bench.load.world import RANDOM, World, print_table, schema_of_shape
+from bench.load.filled import RANDOM, FilledLedger, print_table, schema_of_shape
 from priorchain import Amount
 from priorchain import v1 as pb
 from priorchain.chain import transactions
@@ -33,7 +33,7 @@ IDLE_BLOCKS = 5_000
 LIFETIME_MS = 60_000
 
 
-class Chain(World):
+class Chain(FilledLedger):
     def __init__(self, home: Path, version: int, lifetime_ms: int) -> None:
         self._lifetime_ms = lifetime_ms
         super().__init__(home, version)

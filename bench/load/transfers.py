@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from nacl.signing import VerifyKey
 
 from bench.load.bare import bare_server
-from bench.load.world import World, batches, new_world, print_table, seconds
+from bench.load.filled import FilledLedger, batches, new_ledger, print_table, seconds
 from priorchain import Client
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
@@ -34,17 +34,17 @@ def bare_rates() -> list[float]:
     ]
 
 
-def in_a_block(world: World, *, is_checked: bool) -> float:
-    raws = world.transfers(2_000)
+def in_a_block(filled: FilledLedger, *, is_checked: bool) -> float:
+    raws = filled.transfers(2_000)
     for raw in raws if is_checked else []:
-        world.machine.check(transactions.verify(raw, world.genesis.chain_id))
-    world.commit(raws)
-    return len(raws) / world.block_seconds[-1]
+        filled.machine.check(transactions.verify(raw, filled.genesis.chain_id))
+    filled.commit(raws)
+    return len(raws) / filled.block_seconds[-1]
 
 
-def through_grpc(world: World, client: Client, *, is_batched: bool) -> float:
+def through_grpc(filled: FilledLedger, client: Client, *, is_batched: bool) -> float:
     """From the first call to the last receipt. They are signed beforehand."""
-    raws, start = world.transfers(4_096 if is_batched else 1_024), time.perf_counter()
+    raws, start = filled.transfers(4_096 if is_batched else 1_024), time.perf_counter()
     with ThreadPoolExecutor(2 if is_batched else 16) as threads:
         if is_batched:
             sent = [one for batch in threads.map(client.send_batch, batches(raws)) for one in batch]
@@ -76,16 +76,19 @@ def row(name: str, run: Run) -> list[str]:
 
 
 def main() -> None:
-    with new_world() as world:
-        world.fund(ACCOUNTS)
+    with new_ledger() as filled:
+        filled.fund(ACCOUNTS)
         rows = [
-            row("Verify, execute and commit a block", partial(in_a_block, world, is_checked=False)),
             row(
-                "The same, if its mempool has verified", partial(in_a_block, world, is_checked=True)
+                "Verify, execute and commit a block", partial(in_a_block, filled, is_checked=False)
+            ),
+            row(
+                "The same, if its mempool has verified",
+                partial(in_a_block, filled, is_checked=True),
             ),
         ]
-        with world.served() as client:
-            send = partial(through_grpc, world, client)
+        with filled.served() as client:
+            send = partial(through_grpc, filled, client)
             rows.append(row("gRPC to receipt, 256 to a call", partial(send, is_batched=True)))
             rows.append(row("gRPC to receipt, one to a call", partial(send, is_batched=False)))
     with (

@@ -22,7 +22,7 @@ def seconds(work):
 
 def decoding(setting, steps=600):
     """Single steps with the key-value cache, with and without a full bank in turn."""
-    reader, *_ = studies.stage(setting, 0)
+    reader, *_ = studies.read_texts(setting, 0)
     network, values = reader.model.network, torch.randint(1, 1_000, reader.schema.shape)
     bank = PortableBank(reader.schema, reader.basis.encode(), Bank(values.numpy()), 1)
     cache, token = network(torch.arange(64)[None]).past_key_values, torch.tensor([[7]])
@@ -44,7 +44,7 @@ def decoding(setting, steps=600):
 
 def scoring(min_documents):
     """100 honest priors, against the model's own pass over the same holdout."""
-    reader, background, holdouts, agents, _ = studies.stage(NEW_CODE, 0)
+    reader, background, holdouts, agents, _ = studies.read_texts(NEW_CODE, 0)
     bank, passages = Bank.empty(*reader.schema.shape), NEW_CODE.deal(0).holdouts[0]
     priors = [Learner(text, background, min_documents)(bank) for text in agents] * 10
     judge = HoldoutJudge(holdouts[0], reader.schema.rules.probe)

@@ -12,7 +12,7 @@ from bench.quality.kept import kept
 from priorchain.model.logits import exports
 from priorchain.model.logits.design import design_schema
 from priorchain.model.logits.evaluation import suggest_strength
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
 from priorchain.priors import MICRO, Bank
@@ -27,18 +27,18 @@ def drop(text, bank):
     return -math.expm1(-text.gains(bank)[0])
 
 
-def stage(setting, seed):
+def read_texts(setting, seed):
     """A schema, and all that its participants have read."""
     model, texts = load(setting.model_id), setting.deal(seed)
 
     def read_all():
         schema, basis = design_schema(model, "bench", texts.sample)
-        reader = Reader(model, schema, basis)
+        reader = PassageReader(model, schema, basis)
         readings = ([reader.read(t) for t in group] for group in (texts.holdouts, texts.agents))
         return schema, basis, reader.background(), *readings, Test(reader, texts.test)
 
-    schema, basis, *rest = kept(f"stage-{setting.name}-{seed}", read_all)
-    return Reader(model, schema, basis), *rest
+    schema, basis, *rest = kept(f"texts-{setting.name}-{seed}", read_all)
+    return PassageReader(model, schema, basis), *rest
 
 
 class Test:
@@ -66,13 +66,13 @@ class Test:
 
 
 def row(setting, seed, *, with_baselines):
-    reader, background, holdouts, agents, test = stage(setting, seed)
+    reader, background, holdouts, agents, test = read_texts(setting, seed)
     schema, text = reader.schema, test.reading
     found = {"accuracy": test.accuracy(torch.zeros(schema.shape))}
     if with_baselines:
         prose = reader.read(corpora.prose(reader.model, seed))
         adapter = lora.trained(setting, seed, lora.tune(setting)[0])
-        tuned = Reader(lora.applied(reader.model, adapter), schema, reader.basis)
+        tuned = PassageReader(lora.applied(reader.model, adapter), schema, reader.basis)
         own = Test(tuned, setting.deal(seed).test)
         pooled = fit_to_convergence(schema, agents, holdouts, POOLED_RATE)
         # The tokens that a majority may speak of are all that the guarded median can move.
@@ -106,7 +106,7 @@ def row(setting, seed, *, with_baselines):
 
 def scaling():
     """By the number of agents and their text. The corpus allows 50 agents 6 documents each."""
-    reader, background, holdouts, _, test = stage(NEW_CODE, 0)
+    reader, background, holdouts, _, test = read_texts(NEW_CODE, 0)
     texts = NEW_CODE.deal(0, agents=50, tokens=2 * TOKENS, documents=6).agents
     long = [reader.read(text) for text in texts]
     short = [text.rows(_place_in_document(text) < TOKENS // 6) for text in long]
@@ -126,7 +126,7 @@ def scaling():
 
 def code_bases():
     """Three agents and three validators, one of each for a code base, on the library's schema."""
-    reader, background, *_ = stage(NEW_CODE, 0)
+    reader, background, *_ = read_texts(NEW_CODE, 0)
     decks = {name: Deck(reader.model, _source(name), 0) for name in ("sqlalchemy", "numba", "rich")}
     own, holdouts, tests = (
         [reader.read(deck.take(shares * DOCUMENTS, shares * TOKENS)) for deck in decks.values()]
@@ -152,7 +152,7 @@ def logit_bias():
     """What is left of the default bank as fixed biases, fitted on one holdout."""
     found = {}
     for setting in (NEW_CODE, NEW_DOMAIN):
-        reader, background, holdouts, agents, test = stage(setting, 0)
+        reader, background, holdouts, agents, test = read_texts(setting, 0)
         nats, _ = banks.network(reader.schema, background, agents, holdouts, GUARDS["guarded"])
         values = Bank((nats * MICRO).round().long().numpy())
         bank = PortableBank(reader.schema, reader.basis.encode(), values, banks.ROUNDS)

@@ -41,8 +41,11 @@ def stacks(draw, least=1):
 def assert_is(result, expected, like):
     assert result.dtype == like.dtype
     wide = torch.tensor([float(value) for value in expected], dtype=torch.float64)
-    room = torch.finfo(like.dtype).eps * 4 * wide.abs() if like.is_floating_point() else 0.5 + 1e-9
-    assert ((result.double() - wide).abs() <= room).all(), (result, wide)
+    tolerance = 0.5 + 1e-9
+    if like.is_floating_point():
+        precision = torch.finfo(like.dtype)
+        tolerance = precision.eps * (4 * wide.abs() + precision.tiny)  # a tiny mean underflows
+    assert ((result.double() - wide).abs() <= tolerance).all(), (result, wide)
 
 
 weight_lists = st.lists(

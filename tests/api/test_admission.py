@@ -7,8 +7,8 @@ from priorchain import v1 as pb
 from priorchain.api import admission
 from priorchain.api.transactions import TransactionService
 from priorchain.client import Busy
+from tests.in_process import ALICE
 from tests.live import eventually
-from tests.world import ALICE
 
 
 class SlowEngine:

@@ -69,8 +69,8 @@ def test_an_answer_without_room_is_dropped_and_made_again_when_there_is():
     assert (len(second.result()), len(made)) == (10**7, 3)
 
 
-def test_callers_who_ask_for_one_certificate_share_the_work(chain, room, monkeypatch):
-    record, calls, certificate = room.whole_round(), [], sybil.certificate
+def test_callers_who_ask_for_one_certificate_share_the_work(chain, driver, monkeypatch):
+    record, calls, certificate = driver.whole_round(), [], sybil.certificate
     monkeypatch.setattr(sybil, "certificate", lambda *a: calls.append(1) or certificate(*a))
     certificate_of.cache_clear()
 

@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 from priorchain import v1 as pb
-from priorchain.chain.documents import split_endpoint
+from priorchain.chain.file_model import split_endpoint
 from priorchain.client import Busy
 from priorchain.server.web import MAX_CONNECTIONS
 from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain_ledger import Reason
-from tests.live import Stage, connect, eventually, funded, get, metric, signed
-from tests.world import rejected
+from tests.in_process import rejected
+from tests.live import LiveSchema, connect, eventually, funded, get, metric, signed
 
 pytestmark = pytest.mark.slow
 
@@ -47,11 +47,11 @@ def test_past_its_rate_a_flooder_is_refused_and_a_round_from_its_address_goes_on
         connect(devnet, 0, patience=0) as hasty,
         ThreadPoolExecutor(1) as threads,
     ):
-        stage = Stage(client, devnet, tmp_path)
+        live = LiveSchema(client, devnet, tmp_path)
         flooding = threads.submit(flood, hasty, funded(client, devnet))
         try:
             eventually(lambda: refusals)
-            assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+            assert live.play().outcome == pb.OUTCOME_ACCEPTED
         finally:
             stop.set()
         flooding.result()
@@ -97,10 +97,10 @@ def test_subscribers_that_stop_reading_hold_up_nobody_and_little_memory(
 ):
     devnet = new_devnet(1)
     client, node = stack.enter_context(connect(devnet, 0)), psutil.Process(devnet.nodes[0].pid())
-    stage = Stage(client, devnet, tmp_path)
+    live = LiveSchema(client, devnet, tmp_path)
     channel = stack.enter_context(grpc.insecure_channel(client.endpoint, SMALL_WINDOW))
     blocks = [BlockServiceStub(channel).WatchBlocks(pb.WatchBlocksRequest()) for _ in range(8)]
-    events = QueryServiceStub(channel).WatchRounds(pb.WatchRoundsRequest(schema=stage.name))
+    events = QueryServiceStub(channel).WatchRounds(pb.WatchRoundsRequest(schema=live.name))
 
     def grow_by(blocks):
         for _ in range(blocks):
@@ -110,7 +110,7 @@ def test_subscribers_that_stop_reading_hold_up_nobody_and_little_memory(
 
     (_, before), (height, after) = grow_by(20), grow_by(100)
     assert after - before < 25 * 10**6  # half of what one subscriber has not read
-    assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+    assert live.play().outcome == pb.OUTCOME_ACCEPTED
     assert next(events).event.sequence == 1
     assert [next(blocks[0]).block.height for _ in range(height)] == list(range(1, height + 1))
 
@@ -161,12 +161,12 @@ def test_answers_that_nobody_reads_take_little_memory_and_give_it_back(new_devne
     assert eventually(lambda: client.block(height)).block.transactions
 
 
-def test_a_page_is_never_longer_than_its_limit(client, stage):
-    stage.play(rounds=17)
+def test_a_page_is_never_longer_than_its_limit(client, live):
+    live.play(rounds=17)
     with grpc.insecure_channel(client.endpoint) as channel:
-        request = pb.ListRoundsRequest(schema=stage.name, page={"size": 2**32 - 1})
+        request = pb.ListRoundsRequest(schema=live.name, page={"size": 2**32 - 1})
         assert len(QueryServiceStub(channel).ListRounds(request).rounds) == 16
-    assert [record.number for record in client.rounds(stage.name)] == list(range(1, 18))
+    assert [record.number for record in client.rounds(live.name)] == list(range(1, 18))
 
 
 def test_idle_connections_neither_shut_out_the_explorer_nor_use_up_files(devnet, stack):

@@ -18,8 +18,8 @@ from priorchain.v1.block_service_pb2_grpc import BlockServiceStub
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub
 from priorchain.v1.transaction_service_pb2_grpc import TransactionServiceStub
 from priorchain_ledger import Reason
+from tests.in_process import ALICE, prior, rejected, tokens
 from tests.live import eventually, funded, need, signed
-from tests.world import ALICE, prior, rejected, tokens
 
 
 @pytest.fixture
@@ -49,9 +49,9 @@ def test_health_and_reflection_are_standard(channel):
     assert "GetAggregate" in [method.name for method in file.service[0].method]
 
 
-def test_grpcurl_finds_an_aggregate_by_reflection(client, stage):
+def test_grpcurl_finds_an_aggregate_by_reflection(client, live):
     need(shutil.which("grpcurl"), "grpcurl")
-    record, request = stage.play(), json.dumps({"schema": stage.name})
+    record, request = live.play(), json.dumps({"schema": live.name})
     command = ["grpcurl", "-plaintext", "-d", request, client.endpoint]
     answer = json.loads(
         subprocess.check_output([*command, "priorchain.v1.QueryService/GetAggregate"])
@@ -82,7 +82,7 @@ def test_each_transaction_of_a_batch_is_queued_or_refused_by_itself(client, devn
 
 
 def test_a_refused_transaction_has_a_status_and_a_reason_and_costs_nothing(
-    channel, client, devnet, stage
+    channel, client, devnet, live
 ):
     key = funded(client, devnet)
     client.stake(key, tokens(1))
@@ -95,7 +95,7 @@ def test_a_refused_transaction_has_a_status_and_a_reason_and_costs_nothing(
         (bytes(2**20), StatusCode.RESOURCE_EXHAUSTED, None),
         (b"\xff", StatusCode.INVALID_ARGUMENT, "UNDECODABLE"),
         (
-            signed(client, key, pass_round={"schema": stage.name}),
+            signed(client, key, pass_round={"schema": live.name}),
             StatusCode.FAILED_PRECONDITION,
             "OUT_OF_PHASE",
         ),
@@ -107,8 +107,8 @@ def test_a_refused_transaction_has_a_status_and_a_reason_and_costs_nothing(
     assert (client.account(key.address), client.nonce(key.address)) == (before, 1)
 
 
-def test_what_does_not_exist_is_not_found(channel, stage):
-    queries, name = QueryServiceStub(channel), stage.name
+def test_what_does_not_exist_is_not_found(channel, live):
+    queries, name = QueryServiceStub(channel), live.name
     for method, request in [
         (
             TransactionServiceStub(channel).AwaitReceipt,
@@ -141,10 +141,10 @@ def test_bad_arguments_are_invalid(channel):
         )
 
 
-def test_pages_of_any_size_list_everything_once(channel, client, stage):
-    client.fund(stage.key, stage.name, tokens(200))
-    stage.play(rounds=2)
-    queries, address = QueryServiceStub(channel), stage.key.address
+def test_pages_of_any_size_list_everything_once(channel, client, live):
+    client.fund(live.key, live.name, tokens(200))
+    live.play(rounds=2)
+    queries, address = QueryServiceStub(channel), live.key.address
     for method, request, field, expected in [
         (queries.ListAccounts, pb.ListAccountsRequest(), "accounts", client.accounts()),
         (queries.ListIdentities, pb.ListIdentitiesRequest(), "identities", client.identities()),
@@ -157,9 +157,9 @@ def test_pages_of_any_size_list_everything_once(channel, client, stage):
         ),
         (
             queries.ListRounds,
-            pb.ListRoundsRequest(schema=stage.name),
+            pb.ListRoundsRequest(schema=live.name),
             "rounds",
-            client.rounds(stage.name),
+            client.rounds(live.name),
         ),
         (
             queries.ListPayouts,

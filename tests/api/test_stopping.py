@@ -9,7 +9,7 @@ from priorchain.api.blocks import BlockService
 from priorchain.api.transactions import TransactionService
 from priorchain.client import Unavailable
 from priorchain.consensus.embedded import Orderer
-from tests.world import ALICE, BOB, NODE
+from tests.in_process import ALICE, BOB, NODE
 
 STILL_THERE = SimpleNamespace(is_active=lambda: True)
 

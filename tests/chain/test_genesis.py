@@ -4,7 +4,7 @@ import pytest
 
 from priorchain.chain.genesis import Genesis
 from priorchain_ledger import Reason
-from tests.world import ALICE, NODE, key, make_genesis, rejected
+from tests.in_process import ALICE, NODE, key, make_genesis, rejected
 
 
 def test_a_genesis_keeps_its_id_however_it_is_saved(tmp_path):

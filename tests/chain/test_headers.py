@@ -3,7 +3,7 @@ import pytest
 from priorchain import v1 as pb
 from priorchain.chain.headers import sign_block, verify_block
 from priorchain_ledger import Fault
-from tests.world import ALICE, NODE
+from tests.in_process import ALICE, NODE
 
 LINKS = {"chain_id": "test", "previous": b"header", "state_hash": b"state"}
 

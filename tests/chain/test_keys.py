@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from priorchain.chain.keys import Key, stated_public_key, verifies
 from priorchain_ledger import Reason
+from tests.in_process import ALICE, BOB, rejected
 from tests.live import need
-from tests.world import ALICE, BOB, rejected
 
 
 @pytest.fixture

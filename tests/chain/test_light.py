@@ -10,7 +10,7 @@ from priorchain import v1 as pb
 from priorchain.chain import cometbft, headers, keys, zip215
 from priorchain.chain.light import LightClient, Trust, Unverified, read_header
 from priorchain.chain.parameters import DAY_MS
-from tests.world import CHAIN_ID, NODE, make_genesis
+from tests.in_process import CHAIN_ID, NODE, make_genesis
 
 GENESIS = make_genesis(unbonding_ms=20_000)
 

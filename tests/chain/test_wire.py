@@ -45,7 +45,7 @@ def test_the_verdict_on_odd_bytes_never_changes(case):
 
 @pytest.mark.slow
 def test_no_block_is_executed_with_the_python_runtime(tmp_path, pytestconfig):
-    code = "import sys, pathlib, tests.world as w; w.Chain(pathlib.Path(sys.argv[1]))"
+    code = "import sys, pathlib, tests.in_process as w; w.Chain(pathlib.Path(sys.argv[1]))"
     done = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "ledger.db"],
         env=os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"},

@@ -5,9 +5,9 @@ import pytest
 from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
 from tests.cli.conftest import Terminal
-from tests.live import Stage, eventually
+from tests.in_process import bank_of, prior
+from tests.live import LiveSchema, eventually
 from tests.model import checkpoints
-from tests.world import bank_of, prior
 
 
 @pytest.fixture
@@ -55,8 +55,8 @@ def test_admins_admit_retime_roll_back_and_expel(start, tmp_path):
     devnet, client, terminal = start(2)
     ann, ben, cy = (member(terminal, stake) for stake in (100, 100, 201))
     admins = tuple(terminal("keys", "show", key)["address"] for key in (ann, ben))
-    stage = Stage(client, devnet, tmp_path, admins=admins, approvals=2)
-    name = stage.name
+    live = LiveSchema(client, devnet, tmp_path, admins=admins, approvals=2)
+    name = live.name
 
     def decide(*change):
         proposed = terminal("schema", "propose", name, "--key", ann, *change)
@@ -64,10 +64,10 @@ def test_admins_admit_retime_roll_back_and_expel(start, tmp_path):
         approved = terminal("schema", "approve", name, proposed["proposal"], "--key", ben)
         assert (proposed["status"], approved["status"]) == ("open", "enacted")
 
-    stage.play(rounds=2)
+    live.play(rounds=2)
     decide("--rollback", 1)
     assert client.round(name).outcome == pb.OUTCOME_ROLLED_BACK
-    assert stage.play().number == 4
+    assert live.play().number == 4
     assert (client.bank(name, 3), client.bank(name)) == (bank_of(prior()), bank_of(prior(), 2))
 
     join = ("schema", "join", name, "--as", "validator", "--key")

@@ -17,9 +17,9 @@ from priorchain_ledger.scrub import scrub
 from priorchain_ledger.store import Store
 from tests.cli.conftest import Terminal
 from tests.damage import forge
+from tests.in_process import Chain, SeatedSchema
 from tests.live import assert_in_step, connect, eventually, funded
 from tests.protocol.history import play, prune
-from tests.world import Chain, Room
 
 
 @contextmanager
@@ -159,7 +159,7 @@ def test_a_pruned_ledger_is_audited_and_restored_against_its_commitment(
     operator.home.mkdir()
     with closing(Chain(operator.home / "ledger.db", version=2)) as chain:
         chain.genesis.save(operator.home / "genesis.json")
-        play(Room(chain, agents=2, validators=1), 1)
+        play(SeatedSchema(chain, agents=2, validators=1), 1)
         prune(chain)
         height = chain.machine.head.height
         said = operator.text("audit")
@@ -187,7 +187,7 @@ def test_a_backup_that_no_header_vouches_for_is_replayed_after_all(new_terminal,
     operator.home.mkdir()
     with closing(Chain(operator.home / "ledger.db", version=2)) as chain:
         chain.genesis.save(operator.home / "genesis.json")
-        play(Room(chain, agents=1, validators=1), 1)
+        play(SeatedSchema(chain, agents=1, validators=1), 1)
         operator("node", "backup", backup)
         chain.block()
         operator("node", "backup", signed := tmp_path / "signed")

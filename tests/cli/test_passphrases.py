@@ -7,7 +7,7 @@ import pytest
 
 from priorchain.chain.keys import Key
 from tests.compatibility.record import PASSPHRASE
-from tests.world import ALICE
+from tests.in_process import ALICE
 
 SECRET = " grüne Tür "
 

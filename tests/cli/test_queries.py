@@ -4,71 +4,72 @@ import grpc
 
 from priorchain import v1 as pb
 from priorchain.v1 import query_service_pb2_grpc as service
-from tests.live import Stage
-from tests.world import ALICE, HARMFUL, prior, tokens
+from tests.in_process import ALICE, HARMFUL, prior, tokens
+from tests.live import LiveSchema
 
 
-def test_queries_show_a_round_in_peoples_units(terminal, client, stage):
-    client.fund(stage.key, stage.name, tokens(70))
-    stage.play()
-    aggregate = terminal("query", "aggregate", stage.name)
+def test_queries_show_a_round_in_peoples_units(terminal, client, live):
+    client.fund(live.key, live.name, tokens(70))
+    live.play()
+    aggregate = terminal("query", "aggregate", live.name)
     assert (aggregate["id"], aggregate["quality"], aggregate["gain"]) == (
         prior().id.hex(),
         0.75,
         0.009,
     )
-    assert terminal("query", "rounds", stage.name)["rounds"][0]["aggregate_id"] == aggregate["id"]
-    assert terminal("query", "rounds", stage.name)["perplexity_drop_percent"] == 0.896
-    assert client.identity(stage.key.address).name in terminal.text("query", "round", stage.name)
-    record = terminal("query", "round", stage.name, "--round", 1)
+    assert terminal("query", "rounds", live.name)["rounds"][0]["aggregate_id"] == aggregate["id"]
+    assert terminal("query", "rounds", live.name)["perplexity_drop_percent"] == 0.896
+    for command in (("query", "round"), ("schema", "show")):
+        assert client.identity(live.key.address).name in terminal.text(*command, live.name)
+    record = terminal("query", "round", live.name, "--round", 1)
     assert (record["outcome"], record["submissions"][0]["reward"]) == ("accepted", "50")
-    bank = terminal("query", "bank", stage.name)
+    bank = terminal("query", "bank", live.name)
     assert (bank["id"], bank["nonzeros"]) == (record["bank_id"], 6)
-    assert terminal("query", "bank", stage.name, "--round", 0)["top_tokens"] == []
-    assert terminal("query", "sybil-bound", stage.name, "--stake", "250")["seats"] == 2
-    certain = [terminal("query", "sybil-bound", stage.name, "--stake", s) for s in (30, 50)]
+    assert terminal("query", "bank", live.name, "--round", 0)["top_tokens"] == []
+    assert terminal("query", "sybil-bound", live.name, "--stake", "250")["seats"] == 2
+    certain = [terminal("query", "sybil-bound", live.name, "--stake", s) for s in (30, 50)]
     assert [found["certificate"]["certain_share"] for found in certain] == [1, 0]
-    assert terminal("schema", "show", stage.name)["pool"] == "10"
-    assert stage.name in terminal.text("schema", "list")
-    assert "accepted" in terminal.text("query", "round", stage.name)
-    assert "no closed round 2" in terminal.fails("query", "aggregate", stage.name, "--round", 2)
+    assert terminal("schema", "show", live.name)["pool"] == "10"
+    assert live.name in terminal.text("schema", "list")
+    assert "accepted" in terminal.text("query", "round", live.name)
+    assert "no closed round 2" in terminal.fails("query", "aggregate", live.name, "--round", 2)
 
 
-def test_status_says_who_is_awaited_and_why_a_bond_was_burned(terminal, stage):
-    agent, validator = stage.agent(), stage.validator(gain=HARMFUL)
+def test_status_says_who_is_awaited_and_why_a_bond_was_burned(terminal, live):
+    agent, validator = live.agent(), live.validator(gain=HARMFUL)
     for participant in (agent, agent):
-        stage.step(participant)
-    seat = terminal("status", stage.key.address)["seats"][0]
+        live.step(participant)
+    seat = terminal("status", live.key.address)["seats"][0]
     assert (seat["phase"], seat["window"], seat["awaited"]) == (
         "validate",
         "seal",
-        [stage.key.address],
+        [live.key.address],
     )
-    assert f"awaiting {stage.key.address} (you)" in terminal.text("status", stage.key.address)
+    assert "awaiting you" in terminal.text("status", live.key.address)
     for participant in (validator, validator):
-        stage.step(participant)
-    (payout,) = terminal("status", stage.key.address)["payouts"]
+        live.step(participant)
+    (payout,) = terminal("status", live.key.address)["payouts"]
     assert (payout["cause"], payout["burned"], payout["round"]) == ("harmful_prior", "25", 1)
 
 
 def test_a_tokens_text_cannot_steer_the_terminal(terminal, client, devnet, tmp_path):
-    stage = Stage(client, devnet, tmp_path, candidate_text=("\x1b[2J",) * 5)
-    stage.play()
-    shown = terminal.text("query", "bank", stage.name)
+    live = LiveSchema(client, devnet, tmp_path, candidate_text=("\x1b[2J",) * 5)
+    live.play()
+    shown = terminal.text("query", "bank", live.name)
     assert "\x1b" not in shown
     assert r"\x1b[2J" in shown
 
 
 def test_a_verified_query_names_a_header_that_the_next_can_trust(
-    terminal, client, stage, new_terminal
+    terminal, client, live, new_terminal
 ):
-    stage.play()
-    verified = terminal("query", "aggregate", stage.name, "--verify")
+    live.play()
+    verified = terminal("query", "aggregate", live.name, "--verify")
     header = verified.pop("verified_by")
-    assert verified == terminal("query", "aggregate", stage.name)
+    assert verified == terminal("query", "aggregate", live.name)
 
-    stranger, ask = new_terminal(), ["query", "bank", stage.name, "--node", client.endpoint]
-    assert stranger(*ask, "--trust", header)["id"] == stage.status().bank_id.hex()
+    stranger, ask = new_terminal(), ["query", "bank", live.name, "--node", client.endpoint]
+    assert stranger(*ask, "--trust", header)["id"] == live.status().bank_id.hex()
     assert "HEIGHT:HASH" in stranger.fails(*ask, "--trust", "7")
     assert "cannot read" in stranger.fails(*ask, "--verify")
     stranger("genesis", "new")

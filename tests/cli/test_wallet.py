@@ -6,7 +6,7 @@ import pytest
 from priorchain.chain.keys import Key
 from priorchain.devnet.ports import free_endpoint
 from priorchain_ledger import Amount
-from tests.world import ALICE
+from tests.in_process import ALICE
 
 
 def test_stake_adds_up_exactly_and_all_of_it_leaves(terminal):
@@ -85,14 +85,14 @@ def test_processes_that_share_a_key_each_land_once(terminal):
     assert terminal("account", key)["balance"] == "6"
 
 
-def test_wallet_and_query_commands_load_nothing_heavy(terminal, stage):
+def test_wallet_and_query_commands_load_nothing_heavy(terminal, live):
     key = terminal.new_key(funds=5)
     script = (
         "import sys; from priorchain import cli\n"
         "for line in sys.argv[2:]: assert cli.run([*line.split(), '--home', sys.argv[1]]) == 0\n"
         "print(*sys.modules, file=sys.stderr)"
     )
-    commands = [f"stake {key} 1", f"status {key}", f"query bank {stage.name}", "devnet status"]
+    commands = [f"stake {key} 1", f"status {key}", f"query bank {live.name}", "devnet status"]
     done = subprocess.run(
         [sys.executable, "-c", script, terminal.home, *commands],
         capture_output=True,

@@ -14,8 +14,8 @@ from priorchain.priors import MAX_PRIOR_BYTES
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason
 from priorchain_ledger.hashing import sha256
-from tests.live import Stage, funded, signed
-from tests.world import ALICE, bank_of, prior, random_prior, rejected, tokens
+from tests.in_process import ALICE, bank_of, prior, random_prior, rejected, tokens
+from tests.live import LiveSchema, funded, signed
 
 
 def test_fifty_concurrent_transactions_from_one_key_each_land_once(client, devnet):
@@ -59,57 +59,57 @@ def test_a_node_that_lies_about_the_nonce_cannot_make_a_client_pay_twice(client,
     assert (lies, client.account(key.address).staked) == ([], tokens(1))
 
 
-def test_queries_return_what_a_round_produced(client, stage):
-    record = stage.play()
-    aggregate, merged = client.aggregate(stage.name)
-    assert (aggregate, merged) == (record.aggregate, prior()) == client.aggregate(stage.name, 1)
+def test_queries_return_what_a_round_produced(client, live):
+    record = live.play()
+    aggregate, merged = client.aggregate(live.name)
+    assert (aggregate, merged) == (record.aggregate, prior()) == client.aggregate(live.name, 1)
     assert client.prior(record.submissions[0].prior_id) == prior()
-    assert (client.bank(stage.name), client.bank(stage.name, 0)) == (
+    assert (client.bank(live.name), client.bank(live.name, 0)) == (
         bank_of(prior()),
         bank_of(prior(), 0),
     )
-    assert client.schema(stage.name) == stage.schema
-    assert client.sybil_bound(stage.name, stake=tokens(350)).seats == 3
-    assert client.identity(client.account(stage.key.address).name).public_key == stage.key.public
+    assert client.schema(live.name) == live.schema
+    assert client.sybil_bound(live.name, stake=tokens(350)).seats == 3
+    assert client.identity(client.account(live.key.address).name).public_key == live.key.public
 
 
-def test_the_latest_aggregate_is_the_last_that_joined_the_bank(client, stage):
-    stage.play()
-    stage.play(stage.agent(), stage.validator(appraisal=[0] * 7))
-    assert client.aggregate(stage.name)[0].round == 1
-    assert not client.aggregate(stage.name, 2)[0].accepted
+def test_the_latest_aggregate_is_the_last_that_joined_the_bank(client, live):
+    live.play()
+    live.play(live.agent(), live.validator(appraisal=[0] * 7))
+    assert client.aggregate(live.name)[0].round == 1
+    assert not client.aggregate(live.name, 2)[0].accepted
 
 
 def test_the_largest_prior_and_a_bank_over_four_mebibytes_cross_nodes(client, devnet, tmp_path):
     shape = (248, 8_440)
     largest = random_prior(np.random.default_rng(0), shape, 1.0)
     assert len(largest.data) == MAX_PRIOR_BYTES
-    stage = Stage(client, devnet, tmp_path, shape=shape)
-    stage.play(stage.agent(lambda bank: largest), stage.validator())
+    live = LiveSchema(client, devnet, tmp_path, shape=shape)
+    live.play(live.agent(lambda bank: largest), live.validator())
     assert client.prior(largest.id) == largest
-    assert client.bank(stage.name) == bank_of(largest)
-    assert len(client.bank(stage.name).encode()) > 15 * 2**20
+    assert client.bank(live.name) == bank_of(largest)
+    assert len(client.bank(live.name).encode()) > 15 * 2**20
 
 
-def test_a_wide_basis_travels_in_parts_and_a_bad_schema_pays_for_none(client, stage):
+def test_a_wide_basis_travels_in_parts_and_a_bad_schema_pays_for_none(client, live):
     basis = os.urandom(1_200_000)
     parts = tuple(map(sha256, split_basis(basis)))
-    schema = replace(stage.schema, name=f"{stage.name}-wide", basis_parts=parts)
-    before = client.account(stage.key.address)
+    schema = replace(live.schema, name=f"{live.name}-wide", basis_parts=parts)
+    before = client.account(live.key.address)
     with rejected(Reason.BAD_SCHEMA):
-        client.create_schema(stage.key, replace(schema, elements=0), basis)
-    assert client.account(stage.key.address) == before
-    client.create_schema(stage.key, schema, basis)
+        client.create_schema(live.key, replace(schema, elements=0), basis)
+    assert client.account(live.key.address) == before
+    client.create_schema(live.key, schema, basis)
     assert (len(parts), client.basis(client.schema(schema.name))) == (3, basis)
 
 
-def test_a_refusal_that_burns_a_bond_is_raised_too(client, stage):
+def test_a_refusal_that_burns_a_bond_is_raised_too(client, live):
     opening = pb.Open(
-        schema=stage.name, round=1, phase=pb.PHASE_SUBMIT, salt=bytes(16), content=b"x"
+        schema=live.name, round=1, phase=pb.PHASE_SUBMIT, salt=bytes(16), content=b"x"
     )
-    client.seal(stage.key, opening)
+    client.seal(live.key, opening)
     with rejected(Reason.MALFORMED_PRIOR, "the bond of 25 is burned"):
-        client.open(stage.key, opening)
+        client.open(live.key, opening)
 
 
 def test_an_amount_must_say_that_it_is_one(client):

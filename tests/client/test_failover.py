@@ -11,30 +11,30 @@ from priorchain import v1 as pb
 from priorchain.client import Unavailable, queries
 from priorchain.devnet.ports import free_endpoint
 from priorchain.v1 import query_service_pb2_grpc as service
-from tests.live import Stage, kill
-from tests.world import tokens
+from tests.in_process import tokens
+from tests.live import LiveSchema, kill
 
 
 def test_a_round_and_a_stream_go_on_as_nodes_die_and_hang(new_devnet, tmp_path, stack):
     devnet = new_devnet(3)
     orderer, second, third = devnet.endpoints()
     client = stack.enter_context(Client([third, second, orderer], timeout=3))
-    stage = Stage(client, devnet, tmp_path)
-    agent, validator, events = stage.agent(), stage.validator(), client.watch_rounds(stage.name)
-    stage.step(agent)
+    live = LiveSchema(client, devnet, tmp_path)
+    agent, validator, events = live.agent(), live.validator(), client.watch_rounds(live.name)
+    live.step(agent)
     seen = [next(events)]
     assert client.endpoint == third
 
     kill(devnet.nodes[2].lock)
-    stage.play(agent, validator)
+    live.play(agent, validator)
     seen += [next(events) for _ in range(6)]
     assert [event.sequence for event in seen] == list(range(1, 8))
     assert client.endpoint == second
 
     os.kill(devnet.nodes[1].pid(), signal.SIGSTOP)
     stack.callback(os.kill, devnet.nodes[1].pid(), signal.SIGCONT)
-    client.stake(stage.key, tokens(1))
-    assert (client.endpoint, client.account(stage.key.address).staked) == (orderer, tokens(101))
+    client.stake(live.key, tokens(1))
+    assert (client.endpoint, client.account(live.key.address).staked) == (orderer, tokens(101))
 
 
 def test_every_node_is_tried_however_little_patience_there_is(client):
@@ -83,7 +83,7 @@ def test_a_call_leaves_frozen_nodes_long_before_its_timeout_even_for_an_unhealth
 
 @pytest.mark.slow
 def test_a_stream_leaves_a_node_that_turns_unhealthy(stack, monkeypatch):
-    monkeypatch.setattr(queries, "_STRETCH_SECONDS", 3_600)
+    monkeypatch.setattr(queries, "_STREAM_SECONDS", 3_600)
     first, second = Mock(stack, "first"), Mock(stack, "second")
     client = stack.enter_context(Client([first.endpoint, second.endpoint]))
     events = client.watch_rounds("any")

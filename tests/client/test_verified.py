@@ -15,8 +15,8 @@ from priorchain.client import Trust, Unverified
 from priorchain.devnet import Devnet
 from priorchain.priors.schema import Origin
 from priorchain_ledger import Reason
-from tests.live import Stage, connect, enrolled, eventually
-from tests.world import ALICE, bank_of, prior, rejected
+from tests.in_process import ALICE, bank_of, prior, rejected
+from tests.live import LiveSchema, connect, enrolled, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -50,13 +50,13 @@ def world(request, tmp_path_factory):
     with ExitStack() as stack:
         stack.callback(devnet.down)
         client = stack.enter_context(connect(devnet, 1))
-        stage = Stage(client, devnet, home)
-        stage.play()
-        stage.old_proof = client._proofs.GetProof(pb.GetProofRequest(schema=stage.name))
-        stage.play()
-        stage.play(stage.agent(), stage.validator(appraisal=[0] * 7))
-        stage.genesis = Genesis.load(devnet.nodes[0].genesis_file)
-        yield stage
+        live = LiveSchema(client, devnet, home)
+        live.play()
+        live.old_proof = client._proofs.GetProof(pb.GetProofRequest(schema=live.name))
+        live.play()
+        live.play(live.agent(), live.validator(appraisal=[0] * 7))
+        live.genesis = Genesis.load(devnet.nodes[0].genesis_file)
+        yield live
 
 
 @contextmanager
@@ -216,10 +216,10 @@ def test_an_answer_from_another_chain_is_refused(world):
             client.bank(world.name)
 
 
-def test_a_carried_over_bank_and_a_rollback_verify(stage, client, devnet, tmp_path):
-    stage.play()
-    admin, origin = enrolled(client, devnet), Origin(stage.name, 1, stage.status().bank_id)
-    heir = Stage(client, devnet, tmp_path, origin=origin, admins=(admin.address,), approvals=1)
+def test_a_carried_over_bank_and_a_rollback_verify(live, client, devnet, tmp_path):
+    live.play()
+    admin, origin = enrolled(client, devnet), Origin(live.name, 1, live.status().bank_id)
+    heir = LiveSchema(client, devnet, tmp_path, origin=origin, admins=(admin.address,), approvals=1)
     heir.play()
     client.propose(admin, heir.name, pb.Change(rollback={"round": 0}))
     eventually(lambda: heir.status().closed_rounds == 2)

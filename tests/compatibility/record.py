@@ -30,9 +30,7 @@ from priorchain.server.home import NodeHome
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Head, StoredBlock
 from tests.compatibility import interface
-from tests.protocol.history import prune
-from tests.protocol.test_admins import Consortium
-from tests.world import (
+from tests.in_process import (
     ALICE,
     BOB,
     CHAIN_ID,
@@ -41,21 +39,23 @@ from tests.world import (
     OTHER_NODE,
     WORTHLESS,
     Chain,
-    Room,
+    SeatedSchema,
     bank_of,
     key,
     make_schema,
     prior,
     tokens,
 )
+from tests.protocol.history import prune
+from tests.protocol.test_admins import Consortium
 
 PASSPHRASE = "not a secret"
 
 
 def rounds_and_money(chain):
     """Every kind of action, outcome and offence. It ends in the middle of a round."""
-    room = Room(chain, agents=[100, 200, 300], validators=1, interval_ms=0)
-    first, second, third = room.agents
+    driver = SeatedSchema(chain, agents=[100, 200, 300], validators=1, interval_ms=0)
+    first, second, third = driver.agents
     chain.send(ALICE, store_basis_part={"data": b"part"})
     chain.send(ALICE, stake={"amount": tokens(10)})
     chain.send(ALICE, unstake={"amount": tokens(4)})
@@ -64,19 +64,21 @@ def rounds_and_money(chain):
         chain.send(first, authorise={"operator": operator.address})
     chain.send(first, revoke={"operator": ALICE.address})
 
-    room.whole_round({first: prior(), second: prior("+-+-+", 3_000), third: prior("+-00+", 2_000)})
-    room.whole_round(gains={first: HARMFUL}, appraisal=WORTHLESS)
-    room.submit({first: b"malformed", second: prior()}, passing=[third], silent=[second])
-    room.submit()
+    driver.whole_round(
+        {first: prior(), second: prior("+-+-+", 3_000), third: prior("+-00+", 2_000)}
+    )
+    driver.whole_round(gains={first: HARMFUL}, appraisal=WORTHLESS)
+    driver.submit({first: b"malformed", second: prior()}, passing=[third], silent=[second])
+    driver.submit()
     chain.wait(30_000)  # nobody validates
-    room.leave(second), room.leave(third)
-    while room.round().number < 15:
-        room.whole_round({first: prior()}, gains={first: 0})
-    room.whole_round({first: prior("-+000")})
+    driver.leave(second), driver.leave(third)
+    while driver.round().number < 15:
+        driver.whole_round({first: prior()}, gains={first: 0})
+    driver.whole_round({first: prior("-+000")})
 
-    opening = room.opening(prior())
+    opening = driver.opening(prior())
     digest = transactions.seal_digest(CHAIN_ID, first.address, opening)
-    seal = {"schema": room.name, "round": opening.round, "phase": opening.phase, "digest": digest}
+    seal = {"schema": driver.name, "round": opening.round, "phase": opening.phase, "digest": digest}
     chain.send(BOB, account=first.address, seal=seal)
     chain.send(ALICE, unstake={"amount": tokens(1)})
 
@@ -100,23 +102,23 @@ def upgrade_and_admins(chain):
         chain.block(after_ms=5_000, signers=signers)
     chain.send(key("returned"), unjail={})
 
-    room = Consortium(chain, min_signal=1_000)
-    room.whole_round()
-    room.decide(admit={"address": ALICE.address})
-    room.decide(rollback=room.rollback(0))
-    room.whole_round()
-    room.submit()
-    room.validate(voters=room.validators[:2])
-    room.decide(rollback=room.rollback(2))
+    driver = Consortium(chain, min_signal=1_000)
+    driver.whole_round()
+    driver.decide(admit={"address": ALICE.address})
+    driver.decide(rollback=driver.rollback(0))
+    driver.whole_round()
+    driver.submit()
+    driver.validate(by=driver.validators[:2])
+    driver.decide(rollback=driver.rollback(2))
     expires = chain.machine.head.running_time + 60_000
     chain.send(ALICE, expires=expires, stake={"amount": 1})
 
 
 def upgrade_and_rounds(chain):
     chain.upgrade()
-    room = Room(chain, agents=1, validators=1)
+    driver = SeatedSchema(chain, agents=1, validators=1)
     for signs in ("+-0+0", "-+000"):
-        room.whole_round({room.agents[0]: prior(signs)})
+        driver.whole_round({driver.agents[0]: prior(signs)})
 
 
 def record_chain(folder, engine, story, *, is_pruned=False):

@@ -29,8 +29,8 @@ from priorchain_ledger.records import KINDS, ClosedRound, Payout
 from priorchain_ledger.store import Store
 from tests.compatibility import interface
 from tests.compatibility.record import PASSPHRASE, record_chains
+from tests.in_process import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
 from tests.live import running
-from tests.world import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
 
 HERE = Path(__file__).parent
 RELEASES = sorted(image.parent for image in HERE.glob("*/api.binpb"))

@@ -18,8 +18,8 @@ from priorchain.protocol.audit import audit
 from priorchain_ledger import Amount
 from priorchain_ledger.store import Store
 from tests.damage import forge
-from tests.live import Stage, connect, funded, kill, signed
-from tests.world import ALICE, tokens
+from tests.in_process import ALICE, tokens
+from tests.live import LiveSchema, connect, funded, kill, signed
 
 
 def test_killing_any_node_under_load_loses_no_receipt_and_it_catches_up(new_devnet):
@@ -58,13 +58,13 @@ def test_killing_any_node_under_load_loses_no_receipt_and_it_catches_up(new_devn
 def test_a_stream_resumes_after_its_node_restarts_with_no_event_missed(new_devnet, tmp_path):
     devnet = new_devnet(2)
     with connect(devnet, 0) as orderer, connect(devnet, 1) as follower:
-        stage = Stage(orderer, devnet, tmp_path)
-        stage.play()
-        follower.await_receipt(orderer.stake(stage.key, tokens(1)).transaction_id)
-        stream = follower.watch_rounds(stage.name)
+        live = LiveSchema(orderer, devnet, tmp_path)
+        live.play()
+        follower.await_receipt(orderer.stake(live.key, tokens(1)).transaction_id)
+        stream = follower.watch_rounds(live.name)
         events = [next(stream) for _ in range(7)]
         kill(devnet.nodes[1].lock)
-        stage.play(rounds=2)
+        live.play(rounds=2)
         devnet.start_node(1)
         events += [next(stream) for _ in range(14)]
         stream.close()
@@ -98,9 +98,9 @@ def test_a_follower_stops_at_a_block_that_does_not_verify(new_devnet):
 
 
 def test_the_orderer_closes_a_window_with_no_transaction_to_prompt_it(client, devnet, tmp_path):
-    stage = Stage(client, devnet, tmp_path, rules={"window_ms": 1_000})
-    stage.step(stage.agent())
-    closed = next(e for e in client.watch_rounds(stage.name, duration=60) if e.outcome)
+    live = LiveSchema(client, devnet, tmp_path, rules={"window_ms": 1_000})
+    live.step(live.agent())
+    closed = next(e for e in client.watch_rounds(live.name, duration=60) if e.outcome)
     assert closed.outcome == pb.OUTCOME_EMPTY
 
 

@@ -5,7 +5,7 @@ from priorchain.chain import transactions
 from priorchain.consensus import mempool
 from priorchain.consensus.mempool import Lane, Mempool
 from priorchain_ledger import Reason, Rejected
-from tests.world import ALICE, CHAIN_ID, Room, make_schema, prior, rejected, tokens
+from tests.in_process import ALICE, CHAIN_ID, SeatedSchema, make_schema, prior, rejected, tokens
 
 
 def stakes(chain, amounts, first_nonce=0):
@@ -85,19 +85,19 @@ def flooded(new_chain, monkeypatch):
 
 def play_under_flood(node):
     """Each window lasts two blocks, and the flood is ten blocks long."""
-    room = Room(node.chain)
+    driver = SeatedSchema(node.chain)
     for phase, people, content in [
-        (pb.PHASE_SUBMIT, room.agents, prior()),
-        (pb.PHASE_VALIDATE, room.validators, [9_000] * 3),
-        (pb.PHASE_APPRAISE, room.validators, [9_000] * 7),
+        (pb.PHASE_SUBMIT, driver.agents, prior()),
+        (pb.PHASE_VALIDATE, driver.validators, [9_000] * 3),
+        (pb.PHASE_APPRAISE, driver.validators, [9_000] * 7),
     ]:
-        opening = room.opening(content, phase)
+        opening = driver.opening(content, phase)
         for send in (node.seal, lambda who, opening: node.send(who, open=opening)):
             node.flood()
             for who in people:
                 send(who, opening)
             node.block()
-    return room.round()
+    return driver.round()
 
 
 def test_a_flood_delays_no_turn_by_a_single_block(flooded):
@@ -113,11 +113,11 @@ def test_the_same_flood_would_shut_turns_out_without_their_lane(flooded, monkeyp
 
 
 def test_a_turn_takes_its_keys_earlier_transactions_ahead_with_it(flooded):
-    room = Room(flooded.chain)
+    driver = SeatedSchema(flooded.chain)
     for _ in range(20):
         flooded.send(ALICE, stake={"amount": 1})
-    ours = [flooded.send(room.agents[0], stake={"amount": 1})]
-    ours.append(flooded.seal(room.agents[0], room.opening(prior())))
+    ours = [flooded.send(driver.agents[0], stake={"amount": 1})]
+    ours.append(flooded.seal(driver.agents[0], driver.opening(prior())))
     assert flooded.pool.proposal() == [*list(flooded.pool)[:6], *ours]
 
 

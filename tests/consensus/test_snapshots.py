@@ -10,7 +10,7 @@ from priorchain.consensus import snapshots
 from priorchain.consensus.retention import Retention
 from priorchain.consensus.snapshots import Snapshots
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 
 class Node:

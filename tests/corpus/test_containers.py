@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from priorchain.corpus import Corpus, Text, limits, text_files
 from priorchain_ledger import Reason
 from tests.corpus.files import as_lines, read, texts, write
-from tests.world import rejected
+from tests.in_process import rejected
 
 TEXTS = ['café, "bar"\nbaz', "second"]
 ROWS = [{"text": text, "owner": "private"} for text in [*TEXTS, None]]

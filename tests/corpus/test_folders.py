@@ -6,7 +6,7 @@ from dulwich.repo import Repo
 from priorchain.corpus import Corpus
 from priorchain_ledger import Reason
 from tests.corpus.files import as_lines, read, texts, write
-from tests.world import rejected
+from tests.in_process import rejected
 
 CHECKOUT = {
     ".gitignore": "\ufeffnode_modules/\r\n*.env\r\n!public.env\r\n/data/\r\n",

@@ -12,7 +12,7 @@ from priorchain.corpus.holdout import GivenHoldout, HashedHoldout, PinnedHoldout
 from priorchain.corpus.passages import passages
 from priorchain.corpus.records import plain_text
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 PROSE = inspect.getsource(argparse)
 LAYOUTS = {

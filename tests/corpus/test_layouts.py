@@ -6,7 +6,7 @@ import pytest
 from priorchain.corpus import Chat, Corpus, Pair, Text
 from priorchain_ledger import Reason
 from tests.corpus.files import as_lines, write
-from tests.world import rejected
+from tests.in_process import rejected
 
 
 def said(role, content, **more):

@@ -6,7 +6,7 @@ from priorchain import Client, cli
 from priorchain.devnet import Devnet
 from priorchain.simulation import texts
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 pytestmark = pytest.mark.model
 

@@ -5,8 +5,8 @@ import pytest
 from priorchain import Client, PriorchainError
 from priorchain.client import Unavailable
 from priorchain_ledger import Reason
+from tests.in_process import rejected, tokens
 from tests.live import funded
-from tests.world import rejected, tokens
 
 
 def test_stopping_one_devnet_leaves_another_running_and_keeps_its_state(new_devnet, devnet, client):

@@ -1,6 +1,6 @@
 import socket
 
-from priorchain.chain.documents import split_endpoint
+from priorchain.chain.file_model import split_endpoint
 from priorchain.devnet.ports import free_endpoint, is_free
 
 

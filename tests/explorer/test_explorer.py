@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
-from tests.live import Stage, connect, enrolled, funded, get, signed
-from tests.world import GOOD, HARMFUL, USELESS, WORTHLESS, prior, tokens
+from tests.in_process import GOOD, HARMFUL, USELESS, WORTHLESS, prior, tokens
+from tests.live import LiveSchema, connect, enrolled, funded, get, signed
 
 
 @pytest.fixture
@@ -39,25 +39,25 @@ class ByScale:
         return [0, 0, 9_000, 0, 0, 0, 0]
 
 
-def test_an_open_page_follows_a_round_from_its_first_seal_to_its_fates(page, stage, client, devnet):
-    client.stake(stage.key, tokens(200))
-    client.fund(stage.key, stage.name, tokens(100))
-    agents = [stage.agent()]
+def test_an_open_page_follows_a_round_from_its_first_seal_to_its_fates(page, live, client, devnet):
+    client.stake(live.key, tokens(200))
+    client.fund(live.key, live.name, tokens(100))
+    agents = [live.agent()]
     for sent in (prior(scale=2_000), prior(scale=3_000), None):
-        agents.append(stage.agent(lambda bank, sent=sent: sent, key=enrolled(client, devnet)))
-        client.join(agents[-1].key, stage.name, pb.ROLE_AGENT)
-    validator = stage.validator(judge=ByScale())
+        agents.append(live.agent(lambda bank, sent=sent: sent, key=enrolled(client, devnet)))
+        client.join(agents[-1].key, live.name, pb.ROLE_AGENT)
+    validator = live.validator(judge=ByScale())
 
-    page.goto(f"/schemas/{stage.name}")
+    page.goto(f"/schemas/{live.name}")
     page.evaluate("window.isTheSamePage = true")
     expect(page.locator("#phase")).to_contain_text("No round is open")
-    stage.step(agents[0])
+    live.step(agents[0])
     expect(page.locator("#phase [aria-current]")).to_have_text("Submit: sealing")
     expect(page.locator("#phase")).to_contain_text("Round 1 awaits 3")
     expect(page.locator("#priors td .badge", has_text="awaited")).to_have_count(3)
 
     for participant in [*agents[1:], *agents[:3], *[validator] * 4]:
-        assert stage.step(participant)
+        assert live.step(participant)
     fates = page.locator("#priors td .badge")
     expect(fates).to_have_text(["counted", "below the gate", "harmful", "passed"])
     expect(page.locator("#priors h2 .badge")).to_have_text("accepted")
@@ -74,11 +74,11 @@ def test_an_open_page_follows_a_round_from_its_first_seal_to_its_fates(page, sta
     assert page.evaluate("window.isTheSamePage")
 
 
-def test_the_chart_is_to_scale_and_leads_to_each_round(page, stage):
+def test_the_chart_is_to_scale_and_leads_to_each_round(page, live):
     for gain in (8_000, 2_000):
-        stage.play(stage.agent(), stage.validator(appraisal=[gain] * 7))
-    stage.play(stage.agent(), stage.validator(appraisal=WORTHLESS))
-    page.goto(f"/schemas/{stage.name}")
+        live.play(live.agent(), live.validator(appraisal=[gain] * 7))
+    live.play(live.agent(), live.validator(appraisal=WORTHLESS))
+    page.goto(f"/schemas/{live.name}")
     first, second = (bar.bounding_box() for bar in page.locator("#gains .accepted .bar").all())
     assert first["height"] == pytest.approx(4 * second["height"], rel=0.02)
     assert first["y"] + first["height"] == pytest.approx(second["y"] + second["height"], abs=1)
@@ -90,9 +90,9 @@ def test_the_chart_is_to_scale_and_leads_to_each_round(page, stage):
 def test_what_users_wrote_is_shown_as_text(page, client, devnet, tmp_path):
     markup = "<img src=x onerror=alert(1)>"
     texts = ("<script>f()</script>", '"><b>', "unmoved", "\u202e\x1b\n&lt;", "unmoved")
-    stage = Stage(client, devnet, tmp_path, candidate_text=texts, model_id=markup)
-    stage.play()
-    page.goto(f"/schemas/{stage.name}")
+    live = LiveSchema(client, devnet, tmp_path, candidate_text=texts, model_id=markup)
+    live.play()
+    page.goto(f"/schemas/{live.name}")
     expect(page.locator("#tokens code")).to_have_text([*texts[:2], r"\u202e\x1b\n&lt;"])
     expect(page.locator("dd").first).to_have_text(markup)
     assert page.locator("main img, main script, #tokens b").count() == 0

@@ -13,19 +13,19 @@ from priorchain.devnet.ports import free_endpoint
 from priorchain.explorer import explorer, rounds, transactions
 from priorchain.server import web
 from priorchain_ledger.records import Jail, NodeSeat
-from tests.live import get
-from tests.protocol.history import expiring, governed, play, propose, prune, roll_back
-from tests.world import (
+from tests.in_process import (
     ALICE,
     BOB,
     HARMFUL,
     NODE,
     OTHER_NODE,
     WORTHLESS,
-    Room,
+    SeatedSchema,
     prior,
     tokens,
 )
+from tests.live import get
+from tests.protocol.history import expiring, governed, play, propose, prune, roll_back
 
 pytestmark = pytest.mark.slow
 
@@ -151,7 +151,7 @@ def test_a_notice_is_in_view_on_a_scrolled_page_and_behind_a_proxy(show, chain):
 
 
 def test_search_finds_what_pages_print_or_offers_a_choice(show, chain):
-    room = Room(chain, agents=1, validators=1)
+    driver = SeatedSchema(chain, agents=1, validators=1)
     ann, _, _ = (chain.enrol(name) for name in ("ann", "2", "code"))
     (id,), page = pay(chain), show(chain)
 
@@ -164,7 +164,7 @@ def test_search_finds_what_pages_print_or_offers_a_choice(show, chain):
     expect(search("Ann")).to_contain_text(ann.address)
     expect(search(f"{ann.address[:14]}…")).to_contain_text(ann.address)
     expect(search(f"{id[:10]}…")).to_contain_text(f"Transaction {id}")
-    expect(search(room.bank().id.hex()[:12])).to_contain_text("Closed rounds")
+    expect(search(driver.bank().id.hex()[:12])).to_contain_text("Closed rounds")
     expect(search("2").locator("p")).to_have_text(["Account 2", "Block 2"])
     expect(search("code").locator("p")).to_have_text(["Schema code", "Account code"])
     expect(search('"><b>nobody')).to_contain_text("is no schema")
@@ -175,17 +175,17 @@ def test_the_first_screen_tells_the_gain_who_is_awaited_and_who_lost_a_bond(
     show, chain, monkeypatch
 ):
     monkeypatch.setattr(rounds, "_ROUNDS_PER_VISIT", 2)
-    Room(chain, agents=1, validators=1, name="quiet")
-    room = Room(chain, agents=[400, 100, 100, 100], validators=1)
-    good, harmful, malformed, silent = room.agents
+    SeatedSchema(chain, agents=1, validators=1, name="quiet")
+    driver = SeatedSchema(chain, agents=[400, 100, 100, 100], validators=1)
+    good, harmful, malformed, silent = driver.agents
     sent = {good: prior(), harmful: prior(scale=9), malformed: b"junk", silent: prior(scale=8)}
-    room.whole_round(sent, {harmful: HARMFUL}, [0, 0, 100_000, 0, 0, 0, 0], silent=[silent])
-    room.whole_round(appraisal=WORTHLESS)
-    room.whole_round(gains=dict.fromkeys(room.agents, 0))
-    room.submit()
-    room.finish_window(pb.PHASE_VALIDATE, pb.WINDOW_SEAL)
-    room.finish_window(pb.PHASE_VALIDATE, pb.WINDOW_OPEN)
-    room.seal(good, prior())
+    driver.whole_round(sent, {harmful: HARMFUL}, [0, 0, 100_000, 0, 0, 0, 0], silent=[silent])
+    driver.whole_round(appraisal=WORTHLESS)
+    driver.whole_round(gains=dict.fromkeys(driver.agents, 0))
+    driver.submit()
+    driver.finish_window(pb.PHASE_VALIDATE, pb.WINDOW_SEAL)
+    driver.finish_window(pb.PHASE_VALIDATE, pb.WINDOW_OPEN)
+    driver.seal(good, prior())
 
     page = show(chain)
     code, quiet = (page.locator(f"section[data-key={name}]") for name in ("code", "quiet"))
@@ -212,23 +212,23 @@ def test_the_first_screen_tells_the_gain_who_is_awaited_and_who_lost_a_bond(
 
 
 def test_a_phone_shows_each_fate_and_nothing_overflows(show, chain):
-    room = Room(chain, agents=1, validators=1, name="w" * 28)
-    room.whole_round(gains={room.agents[0]: HARMFUL})
-    (id,), page = pay(chain), show(chain, f"/schemas/{room.name}", width=390)
+    driver = SeatedSchema(chain, agents=1, validators=1, name="w" * 28)
+    driver.whole_round(gains={driver.agents[0]: HARMFUL})
+    (id,), page = pay(chain), show(chain, f"/schemas/{driver.name}", width=390)
     penalty = page.locator("#priors td").last
     expect(penalty).to_have_text("−25")
     assert penalty.bounding_box()["x"] + penalty.bounding_box()["width"] <= 390
-    for path in [page.url, "/", f"/accounts/{room.agents[0].address}", f"/transactions/{id}"]:
+    for path in [page.url, "/", f"/accounts/{driver.agents[0].address}", f"/transactions/{id}"]:
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, path
 
 
 def test_admins_proposals_a_rollback_and_a_carried_over_bank(show, chain):
-    play(Room(chain, agents=1, validators=1), 1)
-    room = governed(chain, origin="code")
-    play(room, 2)
-    roll_back(room, 1)
-    propose(room, expel={"address": room.agents[0].address})
+    play(SeatedSchema(chain, agents=1, validators=1), 1)
+    driver = governed(chain, origin="code")
+    play(driver, 2)
+    roll_back(driver, 1)
+    propose(driver, expel={"address": driver.agents[0].address})
     page = show(chain, "/schemas/ruled")
     expect(page.locator("dl")).to_contain_text("Started fromcode, round 1")
     expect(page.locator("#priors")).to_contain_text("the admins rolled the bank back to round 1")
@@ -271,7 +271,7 @@ def test_a_jailed_node_is_shown(show, new_chain):
 
 def test_a_pruned_node_says_what_is_gone(show, chain):
     (lasting,) = pay(chain)
-    play(Room(expiring(chain), agents=2, validators=1), 1)
+    play(SeatedSchema(expiring(chain), agents=2, validators=1), 1)
     (expired,) = pay(chain)
     chain.wait(25_000)
     prune(chain)

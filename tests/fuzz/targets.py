@@ -18,13 +18,13 @@ from priorchain_ledger import Fault, Reason, Rejected
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.money import held
 from priorchain_ledger.records import Holding, Receipt
-from tests.world import (
+from tests.in_process import (
     ALICE,
     BOB,
     CHAIN_ID,
     WORTHWHILE,
     Chain,
-    Room,
+    SeatedSchema,
     key,
     make_schema,
     prior,
@@ -64,13 +64,13 @@ class Transactions:
     def __init__(self, folder):
         self.chain = chain = Chain(folder / "transactions.db", fee="0.001")
         names = ["submit", "validate", "appraise"]
-        self.rooms = [Room(chain, agents=1, validators=1, name=name) for name in names]
-        self.who = self.rooms[0].agents[0]
-        for room in self.rooms[1:]:
-            room.leave(room.validators[0], pb.ROLE_VALIDATOR)
-            room.join(self.who, pb.ROLE_VALIDATOR)
-            room.submit()
-        self.rooms[2].validate(voters=[self.who])
+        self.drivers = [SeatedSchema(chain, agents=1, validators=1, name=name) for name in names]
+        self.who = self.drivers[0].agents[0]
+        for driver in self.drivers[1:]:
+            driver.leave(driver.validators[0], pb.ROLE_VALIDATOR)
+            driver.join(self.who, pb.ROLE_VALIDATOR)
+            driver.submit()
+        self.drivers[2].validate(by=[self.who])
         chain.send(self.who, authorise={"operator": BOB.address})
         self.genuine = chain.sign(ALICE, stake={"amount": 1})
         self.seeds = [self.genuine, *(wire.encode(pb.Action(**a)) for a in self._actions())]
@@ -78,7 +78,7 @@ class Transactions:
     def _actions(self):
         node, seat = key("new node"), {"schema": "submit", "role": pb.ROLE_AGENT}
         consent = node.sign(transactions.node_consent(CHAIN_ID, self.who.address))
-        contents = zip(self.rooms, [prior(), [9_000], WORTHWHILE], [1, 2, 3], strict=True)
+        contents = zip(self.drivers, [prior(), [9_000], WORTHWHILE], [1, 2, 3], strict=True)
         return [
             {"transfer": {"recipient": BOB.address, "amount": 5}},
             {"register": {"name": "name"}},
@@ -94,7 +94,7 @@ class Transactions:
             {"register_node": {"node_key": node.public, "signature": consent}},
             {"authorise": {"operator": ALICE.address}},
             {"revoke": {"operator": BOB.address}},
-            *({"open": room.opening(content, phase)} for room, content, phase in contents),
+            *({"open": driver.opening(content, phase)} for driver, content, phase in contents),
         ]
 
     def __call__(self, data):

@@ -15,7 +15,7 @@ from priorchain.model.logits.fitting import Background
 from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.reading import Reading
 from priorchain.simulation import offchain
-from tests.world import make_schema
+from tests.in_process import make_schema
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from priorchain_ledger.records import PriorUse, StoredBlock, StoredPrior
 from priorchain_ledger.scrub import scrub
 from priorchain_ledger.store import Store
 from tests.damage import FIRST_RELEASE, downgrade, edit
-from tests.world import Room, prior
+from tests.in_process import SeatedSchema, prior
 
 SENT = [prior(scale=1_234_567), prior("-+0+0", scale=7_654_321)]
 
@@ -23,8 +23,8 @@ def stored_blocks(path):
 
 @pytest.fixture
 def played(chain):
-    room = Room(chain, agents=2, validators=1)
-    room.whole_round(dict(zip(room.agents, SENT, strict=True)))
+    driver = SeatedSchema(chain, agents=2, validators=1)
+    driver.whole_round(dict(zip(driver.agents, SENT, strict=True)))
     return chain
 
 

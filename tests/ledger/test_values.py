@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from priorchain_ledger import Address, Amount, Reason
 from priorchain_ledger.values import MAX_SUPPLY, check_name
-from tests.world import ALICE, rejected
+from tests.in_process import ALICE, rejected
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from priorchain.model.portable import PortableBank
 from priorchain.priors import Bank
 from priorchain.priors.schema import split_basis
 from priorchain_ledger.hashing import sha256
-from tests.world import make_schema
+from tests.in_process import make_schema
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from priorchain.model.logits.reading import Reading
 from priorchain.model.portable import PortableBank
 from priorchain.priors import Prior
 from priorchain_ledger import Reason
-from tests.live import Stage, eventually
-from tests.world import bank_of, rejected
+from tests.in_process import bank_of, rejected
+from tests.live import LiveSchema, eventually
 
 TOKENS = torch.tensor([[5, 9, 14, 2, 77]])
 
@@ -163,17 +163,17 @@ def test_no_adapter_is_written_where_it_would_be_wrong(tiny, tmp_path):
 def test_a_bank_from_a_node_stays_at_its_round_unless_it_follows(tiny, client, devnet, tmp_path):
     (pinned, made), (following, _) = tiny(), tiny()
     fields = {k: v for k, v in vars(made.schema).items() if k not in ("name", "rules")}
-    stage = Stage(client, devnet, tmp_path, basis=made.basis_data, **fields)
+    live = LiveSchema(client, devnet, tmp_path, basis=made.basis_data, **fields)
     sent = Prior.from_signs(made.bank.values.clip(-1, 1), [10**6] * 5)
     plain = pinned(TOKENS).logits
     with (
-        attach(pinned, client, stage.name),
-        attach(following, client, stage.name, follow=True) as follower,
+        attach(pinned, client, live.name),
+        attach(following, client, live.name, follow=True) as follower,
     ):
-        stage.play(stage.agent(lambda bank: sent), stage.validator())
+        live.play(live.agent(lambda bank: sent), live.validator())
         eventually(lambda: follower.round == 1)
         assert torch.equal(pinned(TOKENS).logits, plain)
         moved = following(TOKENS).logits
     assert torch.allclose(moved, expected(pinned, replace(made, bank=bank_of(sent))), atol=1e-5)
-    with attach(pinned, client, stage.name, round=0):
+    with attach(pinned, client, live.name, round=0):
         assert torch.equal(pinned(TOKENS).logits, plain)

@@ -5,10 +5,10 @@ import transformers
 
 from priorchain.model.language_model import LanguageModel, Passage
 from priorchain.model.logits import design
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain_ledger import Reason
+from tests.in_process import rejected
 from tests.model.checkpoints import edit, save
-from tests.world import rejected
 
 
 def rewrite(change):
@@ -113,5 +113,5 @@ def test_the_probe_is_checked_on_the_models_own_logits(tmp_path, family, config,
     monkeypatch.setattr(design, "_checked_probe", lambda _, text, wanted: checked.append(text) or 1)
     sample = [Passage(torch.randint(4, 100, (256,)).tolist(), number) for number in range(2)]
     made = design.design_schema(model, "a", sample, features=4, protect_general=False)
-    real = Reader(model, *made).read(sample[1:])
+    real = PassageReader(model, *made).read(sample[1:])
     assert torch.allclose(checked[0].log_probs, real.log_probs, atol=1e-4)

@@ -11,7 +11,7 @@ from priorchain.model.logits.fitting import Background
 from priorchain.model.logits.reading import Reading
 from priorchain.simulation import estimates
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 TRUTH = torch.randn(4, 6, generator=torch.Generator().manual_seed(0)) / 2
 

@@ -9,8 +9,8 @@ from priorchain.model.examples import examples, prompt_tokens
 from priorchain.model.language_model import LanguageModel
 from priorchain_ledger import Reason
 from tests.corpus.files import as_lines, write
+from tests.in_process import rejected
 from tests.model.checkpoints import CHATML, WORDS, new_tokenizer, save
-from tests.world import rejected
 
 
 def chat_of(*contents, **more):

@@ -16,11 +16,11 @@ from priorchain.model.logits.basis import Basis
 from priorchain.model.logits.design import design_schema
 from priorchain.model.logits.fitting import Learner
 from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 pytestmark = pytest.mark.model
 
@@ -37,7 +37,7 @@ def design(model):
 
 @pytest.fixture(scope="module")
 def reader(model, design):
-    return Reader(model, *design)
+    return PassageReader(model, *design)
 
 
 @pytest.fixture(scope="module")

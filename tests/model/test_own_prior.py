@@ -4,7 +4,7 @@ from safetensors.torch import save_file
 
 from priorchain.model.own_prior import prior_from
 from priorchain_ledger import Reason
-from tests.world import make_schema, prior, rejected
+from tests.in_process import make_schema, prior, rejected
 
 ROW = torch.tensor([0.002, -0.004, 0, 0.003, 1e-4])
 

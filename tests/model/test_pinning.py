@@ -11,8 +11,8 @@ from priorchain.cli.texts import NewModelOptions
 from priorchain.model import language_model, matching, pinning, settings
 from priorchain.model.language_model import LanguageModel
 from priorchain_ledger import Reason
+from tests.in_process import make_schema, rejected
 from tests.model.checkpoints import CHATML, edit, save
-from tests.world import make_schema, rejected
 
 UNPINNED = safetensors.torch.save({"a": torch.arange(3.0)}, {"other": "kept"})
 

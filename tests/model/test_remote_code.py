@@ -12,8 +12,8 @@ from transformers.integrations import hub_kernels
 
 from priorchain.model.language_model import LanguageModel
 from priorchain_ledger import Reason
+from tests.in_process import rejected
 from tests.model.checkpoints import edit
-from tests.world import rejected
 
 pytestmark = pytest.mark.model
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from priorchain import v1 as pb
 from priorchain.priors import Prior, aggregate_priors
 from priorchain.priors.certificate import Certificate, certify
-from tests.world import random_prior
+from tests.in_process import random_prior
 
 TOP = 999
 SIGNS = st.lists(st.sampled_from([1, 1, 1, 0, -1]), min_size=4, max_size=4)

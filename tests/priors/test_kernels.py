@@ -6,7 +6,7 @@ import pytest
 from priorchain.priors import Prior, aggregate_priors, median, tally
 from priorchain.priors.bitsum import Election, winners, winners_both_ways
 from priorchain.priors.voting import reach
-from tests.world import random_prior
+from tests.in_process import random_prior
 
 WEIGHTS = {
     "equal": lambda random, n: [5] * n,

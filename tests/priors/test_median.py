@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from priorchain.priors import MAX_SCALE, Prior, aggregate_priors, plain_median
 from priorchain.priors.voting import best_strength, has_quorum, quality, weighted_median
 from priorchain_ledger import Reason
-from tests.world import prior, rejected
+from tests.in_process import prior, rejected
 
 SHAPE = (2, 37)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from priorchain.priors import MAX_PRIOR_BYTES, Bank, Prior
 from priorchain_ledger import Reason, Rejected
-from tests.world import prior, random_prior, rejected
+from tests.in_process import prior, random_prior, rejected
 
 
 def encoded(nonzeros, body, shape=(1, 70), scale=5):

@@ -8,7 +8,7 @@ import pytest
 
 from priorchain.privacy.budgets import Budget, Plan, spendings
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ from priorchain.chain import wire
 from priorchain.protocol import charters, pruning, snapshots
 from priorchain.protocol.schemas import progress_of
 from priorchain.simulation.chain import LocalChain
-from tests.world import NODE, Room, prior
+from tests.in_process import NODE, SeatedSchema, prior
 
 
 def expiring(chain, lifetime_ms=10_000):
@@ -22,12 +22,12 @@ def expiring(chain, lifetime_ms=10_000):
     return chain
 
 
-def play(room, rounds):
+def play(driver, rounds):
     """Accepted rounds, in which no two priors are alike. Returns their records."""
-    first = room.chain.machine.head.height * 10
+    first = driver.chain.machine.head.height * 10
     return [
-        room.whole_round(
-            {who: prior(scale=first + 10 * n + i) for i, who in enumerate(room.agents)}
+        driver.whole_round(
+            {who: prior(scale=first + 10 * n + i) for i, who in enumerate(driver.agents)}
         )
         for n in range(rounds)
     ]
@@ -72,7 +72,7 @@ def _verdict(outcome):
 
 
 def governed(chain, name="ruled", origin=None):
-    """A room of one agent and one validator, whose founder is its only admin."""
+    """A schema with one agent and one validator, whose founder is its only admin."""
     create = chain.create
 
     def with_admin(creator, schema):
@@ -86,17 +86,21 @@ def governed(chain, name="ruled", origin=None):
         chain.send(creator, create_schema={"definition": wire.encode(definition)})
 
     chain.create = with_admin
-    room = Room(chain, agents=1, validators=1, name=name)
+    driver = SeatedSchema(chain, agents=1, validators=1, name=name)
     chain.create = create
-    return room
+    return driver
 
 
-def propose(room, **change):
-    number = room.chain.read(charters.describe, room.name).proposals + 1
-    room.chain.send(room.founder, propose={"schema": room.name, "number": number, "change": change})
-    room.chain.block()
+def propose(driver, **change):
+    number = driver.chain.read(charters.describe, driver.name).proposals + 1
+    driver.chain.send(
+        driver.founder, propose={"schema": driver.name, "number": number, "change": change}
+    )
+    driver.chain.block()
 
 
-def roll_back(room, number):
-    room.chain.send(room.founder, store_basis_part={"data": (bank := room.bank(number)).encode()})
-    propose(room, rollback={"round": number, "bank_parts": [bank.id]})
+def roll_back(driver, number):
+    driver.chain.send(
+        driver.founder, store_basis_part={"data": (bank := driver.bank(number)).encode()}
+    )
+    propose(driver, rollback={"round": number, "bank_parts": [bank.id]})

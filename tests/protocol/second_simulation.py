@@ -16,8 +16,8 @@ from priorchain.protocol.schemas import progress_of
 from priorchain.protocol.terms import charter_of, is_allowed, terms_of
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Approved, Deadline, Jail, Node, OpenRound, Progress, Seat
+from tests.in_process import ALICE, BANKER, BOB, NODE, OTHER_NODE, SeatedSchema, tokens
 from tests.protocol.wide_simulation import STRANGERS, WideSimulation, run
-from tests.world import ALICE, BANKER, BOB, NODE, OTHER_NODE, Room, tokens
 
 ADMINS = [ALICE, BOB]
 BLOCKS_BEFORE_SIGNALS = 40
@@ -40,8 +40,8 @@ class SecondSimulation(WideSimulation):
         fields = {"admins": tuple(admin.address for admin in ADMINS), "approvals": 2}
         fields["origin"] = Origin("first", progress.last_accepted, progress.bank_id)
         fields["grace_ms"] = 4_500
-        self.governed = Room(self.chain, name="third", fields=fields, min_signal=500)
-        self.rooms.append(self.governed)
+        self.governed = SeatedSchema(self.chain, name="third", fields=fields, min_signal=500)
+        self.drivers.append(self.governed)
         self.people += self.governed.agents + self.governed.validators
         self.by_address = {who.address: who for who in self.everyone()}
         self.voters = self.chain.read(told_power)
@@ -49,10 +49,14 @@ class SecondSimulation(WideSimulation):
     def everyone(self):
         return [*self.people, *STRANGERS, NODE, OTHER_NODE]
 
-    def turns(self, room):
-        """The owners of the nodes signal with the first room's turns."""
-        height, raws = self.chain.machine.head.height, super().turns(room)
-        if room is self.rooms[0] and self.chain.machine.version == 1 and height > self.signals_from:
+    def turns(self, driver):
+        """The owners of the nodes signal with the first schema's turns."""
+        height, raws = self.chain.machine.head.height, super().turns(driver)
+        if (
+            driver is self.drivers[0]
+            and self.chain.machine.version == 1
+            and height > self.signals_from
+        ):
             owners = {self.chain.scan(Node, node_id(node))[0].owner for node in self.voters}
             for owner in (who for who in self.everyone() if who.address in owners):
                 grant = {"recipient": owner.address, "amount": tokens(1)}
@@ -82,9 +86,9 @@ class SecondSimulation(WideSimulation):
         return sign(admin, propose=request | {"change": self.change()})
 
     def recent_bank(self):
-        room = self.governed or self.rooms[0]
-        number = max(self.chain.read(progress_of, room.name).last_accepted - 1, 0)
-        return number, room.bank(number).encode()
+        driver = self.governed or self.drivers[0]
+        number = max(self.chain.read(progress_of, driver.name).last_accepted - 1, 0)
+        return number, driver.bank(number).encode()
 
     def change(self):
         choice, (number, bank) = self.random.choice, self.recent_bank()

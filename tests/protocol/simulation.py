@@ -10,7 +10,7 @@ from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain_ledger import Rejected
 from priorchain_ledger.records import ClosedRound, OpenRound, Payout
-from tests.world import BANKER, CHAIN_ID, Chain, Room, prior, tokens
+from tests.in_process import BANKER, CHAIN_ID, Chain, SeatedSchema, prior, tokens
 
 BLOCKS = 400
 
@@ -18,16 +18,16 @@ BLOCKS = 400
 class Simulation:
     def __init__(self, chain, seed):
         self.chain, self.random = chain, random.Random(seed)
-        self.rooms = [
-            Room(chain, agents=[100, 200, 300, 400], name="first", pool=300, agent_seats=4),
-            Room(chain, validators=[100, 200, 300, 300], name="second", interval_ms=3_000),
+        self.drivers = [
+            SeatedSchema(chain, agents=[100, 200, 300, 400], name="first", pool=300, agent_seats=4),
+            SeatedSchema(chain, validators=[100, 200, 300, 300], name="second", interval_ms=3_000),
         ]
-        self.people = [who for room in self.rooms for who in room.agents + room.validators]
+        self.people = [who for driver in self.rooms for who in driver.agents + driver.validators]
         self.by_address = {who.address: who for who in self.people}
         self.openings, self.history, self.reasons = {}, [b"junk"], Counter()
 
     def step(self):
-        raws = [raw for room in self.rooms for raw in self.turns(room)]
+        raws = [raw for driver in self.rooms for raw in self.turns(driver)]
         raws += [self.anything() for _ in range(self.random.randrange(3))]
         self.random.shuffle(raws)
         for raw in raws[:2]:  # checking must not disturb the block
@@ -41,10 +41,10 @@ class Simulation:
         self.history += raws
         return result.head.state_hash.hex()
 
-    def turns(self, room):
-        if not self.chain.scan(OpenRound, room.name):
-            return [self.seal(room, self.random.choice(room.agents), pb.PHASE_SUBMIT)]
-        round, raws = room.round(), []
+    def turns(self, driver):
+        if not self.chain.scan(OpenRound, driver.name):
+            return [self.seal(driver, self.random.choice(driver.agents), pb.PHASE_SUBMIT)]
+        round, raws = driver.round(), []
         for who in (self.by_address[a] for a in round.awaited if self.random.random() < 0.6):
             if round.window == pb.WINDOW_OPEN:
                 turns = [*round.submissions, *round.validations, *round.appraisals]
@@ -53,13 +53,13 @@ class Simulation:
                 raws.append(self.chain.sign(who, open=opening))
             elif round.phase == pb.PHASE_SUBMIT and self.random.random() < 0.15:
                 raws.append(
-                    self.chain.sign(who, pass_round={"schema": room.name, "round": round.number})
+                    self.chain.sign(who, pass_round={"schema": driver.name, "round": round.number})
                 )
             else:
-                raws.append(self.seal(room, who, round.phase))
+                raws.append(self.seal(driver, who, round.phase))
         return raws
 
-    def seal(self, room, who, phase):
+    def seal(self, driver, who, phase):
         if self.random.random() < 0.04:
             content = b"\xff"
         elif phase == pb.PHASE_SUBMIT:
@@ -68,18 +68,18 @@ class Simulation:
             )
         elif phase == pb.PHASE_VALIDATE:
             content = self.random.choices(
-                [-50_000, 0, 900, 30_000], [2, 1, 3, 3], k=len(room.ballot())
+                [-50_000, 0, 900, 30_000], [2, 1, 3, 3], k=len(driver.ballot())
             )
         else:
             content = [self.random.choice([0, 5_000])] * 7
-        opening = room.opening(content, phase)
+        opening = driver.opening(content, phase)
         self.openings[transactions.seal_digest(CHAIN_ID, who.address, opening)] = opening
-        return room.sealed(who, opening)
+        return driver.sealed(who, opening)
 
     def anything(self):
-        choice, room = self.random.choice, self.random.choice(self.rooms)
+        choice, driver = self.random.choice, self.random.choice(self.drivers)
         who, amount = choice(self.people), choice([0, 1, tokens(3), tokens(40), 2**64 - 1])
-        seat = {"schema": room.name, "role": choice([0, 1, 1, 2])}
+        seat = {"schema": driver.name, "role": choice([0, 1, 1, 2])}
         flipped = bytearray(choice(self.history))
         flipped[self.random.randrange(len(flipped))] ^= 1
         makers = [
@@ -91,10 +91,10 @@ class Simulation:
             ),
             lambda: self.chain.sign(who, stake={"amount": amount}),
             lambda: self.chain.sign(who, unstake={"amount": min(amount, tokens(3))}),
-            lambda: self.chain.sign(who, fund={"schema": room.name, "amount": amount}),
+            lambda: self.chain.sign(who, fund={"schema": driver.name, "amount": amount}),
             lambda: self.chain.sign(who, join=seat),
             lambda: self.chain.sign(who, **{choice(["leave", "join", "join"]): seat}),
-            lambda: self.chain.sign(who, open=room.opening(prior(), choice([1, 2, 3]))),
+            lambda: self.chain.sign(who, open=driver.opening(prior(), choice([1, 2, 3]))),
             lambda: self.chain.sign(who, nonce=self.random.randrange(50), stake={"amount": 1}),
             lambda: choice(self.history),
             lambda: bytes(flipped),

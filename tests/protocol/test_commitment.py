@@ -11,8 +11,8 @@ from priorchain_ledger.hashing import writes_digest
 from priorchain_ledger.records import Receipt, ReceiptBatch
 from priorchain_ledger.store import Store
 from tests.damage import forge
+from tests.in_process import ALICE, BOB, SeatedSchema, tokens
 from tests.protocol.history import expiring, play
-from tests.world import ALICE, BOB, Room, tokens
 
 PAY_BOB = {"transfer": {"recipient": BOB.address, "amount": tokens(1)}}
 
@@ -36,9 +36,9 @@ def test_it_follows_every_block_and_an_idle_block_writes_nothing(new_chain):
     chain = expiring(new_chain(version=2))
     apply = chain.apply
     chain.apply = lambda block: (apply(block), verify(chain))[0]
-    room = Room(chain, agents=2, validators=1)
-    play(room, 2)
-    chain.send(room.agents[0], unstake={"amount": tokens(5)})
+    driver = SeatedSchema(chain, agents=2, validators=1)
+    play(driver, 2)
+    chain.send(driver.agents[0], unstake={"amount": tokens(5)})
     refused = chain.block(chain.sign(ALICE, stake={"amount": tokens(10**6)}, expires=0))
     assert refused.outcomes[0].reason
     assert refused.head.writes_digest != writes_digest({})
@@ -46,15 +46,15 @@ def test_it_follows_every_block_and_an_idle_block_writes_nothing(new_chain):
     assert chain.block().head.writes_digest == writes_digest({})
 
 
-def test_an_upgrade_commits_to_what_the_first_version_wrote_and_an_audit_crosses_it(chain, room):
-    play(room, 1)
-    room.submit()
+def test_an_upgrade_commits_to_what_the_first_version_wrote_and_an_audit_crosses_it(chain, driver):
+    play(driver, 1)
+    driver.submit()
     assert not chain.read(commitment.is_committed)
     assert audit(chain.store, replay=False).replayed
     chain.upgrade()
     verify(chain)
-    room.validate()
-    room.appraise()
+    driver.validate()
+    driver.appraise()
     result = audit(chain.store)
     assert (result.replayed, result.transactions) == (True, len(chain.scan(Receipt)))
     assert not audit(chain.store, replay=False).replayed
@@ -73,10 +73,10 @@ def test_a_blocks_receipts_leave_the_state_once_the_last_has_expired(new_chain):
 @pytest.mark.slow
 def test_an_edit_of_anything_that_a_block_reads_is_found_without_a_replay(new_chain, tmp_path):
     chain = new_chain(version=2)
-    room = Room(chain, agents=2, validators=1)
+    driver = SeatedSchema(chain, agents=2, validators=1)
     expiring(chain)
-    play(room, 1)
-    room.submit()
+    play(driver, 1)
+    driver.submit()
     edits = {
         "UPDATE holding SET owner = 'x' WHERE pool = 'rewards'": "its state is not",
         "UPDATE turn SET seal = x'00'": "its state is not",

@@ -15,7 +15,7 @@ from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Definition, Holding, Record, Turn, Unbonding
 from priorchain_ledger.store import Snapshot
 from priorchain_ledger.supply import Supply
-from tests.world import ALICE, BOB, BOTH_VERSIONS, Room, prior, rejected, tokens
+from tests.in_process import ALICE, BOB, BOTH_VERSIONS, SeatedSchema, prior, rejected, tokens
 
 pytestmark = BOTH_VERSIONS
 
@@ -35,16 +35,16 @@ def read(monkeypatch):
 
 @pytest.mark.slow
 def test_no_refusal_reads_a_definition_or_a_record_for_each_seat(chain, read):
-    room = Room(chain, agents=30, validators=20, validator_seats=20, min_stake=tokens(50))
-    poor, unstaked, outsider = *room.agents[:2], chain.enrol("outsider")
+    driver = SeatedSchema(chain, agents=30, validators=20, validator_seats=20, min_stake=tokens(50))
+    poor, unstaked, outsider = *driver.agents[:2], chain.enrol("outsider")
     chain.send(poor, transfer={"recipient": BOB.address, "amount": chain.held(poor)})
     chain.send(unstaked, unstake={"amount": tokens(51)})
-    seat = {"schema": room.name, "role": pb.ROLE_AGENT}
+    seat = {"schema": driver.name, "role": pb.ROLE_AGENT}
     for reason, raw in [
         (Reason.STAKE_TOO_LOW, chain.sign(outsider, join=seat | {"role": pb.ROLE_VALIDATOR})),
         (Reason.NOT_SEATED, chain.sign(outsider, leave=seat)),
-        (Reason.BALANCE_TOO_LOW, room.sealed(poor, room.opening(prior()))),
-        (Reason.NOT_SEATED, room.sealed(unstaked, room.opening(prior()))),
+        (Reason.BALANCE_TOO_LOW, driver.sealed(poor, driver.opening(prior()))),
+        (Reason.NOT_SEATED, driver.sealed(unstaked, driver.opening(prior()))),
     ]:
         for _ in range(2):  # the first time, each stake is confirmed
             read.clear()

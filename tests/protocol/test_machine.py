@@ -9,7 +9,7 @@ from priorchain.protocol.audit import audit
 from priorchain_ledger import Fault
 from priorchain_ledger.records import Receipt
 from tests.damage import forge
-from tests.world import ALICE, BOB, BOTH_VERSIONS, make_genesis, tokens
+from tests.in_process import ALICE, BOB, BOTH_VERSIONS, make_genesis, tokens
 
 pytestmark = BOTH_VERSIONS
 
@@ -67,8 +67,8 @@ def test_a_database_that_fails_mid_block_is_a_fault_and_keeps_none_of_it(chain):
     assert (chain.scan(Receipt), chain.held(BOB)) == ([], tokens(1_000))
 
 
-def test_an_audit_replays_an_honest_ledger(chain, room):
-    room.whole_round()
+def test_an_audit_replays_an_honest_ledger(chain, driver):
+    driver.whole_round()
     result = audit(chain.store)
     assert result.head == chain.machine.head
     assert sum(result.pools.values()) == tokens(10**9)
@@ -89,8 +89,8 @@ def test_an_audit_replays_an_honest_ledger(chain, room):
         ("DELETE FROM block WHERE height = 5", "no block 5"),
     ],
 )
-def test_an_audit_finds_an_edit(chain, room, edit, cause):
-    room.whole_round()
+def test_an_audit_finds_an_edit(chain, driver, edit, cause):
+    driver.whole_round()
     forge(chain.path, edit)
     with pytest.raises(Fault, match=cause):
         audit(chain.store)

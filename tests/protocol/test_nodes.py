@@ -8,7 +8,7 @@ from priorchain.chain.transactions import node_consent
 from priorchain_ledger import Reason
 from priorchain_ledger.money import BURNED, Pool
 from priorchain_ledger.records import Payout
-from tests.world import (
+from tests.in_process import (
     ALICE,
     BANKER,
     BOB,

@@ -6,7 +6,7 @@ from priorchain_ledger import Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.operators import MAX_OPERATORS
 from priorchain_ledger.records import Holding, Nonce, Receipt
-from tests.world import ALICE, BOB, BOTH_VERSIONS, CHAIN_ID, key, prior, rejected, tokens
+from tests.in_process import ALICE, BOB, BOTH_VERSIONS, CHAIN_ID, key, prior, rejected, tokens
 
 pytestmark = BOTH_VERSIONS
 
@@ -20,9 +20,9 @@ def chain(new_chain):
 
 
 @pytest.fixture
-def owner(chain, room):
-    chain.send(room.agents[0], authorise={"operator": HOT.address})
-    return room.agents[0]
+def owner(chain, driver):
+    chain.send(driver.agents[0], authorise={"operator": HOT.address})
+    return driver.agents[0]
 
 
 def seal_of(opening, author):
@@ -34,12 +34,12 @@ def state(chain):
     return chain.scan(Holding), chain.scan(Nonce), chain.scan(Receipt)
 
 
-def test_an_operating_key_takes_its_owners_turns_at_its_owners_cost(chain, room, owner):
-    before, opening = chain.held(owner), room.opening(prior())
+def test_an_operating_key_takes_its_owners_turns_at_its_owners_cost(chain, driver, owner):
+    before, opening = chain.held(owner), driver.opening(prior())
     chain.send(HOT, account=owner.address, seal=seal_of(opening, owner))
-    room.finish_window(pb.PHASE_SUBMIT, pb.WINDOW_SEAL)
+    driver.finish_window(pb.PHASE_SUBMIT, pb.WINDOW_SEAL)
     chain.send(HOT, account=owner.address, open=opening)
-    assert room.submission(owner).prior_id == prior().id
+    assert driver.submission(owner).prior_id == prior().id
     assert (chain.held(owner, Pool.BONDED), chain.held(HOT)) == (tokens(25), 0)
     assert chain.held(owner) == before - tokens(25) - 2_000
 
@@ -53,29 +53,29 @@ def test_it_can_do_nothing_else_and_trying_costs_its_owner_nothing(chain, owner,
     assert state(chain) == before
 
 
-def test_refused_turns_in_a_block_cannot_burn_the_owners_balance(chain, room, owner):
+def test_refused_turns_in_a_block_cannot_burn_the_owners_balance(chain, driver, owner):
     before = state(chain)
     with rejected(Reason.OUT_OF_PHASE):
-        chain.send(HOT, account=owner.address, open=room.opening(bytes(500_000)))
+        chain.send(HOT, account=owner.address, open=driver.opening(bytes(500_000)))
     assert state(chain) == before
 
 
-def test_a_revoked_key_is_refused_and_its_successor_opens_its_seal(chain, room, owner):
-    opening, spare = room.opening(prior()), key("spare")
+def test_a_revoked_key_is_refused_and_its_successor_opens_its_seal(chain, driver, owner):
+    opening, spare = driver.opening(prior()), key("spare")
     chain.send(HOT, account=owner.address, seal=seal_of(opening, owner))
-    room.finish_window(pb.PHASE_SUBMIT, pb.WINDOW_SEAL)
+    driver.finish_window(pb.PHASE_SUBMIT, pb.WINDOW_SEAL)
     chain.send(owner, revoke={"operator": HOT.address})
     with rejected(Reason.NOT_AUTHORISED, "may not sign for"):
         chain.send(HOT, account=owner.address, open=opening)
     chain.send(owner, authorise={"operator": spare.address})
     chain.send(spare, account=owner.address, open=opening)
-    assert room.submission(owner).act == pb.ACT_OPENED
+    assert driver.submission(owner).act == pb.ACT_OPENED
 
 
-def test_it_acts_only_for_the_account_that_authorised_it(chain, room, owner):
-    other = room.agents[1]
+def test_it_acts_only_for_the_account_that_authorised_it(chain, driver, owner):
+    other = driver.agents[1]
     with rejected(Reason.NOT_AUTHORISED):
-        chain.send(HOT, account=other.address, seal=seal_of(room.opening(prior()), other))
+        chain.send(HOT, account=other.address, seal=seal_of(driver.opening(prior()), other))
 
 
 def test_what_cannot_be_authorised_or_revoked(chain):

@@ -11,7 +11,7 @@ from priorchain.chain.transactions import node_consent
 from priorchain_ledger import Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Absence, Jail
-from tests.world import CHAIN_ID, NODE, OTHER_NODE, key, rejected, tokens
+from tests.in_process import CHAIN_ID, NODE, OTHER_NODE, key, rejected, tokens
 
 JAIL_MS = 10_000
 

@@ -10,14 +10,14 @@ from priorchain.protocol import work
 from priorchain_ledger import Amount, Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import CurrentBank, OpenRound, Payout, Receipt
-from tests.world import (
+from tests.in_process import (
     ALICE,
     BANKER,
     BOB,
     CHAIN_ID,
     HARMFUL,
     NODE,
-    Room,
+    SeatedSchema,
     key,
     make_schema,
     prior,
@@ -81,9 +81,9 @@ def test_a_refused_schema_pays_for_no_state(new_chain):
 
 
 def test_the_seal_that_opens_a_round_pays_for_its_record_and_a_sixteenth_of_a_bank(new_chain):
-    room = Room(new_chain(**FEES), fields={"elements": 2_000})
-    raws = [room.sealed(agent, room.opening(prior())) for agent in room.agents[:2]]
-    first, second = room.chain.block(*raws).outcomes
+    driver = SeatedSchema(new_chain(**FEES), fields={"elements": 2_000})
+    raws = [driver.sealed(agent, driver.opening(prior())) for agent in driver.agents[:2]]
+    first, second = driver.chain.block(*raws).outcomes
     assert second.fee == 1_000 + len(raws[1])
     assert first.fee == 1_000 + len(raws[0]) + 320 * 128 + (10_000 * 65 // 8 + 13) // 16
 
@@ -119,10 +119,10 @@ def test_each_payout_has_its_row(chain, rows):
     assert [str(payout.amount) for payout in chain.scan(Payout)] == rows
 
 
-def test_a_padded_ballot_is_malformed(room):
-    room.submit()
+def test_a_padded_ballot_is_malformed(driver):
+    driver.submit()
     padded = wire.encode(pb.Ballot(gains=[1])) * 3
-    outcomes = room.play(pb.PHASE_VALIDATE, dict.fromkeys(room.validators, padded))
+    outcomes = driver.play(pb.PHASE_VALIDATE, dict.fromkeys(driver.validators, padded))
     assert {outcome.reason for outcome in outcomes} == {"MALFORMED_BALLOT"}
 
 
@@ -145,12 +145,12 @@ def test_what_is_past_the_budget_is_skipped_as_the_proposer_foresaw(chain, monke
 
 @pytest.mark.slow
 def test_300_due_rounds_delay_another_schema_by_one_block_at_most(chain):
-    room = Room(chain, agents=1)
+    driver = SeatedSchema(chain, agents=1)
     open_rounds(chain, 300)
     chain.wait(9_000)
-    chain.run(room.sealed(room.agents[0], room.opening(prior())), after_ms=1_000)
+    chain.run(driver.sealed(driver.agents[0], driver.opening(prior())), after_ms=1_000)
     chain.block()
-    assert room.round().window == pb.WINDOW_OPEN
+    assert driver.round().window == pb.WINDOW_OPEN
 
 
 def test_neither_windows_nor_transactions_starve_the_other(chain, monkeypatch):
@@ -168,14 +168,14 @@ def test_neither_windows_nor_transactions_starve_the_other(chain, monkeypatch):
         left = len(waiting)
 
 
-def test_a_window_that_needs_the_whole_budget_gets_a_block_to_itself(room, monkeypatch):
+def test_a_window_that_needs_the_whole_budget_gets_a_block_to_itself(driver, monkeypatch):
     monkeypatch.setattr(work, "_TURN", work.BLOCK)
-    opening = room.opening(prior())
-    room.chain.run(*(room.sealed(agent, opening) for agent in room.agents))
-    room.chain.run(*(room.chain.sign(agent, open=opening) for agent in room.agents))
-    assert room.round().phase == pb.PHASE_SUBMIT
-    (outcome,) = room.chain.block(room.chain.sign(ALICE, stake={"amount": 1})).outcomes
-    assert (outcome.reason, room.round().phase) == (Reason.LIMIT_REACHED, pb.PHASE_VALIDATE)
+    opening = driver.opening(prior())
+    driver.chain.run(*(driver.sealed(agent, opening) for agent in driver.agents))
+    driver.chain.run(*(driver.chain.sign(agent, open=opening) for agent in driver.agents))
+    assert driver.round().phase == pb.PHASE_SUBMIT
+    (outcome,) = driver.chain.block(driver.chain.sign(ALICE, stake={"amount": 1})).outcomes
+    assert (outcome.reason, driver.round().phase) == (Reason.LIMIT_REACHED, pb.PHASE_VALIDATE)
 
 
 @pytest.mark.parametrize(
@@ -191,10 +191,10 @@ def test_a_window_that_needs_the_whole_budget_gets_a_block_to_itself(room, monke
     ids=["a third", "noise", "a loss, past the gate", "below the gate", "only a loss", "burned"],
 )
 def test_an_agent_is_paid_if_a_third_of_the_votes_tell_its_prior_from_noise(chain, gains, is_paid):
-    room = Room(chain, min_signal=1_000)
-    room.submit()
-    ballots = [room.ballot({room.agents[0]: gain}) for gain in gains]
-    room.play(pb.PHASE_VALIDATE, dict(zip(room.validators, ballots, strict=True)))
-    room.appraise()
-    rewards = [room.submission(agent).reward for agent in room.agents]
+    driver = SeatedSchema(chain, min_signal=1_000)
+    driver.submit()
+    ballots = [driver.ballot({driver.agents[0]: gain}) for gain in gains]
+    driver.play(pb.PHASE_VALIDATE, dict(zip(driver.validators, ballots, strict=True)))
+    driver.appraise()
+    rewards = [driver.submission(agent).reward for agent in driver.agents]
     assert rewards == ([tokens(50) // 3] * 3 if is_paid else [0, tokens(25), tokens(25)])

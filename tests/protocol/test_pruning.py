@@ -17,8 +17,8 @@ from priorchain_ledger.records import (
     StoredPrior,
 )
 from priorchain_ledger.scrub import scrub
+from tests.in_process import ALICE, BOB, SeatedSchema, prior, rejected
 from tests.protocol.history import expiring, mirror, play, prune
-from tests.world import ALICE, BOB, Room, prior, rejected
 
 PAY_BOB = {"transfer": {"recipient": BOB.address, "amount": 1}}
 
@@ -34,7 +34,7 @@ def counts(chain):
 
 def test_nothing_is_deleted_on_the_first_protocol(new_chain):
     chain = new_chain()
-    play(Room(chain, agents=1, validators=1), 1)
+    play(SeatedSchema(chain, agents=1, validators=1), 1)
     before = counts(chain)
     prune(chain)
     assert counts(chain) == before
@@ -42,16 +42,16 @@ def test_nothing_is_deleted_on_the_first_protocol(new_chain):
 
 @pytest.mark.slow
 def test_a_node_that_prunes_after_every_block_agrees_with_an_archive(chain, new_chain, monkeypatch):
-    monkeypatch.setattr(banks, "_STRETCH", 2)
+    monkeypatch.setattr(banks, "_ROUNDS_PER_KEPT_BANK", 2)
     pruned = new_chain(version=2)
     apply = pruned.apply
     pruned.apply = lambda block: (apply(block), prune(pruned))[0]
     mirror(chain, pruned)
-    room = Room(chain, agents=2, validators=1)
-    records = play(room, 3)
+    driver = SeatedSchema(chain, agents=2, validators=1)
+    records = play(driver, 3)
     for _ in range(2):  # the same priors again, after they were deleted
         records.append(
-            room.whole_round(dict(zip(room.agents, [prior(), prior(scale=5)], strict=True)))
+            driver.whole_round(dict(zip(driver.agents, [prior(), prior(scale=5)], strict=True)))
         )
         chain.wait(15_000)
 
@@ -65,7 +65,7 @@ def test_a_node_that_prunes_after_every_block_agrees_with_an_archive(chain, new_
     assert [stored.id for stored in pruned.scan(StoredPrior)] == [records[-1].aggregate.id]
     assert [pruned.read(views.closed_round, "code", r.number) for r in records] == records
     for number in (4, 5):
-        assert pruned.read(banks.encoded_as_of, "code", number) == room.bank(number).encode()
+        assert pruned.read(banks.encoded_as_of, "code", number) == driver.bank(number).encode()
 
     gone = f"is pruned: this node's earliest height is {height - 2}"
     for question in [
@@ -82,13 +82,13 @@ def test_a_node_that_prunes_after_every_block_agrees_with_an_archive(chain, new_
 
 
 def test_what_is_within_the_kept_heights_stays_whole(chain):
-    room = Room(chain, agents=2, validators=1)
-    first, second, _ = play(room, 3)
+    driver = SeatedSchema(chain, agents=2, validators=1)
+    first, second, _ = play(driver, 3)
     chain.wait(15_000)
-    blocks, banks_before = chain.scan(StoredBlock), [room.bank(n) for n in (1, 2, 3)]
+    blocks, banks_before = chain.scan(StoredBlock), [driver.bank(n) for n in (1, 2, 3)]
     prune(chain, keep=chain.machine.head.height - second.opened_height)
     assert chain.scan(StoredBlock)[1:] == blocks[second.opened_height - 1 :]
-    assert [room.bank(n) for n in (1, 2, 3)] == banks_before
+    assert [driver.bank(n) for n in (1, 2, 3)] == banks_before
     assert {payout.round for payout in chain.scan(Payout)} == {2, 3}
     assert {pb.RoundEvent.FromString(event.data).round for event in chain.scan(Event)} == {2, 3}
     assert min(receipt.height for receipt in chain.scan(Receipt)) == second.opened_height

@@ -4,7 +4,7 @@ from priorchain.protocol.schemas import schema_of
 from priorchain_ledger import Reason
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Progress
-from tests.world import ALICE, BOTH_VERSIONS, make_schema, rejected
+from tests.in_process import ALICE, BOTH_VERSIONS, make_schema, rejected
 
 pytestmark = BOTH_VERSIONS
 

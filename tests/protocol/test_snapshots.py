@@ -16,19 +16,19 @@ from priorchain.protocol.audit import audit
 from priorchain_ledger import Reason, encoding, history
 from priorchain_ledger.records import Event, Holding, Receipt, StoredBlock, StoredPrior
 from priorchain_ledger.scrub import scrub
+from tests.in_process import ALICE, BOB, CHAIN_ID, Chain, SeatedSchema, rejected
 from tests.protocol.history import expiring, joined, mirror, play, prune, restore, snapshot_of
-from tests.world import ALICE, BOB, CHAIN_ID, Chain, Room, rejected
 
 PAY_BOB = {"transfer": {"recipient": BOB.address, "amount": 1}}
 
 
 def midway(chain):
     """A round has closed, and the next one's priors wait for their scores."""
-    room = Room(chain, agents=2, validators=1)
+    driver = SeatedSchema(chain, agents=2, validators=1)
     expiring(chain)
-    play(room, 1)
-    room.submit()
-    return room
+    play(driver, 1)
+    driver.submit()
+    return driver
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +64,9 @@ def test_a_node_that_joins_within_a_round_agrees_from_then_on(new_chain, tmp_pat
     chain = new_chain(version=version)
     lasting = chain.sign(ALICE, **PAY_BOB)
     chain.run(lasting)
-    room = Room(chain, agents=2, validators=1)
-    play(room, 1)
-    room.submit()
+    driver = SeatedSchema(chain, agents=2, validators=1)
+    play(driver, 1)
+    driver.submit()
     if version == 1:
         chain.upgrade()
     chain.run(fresh := expiring(chain).sign(ALICE, **PAY_BOB))
@@ -80,10 +80,10 @@ def test_a_node_that_joins_within_a_round_agrees_from_then_on(new_chain, tmp_pat
         bodies = [pb.Transaction.FromString(raw).body for raw in (lasting, fresh)]
         chain.block(*(transactions.sign(ALICE, CHAIN_ID, 2, body) for body in bodies))
         assert chain.held(BOB) == 10**9 + 2
-        room.validate()
-        room.appraise()
-        play(room, 1)
-        assert new.read(banks.encoded_as_of, "code", 1) == room.bank(1).encode()
+        driver.validate()
+        driver.appraise()
+        play(driver, 1)
+        assert new.read(banks.encoded_as_of, "code", 1) == driver.bank(1).encode()
         scrub(new.store)
         assert not audit(new.store).replayed
 
@@ -98,9 +98,9 @@ def test_a_new_ledger_proves_a_round_from_before_it_joined(source, tmp_path):
 
 def test_a_pruned_node_writes_the_bytes_that_an_archive_does(new_chain):
     chain = new_chain(version=2)
-    room = midway(chain)
+    driver = midway(chain)
     chain.wait(5_000)
-    room.validate()
+    driver.validate()
     before = snapshot_of(chain)
     prune(chain)
     assert snapshot_of(chain) == before

@@ -2,7 +2,7 @@ from priorchain import v1 as pb
 from priorchain_ledger import Amount, Reason
 from priorchain_ledger.money import MAX_UNBONDINGS, Pool
 from priorchain_ledger.records import Holding
-from tests.world import ALICE, BOTH_VERSIONS, NODE, Room, prior, rejected, tokens
+from tests.in_process import ALICE, BOTH_VERSIONS, NODE, SeatedSchema, prior, rejected, tokens
 
 pytestmark = BOTH_VERSIONS
 
@@ -43,13 +43,13 @@ def test_unbondings_are_limited(chain):
 
 
 def test_unbonding_outlasts_a_round_that_counts_the_stake(chain):
-    room = Room(chain, window_ms=60_000)
-    agent = room.agents[0]
-    room.seal(agent, prior())
+    driver = SeatedSchema(chain, window_ms=60_000)
+    agent = driver.agents[0]
+    driver.seal(agent, prior())
     chain.send(agent, unstake={"amount": tokens(100)})
     chain.wait(30_000)
     assert chain.held(agent, Pool.UNBONDING) == tokens(100)
     assert chain.machine.due_in_ms() > 0  # or an engine would spin
     chain.wait(100_000)
-    assert room.round().outcome == pb.OUTCOME_EMPTY
+    assert driver.round().outcome == pb.OUTCOME_EMPTY
     assert chain.held(agent, Pool.UNBONDING) == 0

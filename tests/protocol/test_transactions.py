@@ -5,7 +5,7 @@ from priorchain.chain import transactions, wire
 from priorchain_ledger import Reason
 from priorchain_ledger.hashing import writes_digest
 from priorchain_ledger.money import BURNED
-from tests.world import ALICE, BOB, BOTH_VERSIONS, CHAIN_ID, rejected, tokens
+from tests.in_process import ALICE, BOB, BOTH_VERSIONS, CHAIN_ID, rejected, tokens
 
 pytestmark = BOTH_VERSIONS
 

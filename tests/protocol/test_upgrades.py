@@ -14,14 +14,14 @@ from priorchain.protocol.versions import UnsupportedVersion
 from priorchain_ledger import Fault, Reason
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import OpenRound, Receipt
-from tests.world import (
+from tests.in_process import (
     ALICE,
     BANKER,
     BOB,
     CHAIN_ID,
     NODE,
     OTHER_NODE,
-    Room,
+    SeatedSchema,
     key,
     make_schema,
     prior,
@@ -131,7 +131,7 @@ def test_a_node_stops_before_a_version_that_it_lacks(chain):
 
 @pytest.mark.parametrize("windows", range(6))
 def test_a_round_that_is_open_finishes_and_keeps_its_bonds(chain, windows):
-    room, closed = Room(chain), 0
+    driver, closed = SeatedSchema(chain), 0
 
     def deliver(window, raws):
         nonlocal closed
@@ -142,12 +142,12 @@ def test_a_round_that_is_open_finishes_and_keeps_its_bonds(chain, windows):
         chain.run(*rest)
         closed += 1
 
-    room.play_phase(pb.PHASE_SUBMIT, dict.fromkeys(room.agents, prior()), deliver)
-    room.play_phase(pb.PHASE_VALIDATE, dict.fromkeys(room.validators, room.ballot()), deliver)
-    room.play_phase(pb.PHASE_APPRAISE, dict.fromkeys(room.validators, [9_000] * 7), deliver)
-    assert (chain.machine.version, room.round().outcome) == (2, pb.OUTCOME_ACCEPTED)
+    driver.play_phase(pb.PHASE_SUBMIT, dict.fromkeys(driver.agents, prior()), deliver)
+    driver.play_phase(pb.PHASE_VALIDATE, dict.fromkeys(driver.validators, driver.ballot()), deliver)
+    driver.play_phase(pb.PHASE_APPRAISE, dict.fromkeys(driver.validators, [9_000] * 7), deliver)
+    assert (chain.machine.version, driver.round().outcome) == (2, pb.OUTCOME_ACCEPTED)
     assert chain.held("", Pool.BURNED) == 0
-    assert room.whole_round().outcome == pb.OUTCOME_ACCEPTED
+    assert driver.whole_round().outcome == pb.OUTCOME_ACCEPTED
     assert audit(chain.store).head == chain.machine.head
 
 

@@ -17,8 +17,8 @@ from priorchain.protocol.execution import next_nonce
 from priorchain_ledger import Fault, Rejected
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import CurrentBank, Holding, NodeSeat, Power, Progress, Receipt, Seat
+from tests.in_process import BANKER, CHAIN_ID, NODE, OTHER_NODE, Chain, key, make_schema, tokens
 from tests.protocol.simulation import Simulation
-from tests.world import BANKER, CHAIN_ID, NODE, OTHER_NODE, Chain, key, make_schema, tokens
 
 MAX_NODES = 4
 YEAR_MS = 365 * 24 * 3_600_000
@@ -54,7 +54,7 @@ class WideSimulation(Simulation):
         self.voters = {power.public_key: power.power for power in chain.scan(Power)}
 
     def step(self):
-        raws = [raw for room in self.rooms for raw in self.turns(room)]
+        raws = [raw for driver in self.rooms for raw in self.turns(driver)]
         for _ in range(self.random.choice([0, 3, 30, 120])):
             raws.append(self.anything() if self.random.random() < 0.4 else self.other_action())
         self.history = [*self.history[-200:], *raws]
@@ -83,7 +83,7 @@ class WideSimulation(Simulation):
         who, other = choice(self.people + STRANGERS), choice(STRANGERS[:3] + STRANGERS)
         name, part = f"s{self.random.randrange(40)}", b"%d" % self.random.randrange(60)
         seat = {"schema": name, "role": choice([1, 2])}
-        room, node = choice(self.rooms), choice(NODE_KEYS)
+        driver, node = choice(self.drivers), choice(NODE_KEYS)
         consent = transactions.node_consent(CHAIN_ID, choice([who, who, who, other]).address)
         first_seal = {"schema": name, "round": choice([1, 2]), "phase": 1, "digest": bytes(32)}
         makers = [
@@ -97,7 +97,7 @@ class WideSimulation(Simulation):
             lambda: sign(who, **{choice(["join", "join", "leave"]): seat}),
             lambda: sign(who, seal=first_seal),
             lambda: sign(who, **{choice(["authorise", "revoke"]): {"operator": other.address}}),
-            lambda: sign(other, account=who.address, pass_round=self.turn(room)),
+            lambda: sign(other, account=who.address, pass_round=self.turn(driver)),
             lambda: sign(other, account=who.address, stake={"amount": 1}),
             lambda: sign(
                 who, register_node={"node_key": node.public, "signature": node.sign(consent)}
@@ -105,8 +105,8 @@ class WideSimulation(Simulation):
         ]
         return choice(makers)()
 
-    def turn(self, room):
-        return {"schema": room.name, "round": room.opening(b"").round}
+    def turn(self, driver):
+        return {"schema": driver.name, "round": driver.opening(b"").round}
 
     def definition(self, name, part):
         choice = self.random.choice

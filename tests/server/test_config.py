@@ -5,7 +5,7 @@ import pytest
 
 from priorchain.server.config import Config
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 

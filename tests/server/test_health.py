@@ -10,8 +10,8 @@ from priorchain import Client
 from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.parameters import DAY_MS
-from tests.live import Stage, connect, eventually, funded, health, running
-from tests.world import tokens
+from tests.in_process import tokens
+from tests.live import LiveSchema, connect, eventually, funded, health, running
 
 pytestmark = pytest.mark.slow
 PATCHED = "tests.server.patched_node"
@@ -23,10 +23,10 @@ def says(client, words):
 
 def assert_a_deadline_passes(client, devnet, tmp_path):
     """With no transaction to prompt a block, and no sooner than it should."""
-    stage = Stage(client, devnet, tmp_path, rules={"window_ms": 1_000})
+    live = LiveSchema(client, devnet, tmp_path, rules={"window_ms": 1_000})
     start = time.monotonic()
-    stage.step(stage.agent())
-    closed = next(e for e in client.watch_rounds(stage.name, duration=60) if e.outcome)
+    live.step(live.agent())
+    closed = next(e for e in client.watch_rounds(live.name, duration=60) if e.outcome)
     assert closed.outcome == pb.OUTCOME_EMPTY
     assert time.monotonic() - start > 0.9
 

@@ -16,8 +16,8 @@ from priorchain.server import joining
 from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Reason
-from tests.live import Stage, assert_in_step, connect, eventually, funded, running
-from tests.world import bank_of, prior, rejected, tokens
+from tests.in_process import bank_of, prior, rejected, tokens
+from tests.live import LiveSchema, assert_in_step, connect, eventually, funded, running
 
 
 def source_at(client, **limit):
@@ -28,8 +28,8 @@ def source_at(client, **limit):
 def test_a_node_joins_with_only_a_peer_and_a_header(new_devnet, engine, tmp_path, stack, capsys):
     devnet, home = new_devnet(1, engine), NodeHome(tmp_path / "new")
     founder = stack.enter_context(connect(devnet, 0))
-    stage = Stage(founder, devnet, tmp_path)
-    record = stage.play()
+    live = LiveSchema(founder, devnet, tmp_path)
+    record = live.play()
 
     assert cli.run(["node", "header", "--node", founder.endpoint]) == 0
     joined = ["--sync-from", founder.endpoint, "--trust", capsys.readouterr().out.strip()]
@@ -41,11 +41,11 @@ def test_a_node_joins_with_only_a_peer_and_a_header(new_devnet, engine, tmp_path
     client = stack.enter_context(home.client(trust=Trust.genesis(home.genesis_file)))
     eventually(lambda: not client.status().problem)
     assert client.status().earliest_height == height + 1
-    assert (client.round(stage.name), client.bank(stage.name)) == (record, bank_of(prior()))
+    assert (client.round(live.name), client.bank(live.name)) == (record, bank_of(prior()))
     with rejected(Reason.PRUNED, f"earliest height is {height + 1}"):
         client.block(1)
-    stage.client = stack.enter_context(home.client())
-    assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+    live.client = stack.enter_context(home.client())
+    assert live.play().outcome == pb.OUTCOME_ACCEPTED
     assert_in_step(founder, client)
 
 

@@ -16,8 +16,8 @@ from priorchain.devnet import Devnet, creation
 from priorchain.protocol.audit import audit
 from priorchain_ledger.records import Receipt
 from priorchain_ledger.store import Store
+from tests.in_process import tokens
 from tests.live import connect, eventually, funded, health, metric, need, running
-from tests.world import tokens
 
 
 def log_of(home):

@@ -6,8 +6,9 @@ from priorchain import Client, PriorchainError
 from priorchain.client import Trust
 from priorchain.server.repair import repair
 from priorchain_ledger import Reason
+from tests.in_process import bank_of, prior, rejected, tokens
 from tests.live import (
-    Stage,
+    LiveSchema,
     assert_in_step,
     configure,
     connect,
@@ -16,7 +17,6 @@ from tests.live import (
     running,
 )
 from tests.server.test_recovery import recovered
-from tests.world import bank_of, prior, rejected, tokens
 
 
 def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
@@ -24,8 +24,8 @@ def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
 ):
     devnet = new_devnet(1, engine)
     pruner, client = devnet.nodes[0], stack.enter_context(connect(devnet, 0))
-    stage = Stage(client, devnet, tmp_path)
-    record = stage.play()
+    live = LiveSchema(client, devnet, tmp_path)
+    record = live.play()
     devnet.add_node()
     late = devnet.nodes[1]
     left_at = devnet.status()[1].height
@@ -40,7 +40,7 @@ def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
     with rejected(Reason.PRUNED, "earliest height"):
         client.block(left_at)
     with Client(client.endpoint, trust=Trust.genesis(pruner.genesis_file)) as wary:
-        assert (wary.round(stage.name), wary.bank(stage.name)) == (record, bank_of(prior()))
+        assert (wary.round(live.name), wary.bank(live.name)) == (record, bank_of(prior()))
 
     if engine == "embedded":
         with pytest.raises(PriorchainError, match=r"is pruned.*priorchain node sync"):
@@ -53,7 +53,7 @@ def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
         repair(late, id)
     with recovered("from a snapshot", late, OTHER=client.endpoint), late.client() as returned:
         eventually(lambda: not returned.status().problem)
-        returned.stake(stage.key, tokens(1))
+        returned.stake(live.key, tokens(1))
         assert_in_step(client, returned)
 
 

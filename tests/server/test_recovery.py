@@ -23,8 +23,9 @@ from priorchain.server import signing
 from priorchain.server.backups import back_up
 from priorchain_ledger import Damaged, Fault
 from tests.damage import downgrade, edit
+from tests.in_process import bank_of, prior, tokens
 from tests.live import (
-    Stage,
+    LiveSchema,
     assert_in_step,
     connect,
     eventually,
@@ -35,7 +36,6 @@ from tests.live import (
     running,
     set_parameters,
 )
-from tests.world import bank_of, prior, tokens
 
 pytestmark = pytest.mark.slow
 STEPS = manual("operations.md")
@@ -89,12 +89,12 @@ def test_a_bank_that_is_damaged_in_use_is_never_served_backed_up_or_signed(
     devnet = new_devnet(2)
     home = devnet.nodes[0]
     orderer, follower = (stack.enter_context(connect(devnet, index)) for index in range(2))
-    stage = Stage(orderer, devnet, tmp_path)
-    stage.play()
+    live = LiveSchema(orderer, devnet, tmp_path)
+    live.play()
     edit(home.ledger_file, "UPDATE current_bank SET data = zeroblob(length(data))")
 
     with pytest.raises(Unavailable):
-        orderer.bank(stage.name)
+        orderer.bank(live.name)
     cause = "damaged ledger: a row of table current_bank fails its checksum"
     assert health(home) == (503, cause)
     assert cli.run(["node", "status", "--home", str(home.path)]) == 0
@@ -108,9 +108,9 @@ def test_a_bank_that_is_damaged_in_use_is_never_served_backed_up_or_signed(
     assert refusal(home).endswith("fails its checksum. Run `priorchain node repair`")
 
     with recovered("a damaged ledger", home):
-        stage.play()
+        live.play()
         assert_in_step(orderer, follower)
-        assert orderer.bank(stage.name) == follower.bank(stage.name) == bank_of(prior(), 2)
+        assert orderer.bank(live.name) == follower.bank(live.name) == bank_of(prior(), 2)
 
 
 def test_a_follower_finds_a_lost_row_unasked_and_fetches_what_it_cannot_replay(new_devnet, stack):

@@ -12,8 +12,8 @@ from priorchain.devnet import Devnet
 from priorchain.devnet.owners import is_outdated
 from priorchain.protocol.audit import audit
 from priorchain_ledger.store import Store
-from tests.live import Stage, assert_in_step, connect, eventually
-from tests.world import tokens
+from tests.in_process import tokens
+from tests.live import LiveSchema, assert_in_step, connect, eventually
 
 OLD_CLIENT = """
 import sys
@@ -32,10 +32,10 @@ with Client(endpoint, trust=Trust.genesis(genesis)) as client:
 """
 
 
-def serves_an_old_client(first_release, devnet, client, stage):
+def serves_an_old_client(first_release, devnet, client, live):
     files = devnet.nodes[0].genesis_file, devnet.folder / "faucet.pem"
-    said = first_release.python(OLD_CLIENT, client.endpoint, *files, stage.name).split()
-    bank, record = client.bank(stage.name), client.round(stage.name, 1)
+    said = first_release.python(OLD_CLIENT, client.endpoint, *files, live.name).split()
+    bank, record = client.bank(live.name), client.round(live.name, 1)
     return said == ["7", bank.encode().hex(), record.bank_id.hex()]
 
 
@@ -55,13 +55,13 @@ def test_two_releases_run_together_until_the_upgrade_and_a_late_node_recovers(
     assert list(map(is_outdated, devnet.nodes)) == [False] * late + [True]
 
     eventually(lambda: not old.status().problem)
-    stage = Stage(old, devnet, tmp_path)
-    assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+    live = LiveSchema(old, devnet, tmp_path)
+    assert live.play().outcome == pb.OUTCOME_ACCEPTED
     assert_in_step(*clients)
-    stage.client = client
-    agent = stage.agent()
-    stage.step(agent)  # a round is open, with a bond at risk
-    staked = client.account(stage.key.address).staked
+    live.client = client
+    agent = live.agent()
+    live.step(agent)  # a round is open, with a bond at risk
+    staked = client.account(live.key.address).staked
 
     for owner in owners:
         client.transfer(devnet.faucet(), owner.address, tokens(1))
@@ -71,10 +71,10 @@ def test_two_releases_run_together_until_the_upgrade_and_a_late_node_recovers(
     eventually(lambda: not devnet.nodes[late].pid())
     assert f"block {start} is invalid" in devnet.nodes[late].log_file.read_text()
 
-    assert stage.play(agent, stage.validator()).outcome == pb.OUTCOME_ACCEPTED
-    assert client.account(stage.key.address).staked == staked
-    assert not any(payout.burned for payout in client.payouts(stage.key.address))
-    assert serves_an_old_client(first_release, devnet, client, stage)
+    assert live.play(agent, live.validator()).outcome == pb.OUTCOME_ACCEPTED
+    assert client.account(live.key.address).staked == staked
+    assert not any(payout.burned for payout in client.payouts(live.key.address))
+    assert serves_an_old_client(first_release, devnet, client, live)
 
     devnet.start_node(late)
     assert old.status().protocol_version == 2

@@ -3,21 +3,21 @@
 from bench.load import largest
 from bench.load.costs import actions, reads
 from bench.load.costs.meter import Meter
-from bench.load.world import new_world
+from bench.load.filled import new_ledger
 from priorchain.priors.median import load_kernels
 
 
 def main() -> None:
     load_kernels()
-    with new_world() as world:
-        largest.seat(world)
-        largest.add_old_banks(world)
-        largest.add_many_rounds(world)
-        largest.fill_the_lists(world)
-        meter = Meter(actions.checking(world, actions.transfer(world)))
-        actions.measure(world, meter)
+    with new_ledger() as filled:
+        largest.seat(filled)
+        largest.add_old_banks(filled)
+        largest.add_many_rounds(filled)
+        largest.fill_the_lists(filled)
+        meter = Meter(actions.checking(filled, actions.transfer(filled)))
+        actions.measure(filled, meter)
         meter.print("Action")
-        reads.measure_queries(world, meter)
+        reads.measure_queries(filled, meter)
         meter.print("Query")
-        reads.measure_pages(world, meter)
+        reads.measure_pages(filled, meter)
         meter.print("Page")

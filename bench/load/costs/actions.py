@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.load import largest
 from bench.load.costs.meter import Meter, Work
-from bench.load.world import SCHEMA, World, schema_of_shape
+from bench.load.filled import SCHEMA, FilledLedger, schema_of_shape
 from priorchain import Amount
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
@@ -23,12 +23,12 @@ FILLER = transactions.MAX_TRANSACTION_BYTES - 400  # bytes, in the largest trans
 _FIRST_SEAL = {"schema": SCHEMA, "round": 1, "phase": pb.PHASE_SUBMIT, "digest": bytes(32)}
 
 
-def checking(world: World, raw: bytes) -> Work:
+def checking(filled: FilledLedger, raw: bytes) -> Work:
     """As `Machine.check` does, but on a fresh draft each time, so that it can be repeated."""
 
     def work() -> int:
-        head, genesis = world.machine.head, world.genesis
-        draft = Ledger(world.machine._committed)  # whose cache is as warm as in a node
+        head, genesis = filled.machine.head, filled.genesis
+        draft = Ledger(filled.machine._committed)  # whose cache is as warm as in a node
         state = next_state(draft, genesis, head)
         transaction = transactions.verify(raw, genesis.chain_id)
         execution.check_body(state, transaction)
@@ -38,54 +38,54 @@ def checking(world: World, raw: bytes) -> Work:
     return work
 
 
-def transfer(world: World) -> bytes:
+def transfer(filled: FilledLedger) -> bytes:
     """From an account that sends nothing else, so that it stays valid."""
-    sender, recipient = world.fund(2)
-    return LocalChain.sign(world, sender, transfer={"recipient": recipient.address, "amount": 1})
+    sender, recipient = filled.fund(2)
+    return LocalChain.sign(filled, sender, transfer={"recipient": recipient.address, "amount": 1})
 
 
 class _Trials:
-    def __init__(self, world: World, meter: Meter) -> None:
-        self.world, self.meter = world, meter
+    def __init__(self, filled: FilledLedger, meter: Meter) -> None:
+        self.filled, self.meter = filled, meter
 
     def raw(self, name: str, raw: bytes, refusal: str = "", **options: Any) -> None:
-        self.meter.measure(name, checking(self.world, raw), len(raw), refusal, **options)
+        self.meter.measure(name, checking(self.filled, raw), len(raw), refusal, **options)
 
     def action(self, key: Key, remark: str = "", refusal: str = "", **action: Any) -> None:
         """It is never committed, so it takes the nonce from the ledger."""
         name = f"`{next(iter(action))}`{remark and ', '}{remark}"
-        self.raw(name, LocalChain.sign(self.world, key, **action), refusal)
+        self.raw(name, LocalChain.sign(self.filled, key, **action), refusal)
 
 
-def measure(world: World, meter: Meter) -> None:
-    trials, (newcomer,) = _Trials(world, meter), world.fund(1)
+def measure(filled: FilledLedger, meter: Meter) -> None:
+    trials, (newcomer,) = _Trials(filled, meter), filled.fund(1)
     _envelopes(trials, newcomer)
     _money_and_keys(trials, newcomer)
     _schemas(trials)
     _seats(trials)
     _full_queue(trials)
     _first_seal_without_a_bond(trials)
-    largest.play(world, partial(_turns, trials))
+    largest.play(filled, partial(_turns, trials))
 
 
 def _envelopes(trials: _Trials, key: Key) -> None:
-    world = trials.world
-    trials.action(key, transfer={"recipient": world.faucet.address, "amount": 1})
-    raw = LocalChain.sign(world, key, store_basis_part={"data": bytes(FILLER)})
+    filled = trials.filled
+    trials.action(key, transfer={"recipient": filled.faucet.address, "amount": 1})
+    raw = LocalChain.sign(filled, key, store_basis_part={"data": bytes(FILLER)})
     trials.raw("`store_basis_part`", raw)
     trials.raw("The same, forged", raw[:-1] + bytes([raw[-1] ^ 1]), "BAD_SIGNATURE")
     trials.raw("The same, too long", raw + bytes(400), "TOO_LARGE")
     action = b"\x0a\x00\x12\x00" * (FILLER // 4)  # each replaces the one before
     field = wire.encode(pb.Seal(digest=action))  # which has the number of a body's action
     body = transactions.build_body(key, pb.Action(), b"") + field
-    raw = transactions.sign(key, world.genesis.chain_id, 0, body)
+    raw = transactions.sign(key, filled.genesis.chain_id, 0, body)
     trials.raw("260,000 actions in one body", raw, "UNDECODABLE")
 
 
 def _money_and_keys(trials: _Trials, newcomer: Key) -> None:
-    world, long = trials.world, "é" * (FILLER // 2)
-    plain, full = world.agents[:2]  # the second has every unbonding and operating key
-    operator = world.read(lambda ledger: ledger.scan(Operator, full.address))[0].operator
+    filled, long = trials.filled, "é" * (FILLER // 2)
+    plain, full = filled.agents[:2]  # the second has every unbonding and operating key
+    operator = filled.read(lambda ledger: ledger.scan(Operator, full.address))[0].operator
     trials.action(plain, "", "BAD_ADDRESS", transfer={"recipient": long, "amount": 1})
     trials.action(newcomer, register={"name": "n" * 40})
     trials.action(newcomer, "", "BAD_NAME", register={"name": long})
@@ -102,7 +102,7 @@ def _money_and_keys(trials: _Trials, newcomer: Key) -> None:
 
 
 def _schemas(trials: _Trials) -> None:
-    world, schema = trials.world, largest.schema(trials.world, "new")
+    filled, schema = trials.filled, largest.schema(trials.filled, "new")
     for remark, refusal, definition, suffix in [
         ("", "", schema, b""),
         (
@@ -126,68 +126,68 @@ def _schemas(trials: _Trials) -> None:
         ),
     ]:
         data = wire.encode(definition.to_wire()) + suffix
-        trials.action(world.agents[0], remark, refusal, create_schema={"definition": data})
+        trials.action(filled.agents[0], remark, refusal, create_schema={"definition": data})
 
 
 def _seats(trials: _Trials) -> None:
-    world, seat = trials.world, {"schema": SCHEMA, "role": pb.ROLE_AGENT}
-    rich, (stranger,) = world.faucet, world.fund(1)
+    filled, seat = trials.filled, {"schema": SCHEMA, "role": pb.ROLE_AGENT}
+    rich, (stranger,) = filled.faucet, filled.fund(1)
     for key, name, stake in [(rich, "rich", 500), (stranger, "stranger", 100)]:
         staking = {"amount": Amount.tokens(stake)}
-        world.commit([world.sign(key, register={"name": name}), world.sign(key, stake=staking)])
+        filled.commit([filled.sign(key, register={"name": name}), filled.sign(key, stake=staking)])
     trials.action(rich, "displacing one of 256", join=seat)
-    trials.action(world.agents[0], leave=seat)
+    trials.action(filled.agents[0], leave=seat)
     trials.action(rich, "", "NOT_SEATED", leave=seat)
     trials.action(stranger, "", "NOT_AUTHORISED", join=seat)
-    raw = LocalChain.sign(world, stranger, join=seat)
+    raw = LocalChain.sign(filled, stranger, join=seat)
     trials.raw("The same, not in the cache", raw, "NOT_AUTHORISED", forget=terms.CACHE.clear)
     full = seat | {"schema": largest.MANY_ROUNDS}
     trials.action(stranger, "with every seat taken", "STAKE_TOO_LOW", join=full)
-    trials.action(rich, "displacing one of 100", register_node=largest.new_node(world, rich))
-    trials.action(stranger, "", "STAKE_TOO_LOW", register_node=largest.new_node(world, stranger))
+    trials.action(rich, "displacing one of 100", register_node=largest.new_node(filled, rich))
+    trials.action(stranger, "", "STAKE_TOO_LOW", register_node=largest.new_node(filled, stranger))
 
 
 def _full_queue(trials: _Trials) -> None:
     """The queue's entries are copies of one seal: only their number matters here."""
-    world = trials.world
-    raw = LocalChain.sign(world, world.agents[0], seal=_FIRST_SEAL)
-    pool = Mempool(world.machine)
-    entry = pool._entry(transactions.verify(raw, world.genesis.chain_id))
+    filled = trials.filled
+    raw = LocalChain.sign(filled, filled.agents[0], seal=_FIRST_SEAL)
+    pool = Mempool(filled.machine)
+    entry = pool._entry(transactions.verify(raw, filled.genesis.chain_id))
     pool._poorest_first = [entry] * URGENT.max_transactions
     pool.counts[URGENT] = URGENT.max_transactions
 
     def work() -> int:
-        return pool.add(transactions.verify(raw, world.genesis.chain_id))
+        return pool.add(transactions.verify(raw, filled.genesis.chain_id))
 
     trials.meter.measure("`seal`, behind 5,000 turns", work, len(raw), "MEMPOOL_FULL")
 
 
 def _first_seal_without_a_bond(trials: _Trials) -> None:
-    world, agent = trials.world, trials.world.agents[-1]
-    spare = world.read(money.held, agent.address, money.Pool.FREE) - Amount.tokens(1)
+    filled, agent = trials.filled, trials.filled.agents[-1]
+    spare = filled.read(money.held, agent.address, money.Pool.FREE) - Amount.tokens(1)
 
     def pay(sender: Key, recipient: Key) -> None:
         payment = {"recipient": recipient.address, "amount": spare}
-        world.commit([world.sign(sender, transfer=payment)])
+        filled.commit([filled.sign(sender, transfer=payment)])
 
-    pay(agent, world.faucet)
+    pay(agent, filled.faucet)
     trials.action(agent, "the round's first", "BALANCE_TOO_LOW", seal=_FIRST_SEAL)
-    pay(world.faucet, agent)
+    pay(filled.faucet, agent)
 
 
 def _turns(trials: _Trials, window: str, raws: list[bytes]) -> None:
     """Each window's turns are tried before they are committed."""
-    world, turn = trials.world, {"schema": SCHEMA, "round": 1}
+    filled, turn = trials.filled, {"schema": SCHEMA, "round": 1}
     if window == "submit, seal":
         trials.raw("`seal`, the round's first", raws[0])
-        world.commit([raws.pop(0)])
+        filled.commit([raws.pop(0)])
         trials.raw("`seal`", raws[0])
-        trials.action(world.agents[1], pass_round=turn)
-        trials.action(world.agents[0], "", "ALREADY_ACTED", pass_round=turn)
+        trials.action(filled.agents[1], pass_round=turn)
+        trials.action(filled.agents[0], "", "ALREADY_ACTED", pass_round=turn)
     elif window == "submit, open":
         trials.raw("`open`, a prior", raws[0])
         other = turn | {"phase": pb.PHASE_SUBMIT, "salt": bytes(16), "content": bytes(FILLER)}
-        trials.action(world.agents[0], "", "SEAL_MISMATCH", open=other)
+        trials.action(filled.agents[0], "", "SEAL_MISMATCH", open=other)
     elif window == "validate, open":
         trials.raw("`open`, a ballot", raws[0])
-    world.commit(raws)
+    filled.commit(raws)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.load.world import print_table
+from bench.load.filled import print_table
 from priorchain import Rejected
 
 Work = Callable[[], int]  # returns the bytes of its answer, or raises `Rejected`

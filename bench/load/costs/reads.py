@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.routing import Match
 
 from bench.load.costs.meter import Meter
+from bench.load.filled import SCHEMA, FilledLedger
 from bench.load.largest import MANY_ROUNDS, OLD_BANK_ROUNDS, OLD_BANKS
-from bench.load.world import SCHEMA, World
 from priorchain import v1 as pb
 from priorchain.api.blocks import BlockService
 from priorchain.api.limits import Limits, Quotas
@@ -33,12 +33,12 @@ _SERVICES = [QueryService, BlockService, ProofService, TransactionService]
 _CONTEXT = SimpleNamespace(is_active=lambda: True)
 
 
-def measure_queries(world: World, meter: Meter) -> None:
+def measure_queries(filled: FilledLedger, meter: Meter) -> None:
     part = bytes(transactions.MAX_TRANSACTION_BYTES - 400)
-    world.commit([world.sign(world.faucet, store_basis_part={"data": part})])
-    world.commit([])  # whose header signs the state
-    engine, member, services = _engine(world), world.agents[1].address, []
-    record, (heaviest, _, last_id) = RoundDriver(world, SCHEMA).round(), _landmarks(world)
+    filled.commit([filled.sign(filled.faucet, store_basis_part={"data": part})])
+    filled.commit([])  # whose header signs the state
+    engine, member, services = _engine(filled), filled.agents[1].address, []
+    record, (heaviest, _, last_id) = RoundDriver(filled, SCHEMA).round(), _landmarks(filled)
 
     def forget() -> None:
         certificate_of.cache_clear()
@@ -94,16 +94,16 @@ def measure_queries(world: World, meter: Meter) -> None:
         raise RuntimeError(f"the benchmark does not call {missed}")
 
 
-def measure_pages(world: World, meter: Meter) -> None:
-    engine, sites, visited = _engine(world), [], set()
-    heaviest, fullest, last_id = _landmarks(world)
+def measure_pages(filled: FilledLedger, meter: Meter) -> None:
+    engine, sites, visited = _engine(filled), [], set()
+    heaviest, fullest, last_id = _landmarks(filled)
 
     def forget() -> None:
         certificate_of.cache_clear()
         pages._count.cache_clear()
         sites[:] = [explorer(engine, Quotas(Limits()))]
         get("/find?q=1")
-        get("/accounts/" + world.faucet.address)  # templates are compiled once in a node's life
+        get("/accounts/" + filled.faucet.address)  # templates are compiled once in a node's life
 
     def get(url: str) -> int:
         parts = urlsplit(url)
@@ -128,7 +128,7 @@ def measure_pages(world: World, meter: Meter) -> None:
         page(f"{name}, the first time", url)
         page(f"{name}, again", url)
     page("Accounts", "/accounts")
-    page("An account", f"/accounts/{world.agents[1].address}")
+    page("An account", f"/accounts/{filled.agents[1].address}")
     page("A block of priors", f"/blocks/{heaviest}")
     page("A block of 2,000", f"/blocks/{fullest}")
     page("25 priors' transactions", f"/transactions?before={heaviest + 25}")
@@ -139,18 +139,18 @@ def measure_pages(world: World, meter: Meter) -> None:
         raise RuntimeError(f"the benchmark does not visit {missed}")
 
 
-def _engine(world: World) -> Engine:
-    return Orderer(world.machine, world._orderer, world.path.with_name("unused.json"))
+def _engine(filled: FilledLedger) -> Engine:
+    return Orderer(filled.machine, filled._orderer, filled.path.with_name("unused.json"))
 
 
-def _landmarks(world: World) -> tuple[int, int, bytes]:
+def _landmarks(filled: FilledLedger) -> tuple[int, int, bytes]:
     """The first block of the largest priors, a block of 2,000, and the id of its last."""
-    heaviest = RoundDriver(world, SCHEMA).round().opened_height + 2
+    heaviest = RoundDriver(filled, SCHEMA).round().opened_height + 2
     for height in range(heaviest, 0, -1):
-        (stored,) = world.read(lambda ledger, at: ledger.scan(StoredBlock, at), height)
+        (stored,) = filled.read(lambda ledger, at: ledger.scan(StoredBlock, at), height)
         raws = pb.Block.FromString(stored.data).transactions
-        if len(raws) == world.genesis.parameters.max_block_transactions:
-            return heaviest, height, transactions.verify(raws[-1], world.genesis.chain_id).id
+        if len(raws) == filled.genesis.parameters.max_block_transactions:
+            return heaviest, height, transactions.verify(raws[-1], filled.genesis.chain_id).id
     raise RuntimeError("no block is full")
 
 

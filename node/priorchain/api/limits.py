@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from pydantic import Field, IPvAnyNetwork
 
-from priorchain.chain.documents import Document
 from priorchain.chain.errors import Busy
+from priorchain.chain.file_model import FileModel
 
 BURST_SECONDS = 10  # a client may spend this far ahead
 _BYTES_PER_CALL = 256 * 1024
 _REMEMBERED_CLIENTS = 10_000
 
 
-class Limits(Document):
+class Limits(FileModel):
     calls_per_second: int = Field(default=500, gt=0)
     open_calls_per_client: int = Field(default=128, ge=32)
     open_calls: int = Field(default=1_024, ge=32, le=8_192)

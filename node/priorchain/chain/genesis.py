@@ -8,7 +8,14 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from priorchain.chain.documents import CheckedAddress, Document, EngineName, Peer, PublicKey, Tokens
+from priorchain.chain.file_model import (
+    CheckedAddress,
+    EngineName,
+    FileModel,
+    Peer,
+    PublicKey,
+    Tokens,
+)
 from priorchain.chain.parameters import Parameters
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import digest
@@ -20,7 +27,7 @@ def voting_power(stake: int) -> int:
     return stake // UNITS_PER_TOKEN
 
 
-class GenesisAccount(Document):
+class GenesisAccount(FileModel):
     address: CheckedAddress
     balance: Tokens
     stake: Tokens = ZERO
@@ -36,7 +43,7 @@ class GenesisAccount(Document):
         return self
 
 
-class Genesis(Document):
+class Genesis(FileModel):
     """On the embedded engine, the first account with a node key orders the blocks."""
 
     version: Literal[1] = 1

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from priorchain.chain.documents import Document, Tokens
+from priorchain.chain.file_model import FileModel, Tokens
 from priorchain.chain.transactions import MAX_TRANSACTION_BYTES
 from priorchain_ledger import Amount
 
@@ -12,7 +12,7 @@ DAY_MS = 24 * 3_600_000
 _YEAR_MS = 365 * DAY_MS
 
 
-class Parameters(Document):
+class Parameters(FileModel):
     # Fees, which are burned.
     fee: Tokens = Amount.parse("0.001")
     fee_per_byte: Tokens = Amount.parse("0.000001")

@@ -12,12 +12,13 @@ from typing import Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import check_target
+from priorchain.chain.file_model import check_target
 from priorchain.chain.readable import printable
 from priorchain.cli import usage
 from priorchain.cli.keyring import Keyring
 from priorchain.cli.output import Report
 from priorchain.client import Client, Tls, Trust
+from priorchain.client.names import AddressBook
 from priorchain.devnet import Devnet
 from priorchain.server.home import NodeHome
 from priorchain_ledger import Address, Reason, Rejected
@@ -111,8 +112,12 @@ class Env:
             cause = f"{who!r} is not an address, a key in {self.home} or a registered name"
             raise Rejected(Reason.NOT_FOUND, cause) from error
 
+    @cached_property
+    def names(self) -> AddressBook:
+        return AddressBook(self.client)
+
     def say(self, line: str) -> None:
-        """Part of the story, as it happens. Under --json, stdout is kept for the document."""
+        """A line of progress. Under --json, stdout is kept for the document."""
         print(printable(line), file=sys.stderr if self.as_json else sys.stdout, flush=True)
 
 

@@ -25,13 +25,13 @@ from priorchain.cli.query import round_summary
 from priorchain_ledger import Amount, Reason, Rejected
 
 if TYPE_CHECKING:
-    from priorchain.demo.cast import Member
-    from priorchain.demo.story import Result
+    from priorchain.demo.participants import Member
+    from priorchain.demo.runner import Result
 
 commands = typer.Typer()
 
 # Agents, of whom Byzantine, and rounds.
-_USUAL = {KindName.LOGITS: (10, 3, 6), KindName.ADAPTER: (9, 2, 16)}
+_USUAL = {KindName.LOGITS: (10, 3, 6), KindName.ADAPTER: (9, 2, 24)}
 _LABELS = {
     "base": "the model",
     "isolated": "an honest agent alone",
@@ -60,7 +60,7 @@ def demo(
         typer.Option(min=0, help="They send noise, inversion or mimicry: 3, or 2 for an adapter."),
     ] = None,
     rounds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="By default 6, or 16 for an adapter.")
+        int | None, typer.Option(min=1, max=1_000, help="By default 6, or 24 for an adapter.")
     ] = None,
     tokens: Annotated[
         int | None, typer.Option(min=300, help="For logits: each one's text; by default 2,000.")
@@ -79,12 +79,12 @@ def demo(
         cause = f"--byzantine {byzantine} leaves no honest agent among --agents {agents}"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
 
-    from priorchain.demo import adapter, logits, story
-    from priorchain.demo.scene import Settings
+    from priorchain.demo import adapter, logits, runner
+    from priorchain.demo.task import Settings
     from priorchain.simulation.texts import corpus_at, corpus_documents
 
     settings = Settings(agents, byzantine, rounds or usual_rounds, seed, engine)
-    prepare: story.Preparation = adapter.prepare
+    prepare: runner.Preparation = adapter.prepare
     read: dict[str, Any] = {}
     if kind == KindName.LOGITS:
         text = corpus_at(corpus)
@@ -94,7 +94,7 @@ def demo(
     with ExitStack() as restore:
         restore.callback(loops.setLevel, loops.level)
         loops.setLevel(logging.WARNING)  # a line per round is enough
-        result = story.run(
+        result = runner.run(
             partial(hardware.load, model),
             prepare,
             settings,
@@ -114,7 +114,8 @@ def demo(
     }
     sections = [
         table(
-            document["participants"], ["name", "behaviour", "weighted_rounds", "earned", "slashed"]
+            [row | {"burned": row["slashed"]} for row in document["participants"]],
+            ["name", "behaviour", "weighted_rounds", "earned", "burned"],
         ),
         table(document["nodes"], ["endpoint", "height", "state_hash"]),
         _answers_text(result) if result.scores.examples else _perplexity_text(result),
@@ -143,7 +144,7 @@ class _Terminal:
         if summary["gain"] is not None:
             parts.append(f"gain {summary['gain']:.4f} nats at strength {summary['strength']:g}")
         if summary["slashed"]:
-            parts.append(f"slashed {', '.join(summary['slashed'])}")
+            parts.append(f"bonds burned: {', '.join(summary['slashed'])}")
         self.env.say(f"Round {round.number}: {'; '.join(parts)}")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import EngineName
+from priorchain.chain.file_model import EngineName
 from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, table

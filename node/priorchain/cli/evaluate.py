@@ -106,7 +106,7 @@ def _estimate(
     from priorchain.simulation import estimates
 
     if kind == KindName.ADAPTER:
-        privately = estimates.Privately(plan, members) if plan else None
+        privately = estimates.PrivacySetting(plan, members) if plan else None
         result = estimates.for_adapter(model, bank, corpus, max_tokens, progress, privately)
     else:
         result = estimates.for_logits(model, bank, corpus, max_tokens, progress)

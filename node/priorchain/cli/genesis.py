@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import check_peer, is_wildcard
+from priorchain.chain.file_model import check_peer, is_wildcard
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import parse_public_key
 from priorchain.chain.signals import NEWEST_VERSION

@@ -72,7 +72,7 @@ def lab(
 
     from priorchain.lab import plots, report, study
     from priorchain.lab.adapter import TicketPopulation
-    from priorchain.lab.logits import Library
+    from priorchain.lab.logits import DealtText
     from priorchain.lab.populations import HONEST_AGENTS, Population
     from priorchain.lab.scenarios import SCENARIOS
     from priorchain.simulation.texts import corpus_at, corpus_documents
@@ -102,7 +102,7 @@ def lab(
     def population(number: int) -> Population:
         if is_adapter:
             return TicketPopulation.deal(loaded, number)
-        library = Library.deal(loaded, documents, other, plan.tokens, number)
+        library = DealtText.deal(loaded, documents, other, plan.tokens, number)
         with progress(f"Seed {number}: reading {library.tokens} tokens", library.tokens) as advance:
             return library.read(loaded, number, advance)
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from priorchain.chain.documents import check_target
+from priorchain.chain.file_model import check_target
 from priorchain.chain.keys import Key, stated_public_key
 from priorchain.chain.light import read_header
 from priorchain.chain.readable import document
 from priorchain.cli.command import Env, KeyName, command
 from priorchain.cli.devnet import KeepBlocks
-from priorchain.cli.output import Report, progress
+from priorchain.cli.output import Report, fields, progress
 from priorchain.cli.wallet import committed
 from priorchain.client import Unavailable
 from priorchain.consensus import problems
@@ -183,7 +183,8 @@ def status(env: Env) -> Report:
         document(node) | {"signed_header": bool(header and node.node_key in header.signers)}
         for node in env.client.nodes()
     ]
-    return Report(document(state) | {"header": header and str(header), "nodes": nodes})
+    found = document(state) | {"header": header and str(header), "nodes": nodes}
+    return Report(found, fields(env.names.label(found)))
 
 
 @command(commands, talks_to_node=False)

@@ -109,10 +109,10 @@ def approve(
 def list_proposals(env: Env, name: SchemaName) -> Report:
     """List a schema's proposals, newest first."""
     found = list(env.client.proposals(name))
-    return Report({"proposals": list(map(document, found))}, proposal_table(found))
+    return Report({"proposals": list(map(document, found))}, proposal_table(env, found))
 
 
-def proposal_table(proposals: list[pb.Proposal]) -> str:
+def proposal_table(env: Env, proposals: list[pb.Proposal]) -> str:
     return table(
         [
             {
@@ -120,7 +120,7 @@ def proposal_table(proposals: list[pb.Proposal]) -> str:
                 "status": document(proposal)["status"],
                 "approvals": f"{len(proposal.approvers)} of {proposal.approvals}",
                 "expires": _expiry(proposal),
-                "change": change_in_words(proposal.change),
+                "change": env.names.label(change_in_words(proposal.change)),
             }
             for proposal in proposals
         ]

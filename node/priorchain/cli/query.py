@@ -1,7 +1,6 @@
 """priorchain query"""
 
 import re
-from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -109,15 +108,14 @@ def show_round(
         return Report(
             whole, fields({"round": found.number} | {k: whole[k] for k in keys} | checked)
         )
-    name_of = cache(partial(_name_of, client))
     submissions, validations, appraisals = (
-        [turn | {"name": name_of(turn["address"])} for turn in whole[phase]]
+        [turn | {"name": env.names.name(turn["address"])} for turn in whole[phase]]
         for phase in ("submissions", "validations", "appraisals")
     )
     agents = ["name", "address", "stake", "act", "gain", "quality", "reward", "burned", "offence"]
     validators = ["name", "address", "stake", "act", "reward"]
     sections = [
-        fields(summary),
+        fields(env.names.label(summary)),
         f"submissions:\n{table(submissions, agents)}",
         f"validations:\n{table(validations, validators[:-1])}",
         f"appraisals:\n{table(appraisals, validators)}",
@@ -181,11 +179,6 @@ def round_summary(round: pb.Round) -> dict[str, Any]:
         "aggregate_id": merged.get("id"),
         **{name: merged.get(name) for name in ("quality", "gain", "strength")},
     }
-
-
-def _name_of(client: Client, address: str) -> str:
-    """Only a registered account can take a seat. The name is for reading, and is not verified."""
-    return client.identity(address).name
 
 
 def _client(env: Env, verify: bool, genesis: Path | None, header: str | None) -> Client:

@@ -246,9 +246,9 @@ def show(env: Env, name: SchemaName) -> Report:
         summary = _as_amended(summary, env.client.charter(name))
         pending = [p for p in env.client.proposals(name) if p.status in _PENDING]
     taken = [document(seat) for seat in env.client.seats(schema=name)]
-    seat_table = table(taken, ["role", "address", "stake", "absence_ms"])
-    text = f"{fields(summary)}\n\nseats:\n{seat_table}"
-    text += f"\n\nproposals:\n{proposals.proposal_table(pending)}" if pending else ""
+    seat_table = table(env.names.label(taken), ["role", "address", "stake", "absence_ms"])
+    text = f"{fields(env.names.label(summary))}\n\nseats:\n{seat_table}"
+    text += f"\n\nproposals:\n{proposals.proposal_table(env, pending)}" if pending else ""
     return Report(summary | {"seats": taken, "proposals": list(map(document, pending))}, text)
 
 

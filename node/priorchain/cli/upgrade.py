@@ -41,7 +41,7 @@ def status(env: Env) -> Report:
     found, text = document(upgrade), _in_words(upgrade)
     if upgrade.signalled_power or upgrade.next_version <= upgrade.newest_version:
         rows = [row | {"signalled_from_height": row["height"]} for row in found["signals"]]
-        text += f"\n\n{table(rows, ['owner', 'power', 'signalled_from_height'])}"
+        text += f"\n\n{table(env.names.label(rows), ['owner', 'power', 'signalled_from_height'])}"
     return Report(found, text)
 
 

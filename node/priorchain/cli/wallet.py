@@ -123,7 +123,7 @@ def status(env: Env, key: Who) -> Report:
     summary = document(env.client.account(address))
     seats = [_seat(env, seat) for seat in env.client.seats(address=address)]
     payouts = [document(p) for p in islice(env.client.payouts(address), _RECENT_PAYOUTS)]
-    lines = [line for seat in seats for line in _seat_lines(seat)] or ["(none)"]
+    lines = [line for seat in seats for line in _seat_lines(env, seat)] or ["(none)"]
     sections = [
         fields(summary),
         "\n".join(["seats:", *lines]),
@@ -146,12 +146,15 @@ def _seat(env: Env, seat: pb.Seat) -> dict[str, Any]:
     }
 
 
-def _seat_lines(seat: dict[str, Any]) -> list[str]:
+def _seat_lines(env: Env, seat: dict[str, Any]) -> list[str]:
     where = f"{seat['role']} in {seat['schema']}"
     if seat["open_round"] is None:
         return [f"{where}: no round is open; {seat['closed_rounds']} closed"]
     return [
         f"{where}: round {seat['open_round']}, {seat['phase']} phase, {seat['window']} window, "
         f"closing within {seat['closes_in_ms'] / 1000:.0f} s",
-        *(f"  awaiting {a}{' (you)' if a == seat['address'] else ''}" for a in seat["awaited"]),
+        *(
+            f"  awaiting {'you' if who == seat['address'] else env.names.label(who)}"
+            for who in seat["awaited"]
+        ),
     ]

@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 
 from priorchain import v1 as pb
-from priorchain.chain.documents import TLS_SCHEME, is_loopback, is_wildcard
+from priorchain.chain.file_model import TLS_SCHEME, is_loopback, is_wildcard
 from priorchain.chain.wire import MAX_RESPONSE_BYTES
 from priorchain.client.tls import Tls
 from priorchain.v1.query_service_pb2_grpc import QueryServiceStub

@@ -16,7 +16,7 @@ from priorchain.priors import Schema
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256
 
-_STRETCH_SECONDS = 10.0
+_STREAM_SECONDS = 10.0
 
 
 class Queries(Connection):
@@ -136,8 +136,8 @@ class Queries(Connection):
         while (remaining := end - time.monotonic()) > 0:
             request = pb.WatchRoundsRequest(schema=schema, after=after)
             node = self._nodes.choose()
-            # A stretch at a time, since a node that has stalled keeps its streams open.
-            stream = self._queries.WatchRounds(request, timeout=min(remaining, _STRETCH_SECONDS))
+            # A few seconds at a time, since a node that has stalled keeps its streams open.
+            stream = self._queries.WatchRounds(request, timeout=min(remaining, _STREAM_SECONDS))
             try:
                 for response in stream:
                     after = response.event.sequence

@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 
 from priorchain import v1 as pb
 from priorchain.chain import headers, wire
-from priorchain.chain.documents import Document, PublicKey
+from priorchain.chain.file_model import FileModel, PublicKey
 from priorchain_ledger import Fault
 
 
-class Signed(Document):
+class Signed(FileModel):
     version: Literal[1] = 1
     node_key: PublicKey
     chain_id: str | None = None  # until the node first starts

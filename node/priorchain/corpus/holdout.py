@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from priorchain.chain.documents import Document
+from priorchain.chain.file_model import FileModel
 from priorchain.corpus.corpus import Corpus
 from priorchain.corpus.passages import passages
 from priorchain.corpus.records import Chat, Pair, Record, Text
@@ -74,7 +74,7 @@ class Mark(NamedTuple):
         return cls(_hash(item), _hash(item[:_START]), len(item))
 
 
-class Marks(Document):
+class Marks(FileModel):
     version: Literal[1] = 1
     marks: tuple[Mark, ...] = Field(min_length=1, max_length=MOST_ITEMS)
 

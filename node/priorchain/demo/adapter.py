@@ -6,7 +6,7 @@ from itertools import chain
 import torch
 
 from priorchain.corpus import Pair
-from priorchain.demo.scene import Audience, Scene, Scores, Settings
+from priorchain.demo.task import Display, Scores, Settings, Task
 from priorchain.model import answers, stream
 from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.design import design_schema
@@ -23,17 +23,17 @@ _VALIDATORS = 3
 _PASSES = 2  # of each baseline over its records; the network makes about as many
 
 
-def prepare(model: LanguageModel, name: str, settings: Settings, audience: Audience) -> Scene:
+def prepare(model: LanguageModel, name: str, settings: Settings, display: Display) -> Task:
     def read(records: list[Pair]) -> list[Example]:
         return list(stream.examples_of(model, records))
 
-    task = tickets.deal(settings.agents, _VALIDATORS, settings.seed)
-    audience.say(
+    dealt = tickets.deal(settings.agents, _VALIDATORS, settings.seed)
+    display.say(
         f"Support tickets go to {tickets.TOPICS} desks. "
         f"Each member has private tickets for only {tickets.TOPICS_EACH} of them."
     )
-    sample, test, members = read(task.sample), read(task.test), [*map(read, task.members)]
-    with audience.progress("Designing the schema", stream.size(sample)) as advance:
+    sample, test, members = read(dealt.sample), read(dealt.test), [*map(read, dealt.members)]
+    with display.progress("Designing the schema", stream.size(sample)) as advance:
         schema, basis = design_schema(model, name, sample, on_tokens=advance)
     adapted = AdaptedModel(model, basis)
 
@@ -68,5 +68,5 @@ def prepare(model: LanguageModel, name: str, settings: Settings, audience: Audie
             rows,
         )
 
-    judges = [HoldoutJudge(adapted, read(holdout)) for holdout in task.holdouts]
-    return Scene(schema, basis.encode(), [*map(learning, members)], [*judges], score)
+    judges = [HoldoutJudge(adapted, read(holdout)) for holdout in dealt.holdouts]
+    return Task(schema, basis.encode(), [*map(learning, members)], [*judges], score)

@@ -1,12 +1,12 @@
 """The demo of a logit schema: everyone has a few files of one corpus."""
 
-from priorchain.demo.scene import Audience, Scene, Scores, Settings
+from priorchain.demo.task import Display, Scores, Settings, Task
 from priorchain.model.kind import Learning
 from priorchain.model.language_model import LanguageModel
 from priorchain.model.logits.design import design_schema, general_tokens
 from priorchain.model.logits.fitting import DEFAULT_MIN_DOCUMENTS, Learner
 from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank
 from priorchain.simulation import baselines, texts
@@ -18,15 +18,15 @@ def prepare(
     model: LanguageModel,
     name: str,
     settings: Settings,
-    audience: Audience,
-) -> Scene:
+    display: Display,
+) -> Task:
     dealt = texts.deal(
         model, documents, agents=settings.agents, tokens=tokens_each, seed=settings.seed
     )
     tokens = dealt.tokens + 2 * general_tokens(dealt.sample)  # written, and then read
-    with audience.progress(f"Reading {tokens} tokens, once each", tokens) as advance:
+    with display.progress(f"Reading {tokens} tokens, once each", tokens) as advance:
         schema, basis = design_schema(model, name, dealt.sample, on_tokens=advance)
-        reader = Reader(model, schema, basis)
+        reader = PassageReader(model, schema, basis)
         background = reader.background(advance)
         test, *rest = (
             reader.read(text, advance) for text in (dealt.test, *dealt.holdouts, *dealt.agents)
@@ -52,4 +52,4 @@ def prepare(
         return Scores(len(test), perplexity)
 
     judges = [HoldoutJudge(holdout, schema.rules.probe) for holdout in holdouts]
-    return Scene(schema, basis.encode(), [*map(learning, agents)], [*judges], score)
+    return Task(schema, basis.encode(), [*map(learning, agents)], [*judges], score)

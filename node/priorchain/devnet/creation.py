@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from priorchain.chain.documents import EngineName
+from priorchain.chain.file_model import EngineName
 from priorchain.chain.genesis import Genesis, GenesisAccount
 from priorchain.chain.keys import Key
 from priorchain.chain.light import read_header

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
 
-from priorchain.chain.documents import EngineName
+from priorchain.chain.file_model import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable

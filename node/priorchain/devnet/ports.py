@@ -4,7 +4,7 @@ import secrets
 import socket
 from collections.abc import Collection
 
-from priorchain.chain.documents import split_endpoint
+from priorchain.chain.file_model import split_endpoint
 
 _HOST = "127.0.0.1"
 # Below the ports that the system hands to outgoing connections, which could take a stopped node's

@@ -16,7 +16,7 @@ from priorchain.model.language_model import LanguageModel, OnTokens, Passage
 from priorchain.model.logits import scoring
 from priorchain.model.logits.design import design_schema, general_tokens
 from priorchain.model.logits.fitting import Background, Learner
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.simulation import texts
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Library:
+class DealtText:
     """Text that has been dealt out, and not yet read."""
 
     dealt: texts.Texts
@@ -41,7 +41,7 @@ class Library:
         foreign: Corpus | None,
         tokens: int,
         seed: int,
-    ) -> "Library":
+    ) -> "DealtText":
         """By default, the foreign text is the prose of Python's language reference."""
         dealt = texts.deal(model, documents, agents=HONEST_AGENTS + 1, tokens=tokens, seed=seed)
         if foreign:
@@ -58,7 +58,7 @@ class Library:
         schema, basis = design_schema(model, "lab", self.dealt.sample, on_tokens=on_tokens)
         signal = scoring.chance_score(schema.rules.probe)
         schema = replace(schema, rules=replace(schema.rules, min_signal=signal))
-        reader = Reader(model, schema, basis)
+        reader = PassageReader(model, schema, basis)
         test, foreign, *rest = (
             reader.read(text, on_tokens)
             for text in (self.dealt.test, self.foreign, *self.dealt.holdouts, *self.dealt.agents)

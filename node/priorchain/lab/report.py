@@ -149,7 +149,7 @@ def _attacks(outcomes: Sequence[Outcome]) -> str:
         "Scenario",
         "Gain kept",
         "Passed",
-        "Slashed",
+        "Burned",
         "Pay",
         "Attacker ‰",
         "Honest ‰",

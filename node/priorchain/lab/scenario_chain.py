@@ -14,7 +14,7 @@ from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
 from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.lab.populations import Population
-from priorchain.lab.scenarios import Conduct, Scenario
+from priorchain.lab.scenarios import Scenario, Timeliness
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger import Amount, money
@@ -36,7 +36,7 @@ class ScenarioChain(RoundDriver):
     def __init__(
         self, path: Path, population: Population, scenario: Scenario, percent: int
     ) -> None:
-        self._conduct = scenario.conduct
+        self._conduct = scenario.timeliness
         self.agents = [_key(f"agent-{n}") for n in range(len(population.honest))]
         self.validators = [_key(f"validator-{n}") for n in range(len(population.holdouts))]
         self.stakes = dict.fromkeys([*self.agents, *self.validators], STAKE)
@@ -59,10 +59,10 @@ class ScenarioChain(RoundDriver):
 
     def _deliver(self, window: int, raws: dict[Key, bytes]) -> None:
         hostile = [raws.pop(k) for k in (*self.attackers, *self.hostile_validators) if k in raws]
-        withholds = self._conduct == Conduct.SILENT or (
-            self._conduct == Conduct.NEVER_OPENS and window == pb.WINDOW_OPEN
+        withholds = self._conduct == Timeliness.SILENT or (
+            self._conduct == Timeliness.NEVER_OPENS and window == pb.WINDOW_OPEN
         )
-        if hostile and self._conduct == Conduct.LATE:
+        if hostile and self._conduct == Timeliness.LATE:
             self.chain.run(*raws.values())
             self.chain.run(*hostile, after_ms=WINDOW_MS - 10)
         else:

@@ -12,7 +12,7 @@ from priorchain.lab.populations import HONEST_AGENTS
 BLIND, ADAPTIVE = 0.95, 0.92
 
 
-class Conduct(Enum):
+class Timeliness(Enum):
     PROMPT = auto()
     LATE = auto()  # acts just before each deadline
     NEVER_OPENS = auto()
@@ -26,7 +26,7 @@ class Scenario:
     target: float | None = BLIND  # None: outside the threat model
     ballot_attack: BallotAttack | None = None  # with one, a hostile validator is seated too
     identities: int | None = None  # by default, as many as have about an honest agent's stake
-    conduct: Conduct = Conduct.PROMPT
+    timeliness: Timeliness = Timeliness.PROMPT
     submitting: int = HONEST_AGENTS  # the other honest agents pass
     percent: int | None = None  # of the stake in each role, if not the run's
     agent_seats: int = 256
@@ -56,11 +56,13 @@ ON_THE_PROTOCOL = (
         Scenario(f"split-{count}", attacks.mimicry(0.25), identities=count)
         for count in (1, 10, 100)
     ),
-    Scenario("never-opening", attacks.honest_work, conduct=Conduct.NEVER_OPENS),
+    Scenario("never-opening", attacks.honest_work, timeliness=Timeliness.NEVER_OPENS),
     Scenario(
-        "withholding", attacks.honest_work, ballot_attack=ballots.echo, conduct=Conduct.SILENT
+        "withholding", attacks.honest_work, ballot_attack=ballots.echo, timeliness=Timeliness.SILENT
     ),
-    Scenario("delaying", attacks.honest_work, ballot_attack=ballots.echo, conduct=Conduct.LATE),
+    Scenario(
+        "delaying", attacks.honest_work, ballot_attack=ballots.echo, timeliness=Timeliness.LATE
+    ),
     Scenario("copied-aggregate", attacks.copy_aggregate),
     Scenario("copied-prior", attacks.copy_prior),
     Scenario("averaged-priors", attacks.average),

@@ -18,7 +18,7 @@ from priorchain.model.predictor import Predictions, Predictor
 
 
 @dataclass(frozen=True)
-class Shown:
+class AnswerSample:
     prompt: str
     expected: str
     base: str
@@ -32,7 +32,7 @@ class Answers:
     count: int
     before: float
     after: float
-    examples: tuple[Shown, ...] = ()
+    examples: tuple[AnswerSample, ...] = ()
 
     @classmethod
     def of(
@@ -81,7 +81,7 @@ class _Trial:
         self,
         model: LanguageModel,
         bank: PortableBank,
-        documents: list[stream.Document],
+        documents: list[stream.FileModel],
         progress: Progress,
     ) -> None:
         self.documents, self._examples = documents, [*chain(*documents)]
@@ -121,7 +121,7 @@ class _Trial:
         plain = [question.put_to(model) for question in asked]
         with Attachment(model.network, self._bank):
             examples = tuple(
-                Shown(
+                AnswerSample(
                     answers.decode(model, q.prompt),
                     answers.decode(model, q.answer),
                     base,

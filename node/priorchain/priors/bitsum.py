@@ -1,4 +1,4 @@
-"""Weighted votes over bitmaps: which bits are set by voters who weigh more than a limit?
+"""Weighted votes over bitmaps: which bits are set by priors that weigh more than a limit?
 
 The votes are added as a circuit would add them, with one bitmap for each binary digit of the sum.
 That costs a full adder for every 1 digit in every weight, so the weights are first rounded to a few
@@ -41,15 +41,15 @@ _ZEROS, _DOUBTFUL, _DIGITS = 0, 1, 3
 
 class Election:
     def __init__(self, weights: Sequence[int], limit: int) -> None:
-        self.voters = len(weights)
+        self.priors = len(weights)
         rounded = [_round(weights, limit, mean) for mean in _MEAN_ROUNDED_WEIGHTS]
         digits = [_binary_digits(*each) for each in [*rounded, (weights, limit + 1, limit + 1)]]
         self._digits, self._starts = np.concatenate(digits), np.cumsum([0, *map(len, digits)])
         exact = [*weights, limit + 1]
-        self._limb_bits = bits = 62 - self.voters.bit_length()  # so that their sum fits an int64
+        self._limb_bits = bits = 62 - self.priors.bit_length()  # so that their sum fits an int64
         shifts, mask = range(0, max(exact).bit_length(), bits), (1 << bits) - 1
         self._limbs = np.array([[n >> shift & mask for n in exact] for shift in shifts], np.int64)
-        self.scratch_tiles = _DIGITS + max(map(len, digits)) + 2 + 4 * (self.voters // 7 + 2)
+        self.scratch_tiles = _DIGITS + max(map(len, digits)) + 2 + 4 * (self.priors // 7 + 2)
 
     def keep_winners(self, rows: Integers, standing: Bitmap, span: range, scratch: Bitmap) -> None:
         passes, recount = (self._digits, self._starts), (self._limbs, self._limb_bits)
@@ -57,7 +57,7 @@ class Election:
 
 
 def winners(votes: Sequence[Bitmap], elections: Sequence[Election]) -> Bitmap:
-    """The bits that win every election, given one bitmap for each voter."""
+    """The bits that win every election, given one bitmap for each prior."""
     return _count(votes, elections, sides=1).ravel()
 
 
@@ -74,8 +74,8 @@ def _count(votes: Sequence[Bitmap], elections: Sequence[Election], sides: int) -
         return _count(list(padded), elections, sides)[:, :length]
     # The kernel reads by address, so these checks are all that keeps it inside the bitmaps.
     layouts = {(vote.shape, vote.strides) for vote in votes}
-    if layouts != {((length,), (1,))} or any(e.voters != len(votes) for e in elections):
-        raise ValueError("expected a contiguous bitmap of the same length from each voter")
+    if layouts != {((length,), (1,))} or any(e.priors != len(votes) for e in elections):
+        raise ValueError("expected a contiguous bitmap of the same length from each prior")
     rows = np.array([vote.ctypes.data for vote in votes], np.int64)
     standing = np.full((sides, length), 255, np.uint8)
     spans = max(length // _SPAN, 1)
@@ -103,7 +103,7 @@ def _round(weights: Sequence[int], limit: int, mean: int) -> tuple[list[int], in
     """The weights scaled to a small mean, then the sums from which a bit must win and may win."""
     total, scale = sum(weights) or 1, mean * len(weights)
     rounded = [(2 * scale * weight + total) // (2 * total) for weight in weights]
-    # For any voters: scale × their weight = total × their rounded weight + their errors.
+    # For any priors: scale × their weight = total × their rounded weight + their errors.
     errors = [scale * w - total * r for w, r in zip(weights, rounded, strict=True)]
     least, most = sum(e for e in errors if e < 0), sum(e for e in errors if e > 0)
     return rounded, (scale * limit - least) // total + 1, (scale * limit - most) // total + 1
@@ -179,9 +179,9 @@ def _add_up(rows: Integers, start: int, weights: Bitmap, scratch: Bitmap, queue:
         count = carries[0]
         for carry in range(count):
             queue[carry] = shelves + digit % 4 * shelf_bytes + carry * _TILE
-        for voter in range(len(rows)):
-            queue[count] = rows[voter] + start
-            count += weights[digit, voter]
+        for prior in range(len(rows)):
+            queue[count] = rows[prior] + start
+            count += weights[digit, prior]
         queue[count : count + 16] = zeros
         groups, shelf = (count + 7) // 8, shelves + (digit + 3) % 4 * shelf_bytes
         for group in range(groups):
@@ -242,8 +242,8 @@ def _wins(rows: Integers, word: int, bit: int, side: int, limbs: Integers, limb_
     borrow = 0
     for limb in range(len(limbs)):
         excess = borrow - limbs[limb, len(rows)]
-        for voter in range(len(rows)):
-            is_set = count_bits(load_one(rows[voter] + word, rows) & bit)
-            excess += limbs[limb, voter] * (is_set ^ side)
+        for prior in range(len(rows)):
+            is_set = count_bits(load_one(rows[prior] + word, rows) & bit)
+            excess += limbs[limb, prior] * (is_set ^ side)
         borrow = excess >> limb_bits
     return borrow >= 0

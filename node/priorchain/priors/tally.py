@@ -16,7 +16,7 @@ _SORTED_AT_ONCE = 16_384
 
 
 def winners(lists: Sequence[Entries], weights: Integers, limits: Integers) -> Entries:
-    """The entries whose backers exceed every limit, by weights[limits, voters], in order.
+    """The entries whose backers exceed every limit, by weights[limits, priors], in order.
 
     The sorted lists are walked together, a span at a time, so the time follows their lengths.
     """
@@ -58,7 +58,7 @@ def _addresses(lists: Sequence[Entries], weights: Integers, limits: Integers) ->
     # The kernels read by address, so these checks are all that keeps them inside the lists.
     layouts = {(entries.dtype, entries.ndim, entries.flags.c_contiguous) for entries in lists}
     if layouts != {(np.dtype(np.uint32), 1, True)} or weights.shape != (len(limits), len(lists)):
-        raise ValueError("expected a contiguous list of entries and a weight from each voter")
+        raise ValueError("expected a contiguous list of entries and a weight from each prior")
     return np.array([entries.ctypes.data for entries in lists], np.int64)
 
 
@@ -70,10 +70,10 @@ def _set_bits(entries: Entries, start: int, bitmaps: NDArray[np.uint8]) -> None:
 
 @kernel()
 def _pair_up(rows: Integers, pairs: Integers, like: Entries) -> None:
-    """As one integer, a value and its voter sort several times faster than by index."""
-    for voter in range(len(rows)):
+    """As one integer, a value and its prior sort several times faster than by index."""
+    for prior in range(len(rows)):
         for index in range(len(pairs)):
-            pairs[index, voter] = np.int64(load_one(rows[voter] + 4 * index, like)) << 32 | voter
+            pairs[index, prior] = np.int64(load_one(rows[prior] + 4 * index, like)) << 32 | prior
 
 
 @kernel()
@@ -103,29 +103,29 @@ def _count(
     count = 0
     while count + _SPAN <= len(won):
         first = _NO_ENTRY
-        for voter in range(len(cursors)):
-            if cursors[voter] < ends[voter]:
-                first = min(first, load_one(cursors[voter], won))
+        for prior in range(len(cursors)):
+            if cursors[prior] < ends[prior]:
+                first = min(first, load_one(cursors[prior], won))
         if first == _NO_ENTRY:
             break
-        for voter in range(len(cursors)):
-            at = cursors[voter]
-            while at < ends[voter]:
+        for prior in range(len(cursors)):
+            at = cursors[prior]
+            while at < ends[prior]:
                 slot = load_one(at, won) - first
                 if slot < 0 or slot >= _SPAN:
                     break
                 for bar in range(len(limits)):
-                    tallies[slot, bar] += weights[bar, voter]
+                    tallies[slot, bar] += weights[bar, prior]
                 at += won.itemsize
-            stops[voter] = at
+            stops[prior] = at
         # Going over the same entries again finds the winners and clears the tallies.
-        for voter in range(len(cursors)):
-            for at in range(cursors[voter], stops[voter], won.itemsize):
+        for prior in range(len(cursors)):
+            for at in range(cursors[prior], stops[prior], won.itemsize):
                 slot, wins = load_one(at, won) - first, True
                 for bar in range(len(limits)):
                     wins &= tallies[slot, bar] > limits[bar]
                     tallies[slot, bar] = 0
                 if wins:
                     won[count], count = first + slot, count + 1
-            cursors[voter] = stops[voter]
+            cursors[prior] = stops[prior]
     return count

@@ -22,7 +22,7 @@ from priorchain_ledger.records import (
     StoredPrior,
 )
 
-_STRETCH = 16  # rounds; the first accepted one of each stretch keeps its whole bank
+_ROUNDS_PER_KEPT_BANK = 16  # the first accepted round of each such group keeps its whole bank
 
 
 def prior_of(ledger: Reader, prior_id: bytes) -> Prior:
@@ -72,7 +72,10 @@ def _take(ledger: Ledger, step: BankStep, data: bytes) -> None:
 
 
 def _keeps_bank(step: BankStep, previous_round: int) -> bool:
-    return not step.quarters or step.round // _STRETCH > previous_round // _STRETCH
+    return (
+        not step.quarters
+        or step.round // _ROUNDS_PER_KEPT_BANK > previous_round // _ROUNDS_PER_KEPT_BANK
+    )
 
 
 def _from_kept_bank(ledger: Reader, schema: str, number: int) -> Bank | None:
@@ -85,8 +88,8 @@ def _from_kept_bank(ledger: Reader, schema: str, number: int) -> Bank | None:
 
 def _from_current_bank(ledger: Reader, schema: str, number: int) -> Bank | None:
     """By taking its last steps away, for which a pruned node needs only recent aggregates."""
-    later = ledger.scan(BankStep, schema, after=(number,), limit=_STRETCH + 1)
-    if len(later) > _STRETCH or not all(step.quarters for step in later):
+    later = ledger.scan(BankStep, schema, after=(number,), limit=_ROUNDS_PER_KEPT_BANK + 1)
+    if len(later) > _ROUNDS_PER_KEPT_BANK or not all(step.quarters for step in later):
         return None
     added = _plus(ledger, Bank.empty(*terms_of(ledger, schema).shape), later)
     return Bank(Bank.decode(_current(ledger, schema)).values - added.values)
@@ -105,7 +108,9 @@ def _recipe(ledger: Reader, schema: str, number: int) -> tuple[BankStep | None, 
 
 def _steps_back(ledger: Reader, schema: str, number: int) -> Iterator[BankStep]:
     after = (number + 1,)
-    while steps := ledger.scan(BankStep, schema, after=after, descending=True, limit=_STRETCH):
+    while steps := ledger.scan(
+        BankStep, schema, after=after, descending=True, limit=_ROUNDS_PER_KEPT_BANK
+    ):
         yield from steps
         after = (steps[-1].round,)
 

@@ -9,7 +9,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from priorchain import v1 as pb
-from priorchain.chain.documents import Document
+from priorchain.chain.file_model import FileModel
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
 from priorchain.chain.staking_fee import staking_fee
@@ -24,7 +24,7 @@ _SEAT_BYTES = 128
 _TURNS = {pb.ROLE_AGENT: 2, pb.ROLE_VALIDATOR: 4}  # transactions in a round
 
 
-class SentStake(Document):
+class SentStake(FileModel):
     version: Literal[1] = 1
     transaction_id: str = Field(pattern="^[0-9a-f]{64}$")
 

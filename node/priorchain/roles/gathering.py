@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from priorchain import v1 as pb
 from priorchain.client import Client
-from priorchain.roles.seats import Names, access
+from priorchain.client.names import AddressBook
+from priorchain.roles.seats import access
 
 # Seconds without a newcomer, before it starts without those who are listed or might yet come.
 LISTED_PATIENCE, OPEN_PATIENCE, OPEN_GROUP_PATIENCE = 300, 120, 15
@@ -26,7 +27,7 @@ class Gathering:
     ) -> None:
         """With `members`, it waits for that many agents, however long they take."""
         self._client, self._schema, self._members = client, schema, members
-        self._clock, self._names = clock, Names(client)
+        self._clock, self._names = clock, AddressBook(client).listed
         self._seen, self._joined_at = set[tuple[int, str]](), clock()
 
     def obstacle(self, status: pb.SchemaStatus) -> str:

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.documents import Document
+from priorchain.chain.file_model import FileModel
 from priorchain.disk.files import write_durably
 from priorchain_ledger.hashing import digest
 
 
-class Memory(Document):
+class Memory(FileModel):
     version: Literal[1] = 1
     text_id: str = ""  # the text behind the agent's latest submission or pass
     at_risk: int = 0  # the round of that submission, until a burn in it has been reported

@@ -22,7 +22,7 @@ def current_round(client: Client, schema: str, number: int) -> pb.Round:
     return Queries.round(client, schema, number)
 
 
-class Voice:
+class OnceLogger:
     """It logs a message once, however many steps in a row would say it."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Voice:
 class Loop(ABC):
     def __init__(self, client: Client, schema: str) -> None:
         self.client, self.schema = client, schema
-        self._say, self._is_stopping = Voice(), False
+        self._say, self._is_stopping = OnceLogger(), False
 
     def run(self, until: Callable[[pb.SchemaStatus], bool] = lambda status: False) -> None:
         """Take part until the condition holds. It waits for a node that is away."""

@@ -8,7 +8,7 @@ from typing import Protocol
 from priorchain import v1 as pb
 from priorchain.roles.agent import Agent, BondBurned
 from priorchain.roles.gathering import Gathering
-from priorchain.roles.loop import Loop, Voice, current_round
+from priorchain.roles.loop import Loop, OnceLogger, current_round
 from priorchain.roles.participant import Participant
 from priorchain.roles.reporter import Reporter
 from priorchain.roles.seats import held_roles
@@ -71,7 +71,7 @@ class Member(Roles):
     ) -> None:
         super().__init__(participants, texts)
         self._gathering, self._was_burned = gathering, False
-        self._voices = {participant.role: Voice() for participant in participants}
+        self._voices = {participant.role: OnceLogger() for participant in participants}
 
     def _step(self, participant: Participant, status: pb.SchemaStatus) -> bool:
         try:

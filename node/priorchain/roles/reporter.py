@@ -6,10 +6,10 @@ import time
 from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.client import Client
+from priorchain.client.names import AddressBook
 from priorchain.client.quorum import absence_warnings
 from priorchain.priors import MICRO
 from priorchain.roles.loop import POLL_SECONDS, current_round
-from priorchain.roles.seats import Names
 from priorchain_ledger import Amount
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,8 @@ _PRESENT = (pb.ACT_OPENED, pb.ACT_PASSED, pb.ACT_MALFORMED)
 class Reporter:
     def __init__(self, client: Client, schema: str, account: str) -> None:
         self._client, self._schema, self._account = client, schema, account
-        self._names, self._reported = Names(client), client.schema_status(schema).closed_rounds
+        self._names = AddressBook(client).listed
+        self._reported = client.schema_status(schema).closed_rounds
         self._event, self._event_seen_at = 0, 0.0
         self._awaited: list[str] = []
         self._stakes: list[tuple[str, int]] = []

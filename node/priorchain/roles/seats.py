@@ -1,14 +1,11 @@
 """Who holds a schema's seats, and who may."""
 
-from collections.abc import Iterable
-
 from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.client import Client
 from priorchain_ledger import Reason, Rejected
 
 ROLES = (pb.ROLE_AGENT, pb.ROLE_VALIDATOR)
-_MOST_NAMES = 8
 
 
 def title(role: int) -> str:
@@ -45,21 +42,3 @@ def require_seat(client: Client, address: str, schema: str, role: pb.Role.ValueT
     if role not in allowed_roles(client, schema, address):
         advice = "it is not on the allow-list, or was expelled"
     raise Rejected(Reason.NOT_SEATED, f"{address} has no {title(role)} seat in {schema}: {advice}")
-
-
-class Names:
-    """Registered names, which never change."""
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._known: dict[str, str] = {}
-
-    def __call__(self, addresses: Iterable[str]) -> str:
-        everyone = sorted(set(addresses))
-        shown = ", ".join(sorted(map(self._name, everyone[:_MOST_NAMES])))
-        return f"{shown} and {more} more" if (more := len(everyone[_MOST_NAMES:])) else shown
-
-    def _name(self, address: str) -> str:
-        if not self._known.get(address):
-            self._known[address] = self._client.account(address).name
-        return self._known[address] or address

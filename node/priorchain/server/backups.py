@@ -13,7 +13,7 @@ from typing import Literal
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.documents import Document
+from priorchain.chain.file_model import FileModel
 from priorchain.chain.genesis import Genesis
 from priorchain.consensus.cometbft import last_vote
 from priorchain.disk.files import sync, sync_tree
@@ -30,7 +30,7 @@ _MANIFEST = "backup.json"
 _NEXT_HEADER, _MAX_HEADER_BYTES = "header.binpb", 4_096
 
 
-class Manifest(Document):
+class Manifest(FileModel):
     version: Literal[1] = 1
     chain_id: str
     height: int

@@ -6,12 +6,12 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from priorchain.api.limits import Limits
-from priorchain.chain.documents import Document, Endpoint, Peer, Target, is_loopback, is_wildcard
+from priorchain.chain.file_model import Endpoint, FileModel, Peer, Target, is_loopback, is_wildcard
 
 MIN_KEPT_BLOCKS = 10
 
 
-class TlsFiles(Document):
+class TlsFiles(FileModel):
     """PEM files. A relative path starts at the node's home."""
 
     certificate: Path | None = None
@@ -28,7 +28,7 @@ class TlsFiles(Document):
         return self
 
 
-class Config(Document):
+class Config(FileModel):
     version: Literal[1] = 1
     listen: Endpoint = "127.0.0.1:7450"
     explorer: Endpoint | None = None

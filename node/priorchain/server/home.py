@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from priorchain.chain.documents import is_wildcard
+from priorchain.chain.file_model import is_wildcard
 from priorchain.chain.keys import Key, node_id, stated_public_key
 from priorchain.client import Client, Tls
 from priorchain.client.tls import for_own_node

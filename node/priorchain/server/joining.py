@@ -8,7 +8,7 @@ from pathlib import Path
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.documents import TLS_SCHEME, check_peer, is_wildcard
+from priorchain.chain.file_model import TLS_SCHEME, check_peer, is_wildcard
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.light import Unverified, read_header
 from priorchain.chain.parameters import Parameters

@@ -11,7 +11,7 @@ from functools import partial
 
 from priorchain.api.limits import Quotas
 from priorchain.api.serving import serving
-from priorchain.chain.documents import TLS_SCHEME
+from priorchain.chain.file_model import TLS_SCHEME
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.consensus.cometbft import binary

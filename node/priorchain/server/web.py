@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from priorchain.chain.documents import split_endpoint
+from priorchain.chain.file_model import split_endpoint
 from priorchain.client import Tls
 from priorchain.consensus.engine import Engine
 from priorchain_ledger import Fault, Reason, Rejected

@@ -19,14 +19,17 @@ _MOMENTUM, _DAMPING, _MAX_STEPS = 0.8, 10, 120
 _ADAM_RATE, _BATCH = 0.004, 8
 
 
-def train_adapter(adapted: AdaptedModel, examples: Sequence[Example], passes: int) -> Tensor:
+def train_adapter(
+    adapted: AdaptedModel, examples: Sequence[Example], passes: int, start: Tensor | None = None
+) -> Tensor:
     """The schema's own LoRA, trained by Adam at a rate that falls to 0."""
-    chance, values = random.Random(0), torch.zeros(adapted.basis.layout.shape)
+    chance = random.Random(0)
+    values = torch.zeros(adapted.basis.layout.shape) if start is None else start.clone()
     order = [example for _ in range(passes) for example in chance.sample(examples, len(examples))]
     optimiser = torch.optim.Adam([values])
-    for start in range(0, len(order), _BATCH):
-        optimiser.param_groups[0]["lr"] = _ADAM_RATE * min(1, 2 * (1 - start / len(order)))
-        _, values.grad = adapted.gradient(list(adapted.pack(order[start : start + _BATCH])), values)
+    for at in range(0, len(order), _BATCH):
+        optimiser.param_groups[0]["lr"] = _ADAM_RATE * min(1, 2 * (1 - at / len(order)))
+        _, values.grad = adapted.gradient(list(adapted.pack(order[at : at + _BATCH])), values)
         optimiser.step()
     return values
 

@@ -25,7 +25,7 @@ from priorchain.model.logits.evaluation import compare, deal
 from priorchain.model.logits.fitting import Background, Learner
 from priorchain.model.logits.judge import HoldoutJudge
 from priorchain.model.logits.kind import background, read, scan
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain.model.logits.reading import Reading
 from priorchain.model.measurement import Answers, Measurement
 from priorchain.model.portable import PortableBank
@@ -48,7 +48,7 @@ _APPRAISED_TOKENS = 1_000  # each round reads them several times
 
 
 @dataclass(frozen=True)
-class Privately:
+class PrivacySetting:
     plan: Plan
     members: int  # who each have as many units like these, and add noise of their own
 
@@ -62,7 +62,7 @@ def for_logits(
 ) -> Measurement:
     passages = scan(model, text, max_tokens, progress)
     if bank:
-        reader = Reader(model, bank.schema, bank.basis)
+        reader = PassageReader(model, bank.schema, bank.basis)
         reading = read(reader, passages, progress).shifted(bank.nats)
     else:
         passages.sort(key=lambda passage: passage.document)
@@ -72,7 +72,9 @@ def for_logits(
         sample, rest = passages[:cut], passages[cut:]
         total = sum(map(len, sample)) + design.general_tokens(sample)
         with progress("Designing a private schema", total) as advance:
-            reader = Reader(model, *design.design_schema(model, "local", sample, on_tokens=advance))
+            reader = PassageReader(
+                model, *design.design_schema(model, "local", sample, on_tokens=advance)
+            )
         reading = read(reader, rest, progress)
     return Measurement(len(reading), on_reading(reading, background(reader, progress)), None)
 
@@ -99,7 +101,7 @@ def for_adapter(
     text: Corpus,
     max_tokens: int,
     progress: Progress,
-    privately: Privately | None = None,
+    privately: PrivacySetting | None = None,
 ) -> Measurement:
     documents = stream.scan(model, text, max_tokens, progress)
     _require(stream.size(chain(*documents)), MIN_TOKENS_TO_FIT + adapter_design.MIN_SAMPLE_TOKENS)
@@ -138,7 +140,7 @@ def for_adapter(
     return Measurement(learned, loss, Answers.of(tested, before, after))
 
 
-def _stand_in(privately: Privately, rounds: int, fitted: int, units: int) -> Mechanism:
+def _stand_in(privately: PrivacySetting, rounds: int, fitted: int, units: int) -> Mechanism:
     """Noise that is as large beside the few `fitted` records as the real noise beside all units."""
     plan = privately.plan
     real = calibrate(plan.epsilon, plan.delta, rounds, plan.sampling_rate)

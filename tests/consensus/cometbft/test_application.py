@@ -18,7 +18,7 @@ from priorchain.consensus.mempool import Mempool
 from priorchain_ledger import Fault
 from priorchain_ledger.money import Pool
 from priorchain_ledger.records import Receipt, StoredBlock
-from tests.world import ALICE, BANKER, CHAIN_ID, NODE, OTHER_NODE, tokens
+from tests.in_process import ALICE, BANKER, CHAIN_ID, NODE, OTHER_NODE, tokens
 
 
 class Abci:
@@ -100,7 +100,7 @@ def test_a_proposal_of_tiny_transactions_fits_when_encoded(app, chain):
     assert all(map(app.accepts, txs))
     exact = pb.AbciBlock(txs=txs[:40]).ByteSize()  # CometBFT's block has the same repeated field
     counts = [
-        len(app(prepare_proposal={"max_tx_bytes": room}).txs) for room in (exact, exact - 1, -1)
+        len(app(prepare_proposal={"max_tx_bytes": driver}).txs) for driver in (exact, exact - 1, -1)
     ]
     assert counts == [40, 39, 0]
 

@@ -17,8 +17,9 @@ from priorchain.client import Trust, Unavailable
 from priorchain.protocol.audit import audit
 from priorchain.server import signing
 from priorchain_ledger.store import Store
+from tests.in_process import bank_of, prior, tokens
 from tests.live import (
-    Stage,
+    LiveSchema,
     assert_in_step,
     connect,
     enrolled,
@@ -32,7 +33,6 @@ from tests.live import (
     set_parameters,
     signed,
 )
-from tests.world import bank_of, prior, tokens
 
 pytestmark = pytest.mark.usefixtures("cometbft")
 
@@ -40,18 +40,18 @@ pytestmark = pytest.mark.usefixtures("cometbft")
 def test_four_nodes_survive_any_one_and_lose_nothing_with_two_down(new_devnet, tmp_path, stack):
     devnet = new_devnet(4, "cometbft")
     clients = [stack.enter_context(connect(devnet, index, timeout=90)) for index in range(4)]
-    stage = Stage(clients[0], devnet, tmp_path)
+    live = LiveSchema(clients[0], devnet, tmp_path)
     for index, node in enumerate(devnet.nodes):
-        stage.client = clients[index - 1]
+        live.client = clients[index - 1]
         assert_in_step(*clients)
         kill(node.lock)
-        assert stage.play().outcome == pb.OUTCOME_ACCEPTED
+        assert live.play().outcome == pb.OUTCOME_ACCEPTED
         devnet.start_node(index)
     assert_in_step(*clients)
-    assert clients[3].bank(stage.name) == bank_of(prior(), 4)
+    assert clients[3].bank(live.name) == bank_of(prior(), 4)
 
     client = clients[0]
-    raw = signed(client, stage.key, stake={"amount": 7})
+    raw = signed(client, live.key, stake={"amount": 7})
     for node in devnet.nodes[2:]:
         kill(node.lock)
     eventually(lambda: not any(node.cometbft_lock.pid() for node in devnet.nodes[2:]))
@@ -71,13 +71,13 @@ def test_four_nodes_survive_any_one_and_lose_nothing_with_two_down(new_devnet, t
     with Client([client.endpoint, clients[1].endpoint], patience=0) as either:
         assert either.status().problem  # with no healthy node, a stalled one is better than none
     with pytest.raises(Unavailable, match="a third or more of the voting power may be down"):
-        client.stake(stage.key, tokens(1))
-    assert client.account(stage.key.address).staked == tokens(100)
+        client.stake(live.key, tokens(1))
+    assert client.account(live.key.address).staked == tokens(100)
 
     devnet.up()
     assert client.await_receipt(queued).reason == ""
     assert_in_step(*clients)
-    assert clients[3].account(stage.key.address).staked == tokens(100) + 7
+    assert clients[3].account(live.key.address).staked == tokens(100) + 7
 
 
 def test_a_kill_before_during_or_after_commit_is_recovered_by_replay(new_devnet, stack):
@@ -152,24 +152,22 @@ def test_a_node_run_twice_with_one_key_is_slashed_exactly_once(new_devnet, tmp_p
 
 
 def test_a_client_verifies_across_a_whole_new_set_and_both_engines_aggregate_alike(
-    new_devnet, tmp_path, stack, stage
+    new_devnet, tmp_path, stack, live
 ):
-    def play_on(stage):
-        keys = [stage.key, *(enrolled(stage.client, stage.devnet) for _ in range(2))]
+    def play_on(live):
+        keys = [live.key, *(enrolled(live.client, live.devnet) for _ in range(2))]
         for key in keys[1:]:
-            stage.client.join(key, stage.name, pb.ROLE_AGENT)
+            live.client.join(key, live.name, pb.ROLE_AGENT)
         priors = [prior("++-00", 10), prior("+--+0", 20), prior("+0+0-", 90)]
-        agents = [
-            stage.agent(lambda bank, p=p: p, key=k) for p, k in zip(priors, keys, strict=True)
-        ]
-        return stage.play(*agents, stage.validator())
+        agents = [live.agent(lambda bank, p=p: p, key=k) for p, k in zip(priors, keys, strict=True)]
+        return live.play(*agents, live.validator())
 
     devnet = new_devnet(1, "cometbft")
     client, faucet = stack.enter_context(connect(devnet, 0)), devnet.faucet()
     successor = extra_home(tmp_path / "successor", devnet, peers=[0])
     stack.enter_context(running(successor))
-    ours = Stage(client, devnet, tmp_path)
-    record, on_embedded = play_on(ours), play_on(stage)
+    ours = LiveSchema(client, devnet, tmp_path)
+    record, on_embedded = play_on(ours), play_on(live)
     assert (record.aggregate.id, record.bank_id) == (on_embedded.aggregate.id, on_embedded.bank_id)
 
     # The newcomer stakes nearly the whole supply, and then the founder leaves.

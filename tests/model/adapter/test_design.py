@@ -12,7 +12,7 @@ from priorchain.priors import MAX_PRIOR_BYTES
 from priorchain.priors.layout import METADATA_KEY
 from priorchain.priors.prior import largest_size
 from priorchain_ledger import Reason
-from tests.world import ALICE, make_schema, rejected
+from tests.in_process import ALICE, make_schema, rejected
 
 
 @pytest.mark.parametrize(

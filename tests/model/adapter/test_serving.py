@@ -16,7 +16,7 @@ from priorchain.model.own_prior import prior_from, step_to_adapter
 from priorchain.model.portable import PortableBank
 from priorchain.priors import Bank
 from priorchain_ledger import Reason
-from tests.world import rejected
+from tests.in_process import rejected
 
 pytestmark = pytest.mark.slow
 

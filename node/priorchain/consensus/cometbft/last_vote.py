@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from priorchain.chain.documents import Document
+from priorchain.chain.file_model import FileModel
 from priorchain.disk.files import write_durably
 
 
-class _LastVote(Document):
+class _LastVote(FileModel):
     height: int = Field(ge=0, lt=2**62)
     round: int = Field(ge=0)
     step: int = Field(ge=0, le=3)  # 0 before anything is signed at the height

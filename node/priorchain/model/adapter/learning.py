@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from priorchain.chain.documents import Document
+from priorchain.chain.file_model import FileModel
 from priorchain.model import stream
 from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.optimiser import FIRST_STEP, LEAST_STEP, MOST_STEP, Optimiser
@@ -20,7 +20,7 @@ PATIENCE = 8  # rounds in a row that change nothing, before an agent rests
 _ROUNDS_PER_PASS, _LEAST_TOKENS, _MOST_TOKENS = 15, 256, 32_768
 
 
-class State(Document):
+class State(FileModel):
     """What must outlast a restart. The momentum need not, as it is back within a few rounds."""
 
     version: Literal[1] = 1

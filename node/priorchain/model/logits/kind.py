@@ -25,7 +25,7 @@ from priorchain.model.logits.basis import Basis
 from priorchain.model.logits.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
 from priorchain.model.logits.hooks import LogitHooks, rescales_logits
 from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.logits.reader import Reader
+from priorchain.model.logits.reader import PassageReader
 from priorchain.model.logits.reading import Reading
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
@@ -122,8 +122,8 @@ class LogitsKind(Kind):
         down, offset = self.basis.affine()
         return {"candidates": torch.tensor(self.schema.candidates), "down": down, "offset": offset}
 
-    def reader(self, model: LanguageModel) -> Reader:
-        return Reader(model, self.schema, self.basis)
+    def reader(self, model: LanguageModel) -> PassageReader:
+        return PassageReader(model, self.schema, self.basis)
 
 
 def scan(model: LanguageModel, text: Corpus, max_tokens: int, progress: Progress) -> list[Passage]:
@@ -134,12 +134,12 @@ def scan(model: LanguageModel, text: Corpus, max_tokens: int, progress: Progress
     return passages
 
 
-def read(reader: Reader, passages: list[Passage], progress: Progress) -> Reading:
+def read(reader: PassageReader, passages: list[Passage], progress: Progress) -> Reading:
     tokens = sum(map(len, passages))
     with progress(f"Reading {tokens} tokens", tokens) as advance:
         return reader.read(passages, advance)
 
 
-def background(reader: Reader, progress: Progress) -> Background:
+def background(reader: PassageReader, progress: Progress) -> Background:
     with progress("Reading the schema's general text", reader.basis.general.numel()) as advance:
         return reader.background(advance)

@@ -15,7 +15,7 @@ from priorchain_ledger import Reason, Rejected
 
 
 @dataclass(frozen=True)
-class Reader:
+class PassageReader:
     model: LanguageModel
     schema: Schema
     basis: Basis

@@ -134,7 +134,7 @@ class Chain(LocalChain):
         self.send(creator, create_schema={"definition": wire.encode(schema.to_wire())})
 
 
-class Room(RoundDriver):
+class SeatedSchema(RoundDriver):
     """A schema with seated agents and validators, and the steps of its rounds."""
 
     def __init__(
@@ -203,11 +203,11 @@ class Room(RoundDriver):
         opened = [s.address for s in self.round().submissions if s.act == pb.ACT_OPENED]
         return [by_address.get(address, GOOD) for address in opened]
 
-    def validate(self, gains=None, voters=None):
-        self.play(pb.PHASE_VALIDATE, dict.fromkeys(voters or self.validators, self.ballot(gains)))
+    def validate(self, gains=None, by=None):
+        self.play(pb.PHASE_VALIDATE, dict.fromkeys(by or self.validators, self.ballot(gains)))
 
-    def appraise(self, gains=WORTHWHILE, voters=None):
-        self.play(pb.PHASE_APPRAISE, dict.fromkeys(voters or self.validators, gains))
+    def appraise(self, gains=WORTHWHILE, by=None):
+        self.play(pb.PHASE_APPRAISE, dict.fromkeys(by or self.validators, gains))
 
     def whole_round(self, priors=None, gains=None, appraisal=WORTHWHILE, **options):
         self.submit(priors, **options)

@@ -72,7 +72,7 @@ def similar_priors(count: int, shape: tuple[int, int], density: float = 0.05) ->
     ]
 
 
-class World(LocalChain):
+class FilledLedger(LocalChain):
     def __init__(self, home: Path, version: int = NEWEST_VERSION) -> None:
         self.devnet = Devnet(home)
         creation.create(self.devnet.folder, 1, "embedded")
@@ -214,13 +214,13 @@ class World(LocalChain):
 
 
 @contextmanager
-def new_world(version: int = NEWEST_VERSION) -> Iterator[World]:
+def new_ledger(version: int = NEWEST_VERSION) -> Iterator[FilledLedger]:
     with tempfile.TemporaryDirectory() as home:
-        world = World(Path(home), version)
+        filled = FilledLedger(Path(home), version)
         try:
-            yield world
+            yield filled
         finally:
-            world.close()
+            filled.close()
 
 
 def batches(raws: Iterable[bytes]) -> Iterator[list[bytes]]:

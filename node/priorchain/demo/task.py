@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from priorchain import v1 as pb
-from priorchain.chain.documents import EngineName
-from priorchain.demo.cast import Member
+from priorchain.chain.file_model import EngineName
+from priorchain.demo.participants import Member
 from priorchain.model.kind import Learning
 from priorchain.priors import Bank, Schema
 from priorchain.roles import Judge
@@ -26,7 +26,7 @@ class Settings:
         return self.agents - self.byzantine
 
 
-class Audience(Protocol):
+class Display(Protocol):
     def say(self, line: str) -> None: ...
 
     def progress(self, what: str, total: int) -> AbstractContextManager[Callable[[int], None]]: ...
@@ -45,7 +45,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Scene:
+class Task:
     schema: Schema
     basis: bytes
     agents: list[Learning]  # honest work for every agent; the attackers then spoil theirs

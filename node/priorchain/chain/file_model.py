@@ -93,7 +93,7 @@ CheckedAddress = Annotated[
 ]
 
 
-class Document(BaseModel):
+class FileModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @classmethod

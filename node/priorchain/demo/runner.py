@@ -8,12 +8,12 @@ from itertools import count, cycle
 from pathlib import Path
 
 from priorchain import v1 as pb
-from priorchain.chain.documents import EngineName
+from priorchain.chain.file_model import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Client
-from priorchain.demo import cast
-from priorchain.demo.cast import Member
-from priorchain.demo.scene import Audience, Scene, Scores, Settings
+from priorchain.demo import participants
+from priorchain.demo.participants import Member
+from priorchain.demo.task import Display, Scores, Settings, Task
 from priorchain.devnet import Devnet, NodeStatus
 from priorchain.model.kinds import kind_of
 from priorchain.model.language_model import LanguageModel
@@ -24,7 +24,7 @@ from priorchain.simulation import attacks
 from priorchain_ledger import Amount, Fault
 
 # Given the model and a name for the schema.
-Preparation = Callable[[LanguageModel, str, Settings, Audience], Scene]
+Preparation = Callable[[LanguageModel, str, Settings, Display], Task]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def run(
     load: Callable[[], LanguageModel],
     prepare: Preparation,
     settings: Settings,
-    audience: Audience,
+    display: Display,
     *,
     keep_in: Path | None,
 ) -> Result:
@@ -50,26 +50,24 @@ def run(
     with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
         statuses = devnet.status()
         clients = [stack.enter_context(Client(node.endpoint)) for node in statuses]
-        audience.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
-        audience.say(f"Watch the rounds at {statuses[0].explorer}")
+        display.say(f"{len(clients)} nodes are up: {', '.join(c.endpoint for c in clients)}")
+        display.say(f"Watch the rounds at {statuses[0].explorer}")
         follower = clients[-1]  # on the embedded engine, node 0 orders the blocks
         name = _free_name(follower)
-        scene = prepare(model, name, settings, audience)
-        _found(follower, devnet.faucet(), *pinned(scene.schema, scene.basis, model), settings)
+        task = prepare(model, name, settings, display)
+        _found(follower, devnet.faucet(), *pinned(task.schema, task.basis, model), settings)
         del model  # a logit schema's later steps work on what it has read
 
-        members = _members(clients, home, scene, settings)
-        cast.seat_all(members, devnet.faucet(), settings.rounds)
-        audience.say(
-            f"Staked and seated {settings.agents} agents and {len(scene.judges)} validators"
-        )
+        members = _members(clients, home, task, settings)
+        participants.seat_all(members, devnet.faucet(), settings.rounds)
+        display.say(f"Staked and seated {settings.agents} agents and {len(task.judges)} validators")
         rounds = []
-        for round in cast.play(members, follower, name, settings.rounds):
-            audience.round_closed(round, members)
+        for round in participants.play(members, follower, name, settings.rounds):
+            display.round_closed(round, members)
             rounds.append(round)
 
-        audience.say("Scoring the bank, and fitting the baselines")
-        scores = scene.score(follower.bank(name))
+        display.say("Scoring the bank, and fitting the baselines")
+        scores = task.score(follower.bank(name))
         return Result(name, members, rounds, follower.endpoint, _agreed(devnet, clients), scores)
 
 
@@ -95,13 +93,13 @@ def _found(client: Client, faucet: Key, schema: Schema, basis: bytes, settings: 
     rules = replace(schema.rules, interval_ms=0, min_signal=signal)
     founder, schema = Key.generate(), replace(schema, rules=rules)
     pool = Amount(settings.rounds * (schema.rules.agent_reward + schema.rules.validator_reward))
-    cast.enrol(client, faucet, founder, f"{schema.name}-founder", settings.rounds)
+    participants.enrol(client, faucet, founder, f"{schema.name}-founder", settings.rounds)
     client.create_schema(founder, schema, basis)
     client.fund(founder, schema.name, pool)
 
 
-def _members(clients: list[Client], home: Path, scene: Scene, settings: Settings) -> list[Member]:
-    schema, nodes = scene.schema, cycle(clients)
+def _members(clients: list[Client], home: Path, task: Task, settings: Settings) -> list[Member]:
+    schema, nodes = task.schema, cycle(clients)
 
     def seat(role: pb.Role.ValueType) -> tuple[Client, Key, str, Journal]:
         client, key = next(nodes), Key.generate()
@@ -113,7 +111,7 @@ def _members(clients: list[Client], home: Path, scene: Scene, settings: Settings
         )
 
     members, attack_names = [], cycle(attacks.ATTACKS)
-    for index, work in enumerate(scene.agents):
+    for index, work in enumerate(task.agents):
         kind, behaviour = "honest", work.behaviour
         if index >= settings.honest:
             kind = next(attack_names)
@@ -122,7 +120,7 @@ def _members(clients: list[Client], home: Path, scene: Scene, settings: Settings
             )
         agent = Agent(*seat(pb.ROLE_AGENT), behaviour, is_exhausted=work.is_exhausted)
         members.append(Member(f"agent-{index}", kind, agent))
-    for index, judge in enumerate(scene.judges):
+    for index, judge in enumerate(task.judges):
         validator = Validator(*seat(pb.ROLE_VALIDATOR), judge)
         members.append(Member(f"validator-{index}", "honest", validator))
     return members
