@@ -73,7 +73,7 @@ def test_a_member_trains_measures_and_ships_an_adapter(terminal, devnet, member,
     assert (submitted["round"], submitted["act"]) == (5, "opened")
 
 
-def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, member, tmp_path):
+def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, member, caplog):
     name, text = member[0], ("--text", "chats.jsonl")
     private = ("--epsilon", 8, "--private-rounds", 2, "--budget", name)
     for members, pays in [(256, True), (1, False)]:
@@ -86,8 +86,8 @@ def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, membe
     agent, validator = terminal("privacy")["budgets"]
     assert (agent["releases"], agent["releases_left"], validator["releases"]) == (2, 0, 4)
     assert 7.9 < agent["spent"] <= 8
-    status, _, said = terminal.run("agent", "run", *member, *text, *private, "--until-converged")
-    assert (status, "has spent ε = " in said) == (0, True)
+    terminal("agent", "run", *member, *text, *private, "--until-converged")
+    assert "has spent ε = " in caplog.text
     assert terminal("privacy")["budgets"][0] == agent
 
     run = ("agent", "run", *member, *text)

@@ -12,7 +12,7 @@ from priorchain.model.examples import Example
 from priorchain.model.generation import continuation
 from priorchain.model.language_model import LanguageModel
 from priorchain.model.predictor import Predictions
-from priorchain.model.stream import FileModel, context_of
+from priorchain.model.stream import DocumentExamples, context_of
 
 _MOST_NEW_TOKENS = 40
 
@@ -54,7 +54,9 @@ def exact_match(examples: Sequence[Example], predicted: Predictions) -> float:
     return fmean(exact_matches(examples, predicted))
 
 
-def compare(documents: Sequence[FileModel], before: Predictions, after: Predictions) -> Comparison:
+def compare(
+    documents: Sequence[DocumentExamples], before: Predictions, after: Predictions
+) -> Comparison:
     sizes = torch.tensor([sum(chain(*(one.learned for one in each))) for each in documents])
     return compare_losses(before.losses, after.losses, groups_of(torch.repeat_interleave(sizes)))
 

@@ -81,7 +81,7 @@ class _Trial:
         self,
         model: LanguageModel,
         bank: PortableBank,
-        documents: list[stream.FileModel],
+        documents: list[stream.DocumentExamples],
         progress: Progress,
     ) -> None:
         self.documents, self._examples = documents, [*chain(*documents)]

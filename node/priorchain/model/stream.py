@@ -19,7 +19,7 @@ _PIECE = 1_024  # characters of plain text in a sample, so that it draws on many
 _CHARACTERS_PER_TOKEN = 16  # at most, in any real text
 _PLACE = ("source", "unit")  # what a record holds besides its content
 
-FileModel = list[Example]
+DocumentExamples = list[Example]
 
 
 def context_of(model: LanguageModel, most: int = MAX_CONTEXT) -> int:
@@ -76,7 +76,7 @@ class Stream:
 
 def scan(
     model: LanguageModel, text: Corpus, max_tokens: int, progress: Progress
-) -> list[FileModel]:
+) -> list[DocumentExamples]:
     with progress("Scanning the text", text.size) as advance:
         documents = sample(model, text.records(advance), max_tokens, text.tally)
     if not documents:
@@ -86,7 +86,7 @@ def scan(
 
 def sample(
     model: LanguageModel, records: Iterable[Record], max_tokens: int, tally: Tally | None = None
-) -> list[FileModel]:
+) -> list[DocumentExamples]:
     """About `max_tokens` in all, by document. Only the records that are chosen are tokenized."""
     chosen: list[tuple[int, Example]] = []
     for number, record in _smallest_hashes(records, _CHARACTERS_PER_TOKEN * max_tokens):
