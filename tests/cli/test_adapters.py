@@ -82,7 +82,8 @@ def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, membe
     assert terminal("privacy")["budgets"] == []
 
     for _ in range(2):
-        assert terminal("member", "run", *member, *text, *private, "--rounds", 1)["burned"] == "0"
+        ran = terminal("member", "run", *member, *text, *private, "--rounds", 1, "--wait-for", 1)
+        assert ran["burned"] == "0"
     agent, validator = terminal("privacy")["budgets"]
     assert (agent["releases"], agent["releases_left"], validator["releases"]) == (2, 0, 4)
     assert 7.9 < agent["spent"] <= 8

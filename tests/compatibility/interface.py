@@ -1,14 +1,18 @@
-"""How a program may call this version: Python's names and parameters, and the commands' flags."""
+"""How a program may call this version: Python's names and parameters, flags, and their defaults."""
 
 import inspect
 import json
 from importlib import import_module
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
 from typer.main import get_command
 
+from priorchain.api.limits import Limits
+from priorchain.chain.parameters import Parameters
 from priorchain.cli.app import app
+from priorchain.server.config import Config
 
 PACKAGES = ["", ".aggregation", ".client", ".devnet", ".priors", ".roles"]
 IN_THE_MANUAL = ["priorchain.chain.keys.Key", "priorchain.model.own_prior.prior_from"]
@@ -18,12 +22,14 @@ class Call(NamedTuple):
     positional: list[str]
     named: list[str]
     required: list[str]
+    defaults: dict[str, str] = {}  # noqa: RUF012 (the first release did not record them)
 
     def accepts_all_of(self, earlier):
         return (
             self.positional[: len(earlier.positional)] == earlier.positional
             and set(earlier.named) <= {*self.positional, *self.named}
             and set(self.required) <= set(earlier.required)
+            and earlier.defaults.items() <= self.defaults.items()
         )
 
 
@@ -36,6 +42,8 @@ def current():
         found = resolve_name(name)
         calls[name] = call_of(found)
         calls |= {f"{name}.{member}": call_of(value) for member, value in members(found)}
+    for file in (Parameters, Config, Limits):  # a stored file means these wherever it is silent
+        calls[f"a file's {file.__name__}"] = Call([], [], [], plain(file().model_dump(mode="json")))
     return calls
 
 
@@ -73,7 +81,13 @@ def parameters_of(function):
         [p.name for p in single if p.kind != p.KEYWORD_ONLY],
         [p.name for p in given if p not in single or p.kind == p.KEYWORD_ONLY],
         [p.name for p in single if p.default is p.empty],
+        plain({p.name: p.default for p in single}),
     )
+
+
+def plain(defaults):
+    """Those that are values. None leaves the choice to the code."""
+    return {n: str(v) for n, v in defaults.items() if isinstance(v, int | float | str | Path)}
 
 
 def is_ours(value):
@@ -84,6 +98,7 @@ def commands(path, command):
     arguments = [p for p in command.params if p.param_type_name == "argument"]
     flags = [f for p in command.params if p not in arguments for f in p.opts + p.secondary_opts]
     required = [p.opts[0] for p in command.params if p.required]
-    yield path, Call([p.name for p in arguments], flags, required)
+    defaults = plain({p.opts[0]: p.default for p in command.params})
+    yield path, Call([p.name for p in arguments], flags, required, defaults)
     for name, below in getattr(command, "commands", {}).items():
         yield from commands(f"{path} {name}", below)

@@ -29,7 +29,8 @@ from priorchain.server.config import Config, TlsFiles
 from priorchain.server.home import NodeHome
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Head, StoredBlock
-from tests.compatibility import interface
+from tests.compatibility import commands, interface, refusals
+from tests.compatibility.commands import PASSPHRASE
 from tests.in_process import (
     ALICE,
     BOB,
@@ -46,10 +47,8 @@ from tests.in_process import (
     prior,
     tokens,
 )
-from tests.protocol.history import prune
+from tests.protocol.history import prune, snapshot_of
 from tests.protocol.test_admins import Consortium
-
-PASSPHRASE = "not a secret"
 
 
 def rounds_and_money(chain):
@@ -135,6 +134,7 @@ def record_chain(folder, engine, story, *, is_pruned=False):
         hashes = [head.state_hash.hex() for head in chain.scan(Head)]
         (folder / "hashes.json").write_text(json.dumps(hashes, indent=0) + "\n")
         if is_pruned:
+            (folder / "snapshot.bin").write_bytes(snapshot_of(chain))
             prune(chain)
         chain.store.copy_to(folder / "ledger.db")
     with closing(sqlite3.connect(folder / "ledger.db")) as database:
@@ -172,11 +172,14 @@ def record_files(folder):
 
 
 if __name__ == "__main__":
-    target = Path(sys.argv[1])
+    target = Path(sys.argv[1]).resolve()
     target.mkdir()
     record_chains(target)
     record_backup(target / "embedded")
     record_files(target)
+    for part in (refusals, commands):
+        with tempfile.TemporaryDirectory() as scratch:
+            part.record(target, Path(scratch))
     interface.save(interface.current(), target / "interface.json")
     image = ["buf", "build", "proto", "--exclude-source-info", "--output", target / "api.binpb"]
     subprocess.run(image, check=True)

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from priorchain.chain.keys import Key
 from priorchain.client import Trust
 from priorchain.devnet.ports import free_endpoint
 from priorchain.model.portable import PortableBank
-from priorchain.protocol import Machine
+from priorchain.protocol import Machine, snapshots
 from priorchain.protocol.audit import audit
 from priorchain.roles import Journal
 from priorchain.server.backups import restore
@@ -27,7 +28,7 @@ from priorchain.server.config import Config
 from priorchain.server.home import NodeHome
 from priorchain_ledger.records import KINDS, ClosedRound, Payout
 from priorchain_ledger.store import Store
-from tests.compatibility import interface
+from tests.compatibility import commands, interface, refusals
 from tests.compatibility.record import PASSPHRASE, record_chains
 from tests.in_process import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
 from tests.live import running
@@ -40,6 +41,10 @@ FIRST = HERE / "0.1"
 
 def name_of(path):
     return str(path.relative_to(HERE))
+
+
+def recorded(pattern):
+    return sorted(HERE.glob(f"*/{pattern}"))
 
 
 def blocks_in(chain):
@@ -97,16 +102,55 @@ def test_its_backup_is_restored(release, tmp_path):
         assert ledger.head().state_hash.hex() == hashes_in(release / "embedded")[-1]
 
 
-def test_the_first_releases_other_files_open():
-    assert Key.load(FIRST / "key.pem", PASSPHRASE).address == ALICE.address
-    config = Config.load(FIRST / "node.toml")
+@pytest.mark.parametrize("file", recorded("*/snapshot.bin"), ids=name_of)
+def test_its_snapshot_is_accepted(file, tmp_path):
+    *earlier, last = hashes_in(file.parent)
+    trusted = {"height": len(earlier), "state_hash": bytes.fromhex(last)}
+    genesis = snapshots.restore(tmp_path / "new.db", [file.read_bytes()], **trusted)
+    assert genesis == Genesis.load(file.with_name("genesis.json"))
+
+
+@pytest.mark.parametrize("file", recorded("refusals.json"), ids=name_of)
+def test_odd_transactions_get_the_verdicts_that_they_got(file, tmp_path):
+    for name, case in json.loads(file.read_text()).items():
+        for version, expected in enumerate(case["verdicts"], start=1):
+            ledger = tmp_path / f"{name} {version}.db"
+            assert refusals.verdict(bytes.fromhex(case["bytes"]), version, ledger) == expected, name
+
+
+@pytest.mark.parametrize("file", recorded("json_keys.json"), ids=name_of)
+def test_its_commands_print_the_keys_that_they_printed(file, tmp_path, cometbft):
+    expected = json.loads(file.read_text())
+    printed = commands.run_all(tmp_path, expected)
+    lost = {line: set(keys) - commands.keys_of(printed[line]) for line, keys in expected.items()}
+    assert not any(lost.values()), lost
+
+
+@pytest.mark.parametrize("file", recorded("home.tar.xz"), ids=name_of)
+def test_its_home_carries_on_with_cometbft_keys_budgets_and_exports(file, tmp_path, cometbft):
+    with tarfile.open(file) as archive:
+        archive.extractall(tmp_path, filter="data")
+    with commands.working_in(tmp_path):
+        commands.run("devnet up")
+        export = PortableBank.load("bank.safetensors")
+        assert commands.run("query bank chats --verify")["id"] == export.bank.id.hex()
+        ran = commands.run("member run chats --key ann --text chats.jsonl --rounds 1")
+        assert (ran["burned"], commands.run("query round chats")["number"]) == ("0", 3)
+        commands.run(commands.PRIVATE_ROUND)
+        assert [budget["releases"] for budget in commands.run("privacy")["budgets"]] == [2, 4]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=name_of)
+def test_its_other_files_open(release):
+    assert Key.load(release / "key.pem", PASSPHRASE).address == ALICE.address
+    config = Config.load(release / "node.toml")
     assert (config.orderer, config.tls.mutual) == ("tls://example.org:3", True)
     assert config.limits.calls_per_second == 7
 
-    journal = Journal.under(FIRST, CHAIN_ID, "code", ALICE.address, pb.ROLE_AGENT)
+    journal = Journal.under(release, CHAIN_ID, "code", ALICE.address, pb.ROLE_AGENT)
     assert (journal.recall().at_risk, journal.opening(b"seal").content) == (3, prior().data)
 
-    export = PortableBank.load(FIRST / "bank.safetensors")
+    export = PortableBank.load(release / "bank.safetensors")
     assert (export.bank, export.round, export.strength) == (bank_of(prior()), 4, 0.5)
     assert export.basis.features(torch.tensor([[2.0, 1.0]])).tolist() == [[1.0, 1.0]]
 
@@ -179,6 +223,7 @@ def test_its_functions_and_commands_take_what_they_took(release):
         (lambda a, renamed=0, *, d=0: None, True),
         (lambda a, c=0, b=0, *, d=0: None, True),
         (lambda a, b=0: None, True),
+        (lambda a, b=1, *, d=0: None, True),
         (lambda a, b, *, d=0: None, True),
         (lambda a, b=0, *, d=0, e: None, True),
     ],

@@ -4,6 +4,8 @@ import pytest
 from priorchain.lab.ballot_pay import try_rules
 from priorchain.lab.canaries import lower_bound
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_bound_holds_for_randomised_response_and_is_nearly_tight():
     chance, epsilon, bounds = np.random.default_rng(0), 2.0, []
