@@ -7,7 +7,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 _WORDS = {"bool": "", "Path": "PATH", "int": "N", "float": "NUMBER", "str": "TEXT"}
 _PANELS = {
     "Try it": ["demo", "devnet", "faucet", "preview", "lab"],
-    "Members": ["member", "schema", "agent", "validator", "status", "query"],
+    "Members": ["member", "schema", "agent", "validator", "privacy", "status", "query"],
     "Use a bank": ["eval", "generate", "export"],
     "Keys and tokens": [
         *("keys", "account", "register", "transfer"),
