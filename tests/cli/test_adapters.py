@@ -92,7 +92,8 @@ def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, membe
     assert terminal("privacy")["budgets"][0] == agent
 
     run = ("agent", "run", *member, *text)
-    assert "another privacy budget has" in terminal.fails(*run, "--epsilon", 8)
+    status, _, error = terminal.run(*run, "--epsilon", 8)
+    assert (status, "another privacy budget has" in error) == (1, True)
     assert "no limit on tokens" in terminal.fails(*run, *private, "--max-tokens", 500)
     assert "without --epsilon" in terminal.fails(*run, "--delta", 1e-6)
     logits = ("--model", "model", "--kind", "logits", "--epsilon", 8)

@@ -88,7 +88,7 @@ def test_without_the_orderer_a_follower_answers_queries_and_refuses_to_wait(new_
 def test_a_follower_stops_at_a_block_that_does_not_verify(new_devnet):
     devnet = new_devnet(2)
     devnet.down()
-    gift = f"INSERT INTO holding VALUES ('{ALICE.address}', 'free', 1000000000)"
+    gift = f"INSERT INTO holding VALUES ('{ALICE.address}', 'free', 1000000000, 0)"
     forge(devnet.nodes[0].ledger_file, gift)
     devnet.start_node(0)
     with connect(devnet, 0) as crooked:

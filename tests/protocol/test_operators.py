@@ -47,8 +47,10 @@ def test_an_operating_key_takes_its_owners_turns_at_its_owners_cost(chain, drive
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", sorted(set(pb.Action.DESCRIPTOR.fields_by_name) - TURNS))
 def test_it_can_do_nothing_else_and_trying_costs_its_owner_nothing(chain, owner, kind):
-    before = state(chain)
-    with rejected(Reason.NOT_AUTHORISED, "may only seal, open and pass"):
+    before, refusal = state(chain), (Reason.NOT_AUTHORISED, "may only seal, open and pass")
+    if chain.machine.version == 1 and kind in ("approve", "propose", "unjail"):
+        refusal = Reason.UNDECODABLE, "this protocol version does not know"
+    with rejected(*refusal):
         chain.send(HOT, account=owner.address, **{kind: {}})
     assert state(chain) == before
 
