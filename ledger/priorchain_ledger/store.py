@@ -19,7 +19,7 @@ from priorchain_ledger import excerpts
 from priorchain_ledger.errors import Damaged, Fault
 from priorchain_ledger.ledger import R, Writes
 from priorchain_ledger.money import Pool
-from priorchain_ledger.records import Head, Key, Record, StoredBlock, StoredPrior
+from priorchain_ledger.records import Earliest, Era, Head, Key, Record, StoredBlock, StoredPrior
 from priorchain_ledger.statements import STATEMENTS
 from priorchain_ledger.values import Address, Amount
 
@@ -185,7 +185,7 @@ class Snapshot:
 
     def records(self, kind: type[R], statement: str, *values: object) -> list[R]:
         """The whole rows of one table that a statement selects, each one checked."""
-        if self._store.damage and kind is not Head:  # the node's status shows its head
+        if self._store.damage and kind not in (Head, Earliest, Era):  # a node's status needs these
             self._store.require_sound()
         return self._checked(kind, self._rows(statement, values))
 

@@ -39,8 +39,10 @@ def test_the_lab_attacks_an_adapter(new_terminal, tmp_path):
     assert "by hostile stake" in (out / "results.md").read_text()
 
 
-def test_the_audit_refutes_only_the_agents_that_are_broken(new_terminal, tmp_path):
-    audit = ("--kind", "adapter", "--epsilon", 1, "--canaries", 200, "--out", tmp_path / "lab")
-    found = new_terminal()("lab", *audit)["privacy"]
-    refuted = {one["agent"]: one["lower_bound"] > 1 for one in found["audit"]}
-    assert refuted == {"as shipped": False, "without noise": True, "without clipping": True}
+def test_the_audit_of_privacy_reports_the_claim_and_the_leaks(new_terminal, tmp_path):
+    model, out = checkpoints.save(tmp_path / "model"), tmp_path / "lab"
+    audit = ("--kind", "adapter", "--epsilon", 1, "--canaries", 20, "--model", model)
+    found = new_terminal()("lab", *audit, "--out", out)["privacy"]
+    assert [one["claimed_epsilon"] for one in found["audit"]] == [1, 1, 1]
+    assert found["leaks"][0]["plain"] > 0.6
+    assert "with 20 canaries" in (out / "results.md").read_text()

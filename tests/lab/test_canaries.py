@@ -2,9 +2,22 @@ import numpy as np
 import pytest
 
 from priorchain.lab.ballot_pay import try_rules
-from priorchain.lab.canaries import lower_bound
+from priorchain.lab.canaries import audit, lower_bound, plant
+from priorchain.model import stream
+from priorchain.model.adapter.adapted import AdaptedModel
+from priorchain.model.adapter.design import design_schema
+from priorchain.simulation import tickets
 
 pytestmark = pytest.mark.slow
+
+
+def test_the_audit_refutes_only_the_agents_that_are_broken(model):
+    sample = list(stream.examples_of(model, tickets.deal(1, 1, seed=0).sample))
+    chance, (_, basis) = np.random.default_rng(0), design_schema(model, "audit", sample)
+    with AdaptedModel(model, basis) as adapted:
+        found = audit(adapted, sample[:4], plant(300, len(model.tokenizer), chance), 1.0, chance)
+    refuted = {one.agent: one.is_refuted for one in found}
+    assert refuted == {"as shipped": False, "without noise": True, "without clipping": True}
 
 
 def test_the_bound_holds_for_randomised_response_and_is_nearly_tight():

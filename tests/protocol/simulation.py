@@ -22,12 +22,12 @@ class Simulation:
             SeatedSchema(chain, agents=[100, 200, 300, 400], name="first", pool=300, agent_seats=4),
             SeatedSchema(chain, validators=[100, 200, 300, 300], name="second", interval_ms=3_000),
         ]
-        self.people = [who for driver in self.rooms for who in driver.agents + driver.validators]
+        self.people = [who for driver in self.drivers for who in driver.agents + driver.validators]
         self.by_address = {who.address: who for who in self.people}
         self.openings, self.history, self.reasons = {}, [b"junk"], Counter()
 
     def step(self):
-        raws = [raw for driver in self.rooms for raw in self.turns(driver)]
+        raws = [raw for driver in self.drivers for raw in self.turns(driver)]
         raws += [self.anything() for _ in range(self.random.randrange(3))]
         self.random.shuffle(raws)
         for raw in raws[:2]:  # checking must not disturb the block

@@ -54,7 +54,7 @@ class WideSimulation(Simulation):
         self.voters = {power.public_key: power.power for power in chain.scan(Power)}
 
     def step(self):
-        raws = [raw for driver in self.rooms for raw in self.turns(driver)]
+        raws = [raw for driver in self.drivers for raw in self.turns(driver)]
         for _ in range(self.random.choice([0, 3, 30, 120])):
             raws.append(self.anything() if self.random.random() < 0.4 else self.other_action())
         self.history = [*self.history[-200:], *raws]

@@ -45,7 +45,7 @@ class Audited:
 
 class _Unclipped(PrivateLearner):
     def contribution(self, gradient: Tensor) -> NDArray[np.float64]:
-        return np.asarray(gradient.double() / private_learning.CLIP)
+        return np.asarray(gradient.double())
 
 
 def plant(count: int, vocabulary: int, chance: np.random.Generator) -> list[Example]:
