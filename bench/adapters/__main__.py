@@ -30,9 +30,7 @@ def compare(deal, options, seeds, *, rivals):
         base = studies.with_nothing(task)
         rows = {"network": partial(studies.with_network, task)}
         for rival in rivals:
-            is_lora = rival != "averaging"
-            measure = partial(studies.tuned_lora, rival) if is_lora else studies.tuned_averaging
-            rows[rival] = partial(measure, task, tuning)
+            rows[rival] = partial(studies.with_rival, rival, task, tuning, options.rate)
         for name, measure in rows.items():
             if not options.rows or name in options.rows:
                 show(f"{task.name}, {name}", studies.perplexity_drop(measure(), base))
@@ -97,6 +95,9 @@ if __name__ == "__main__":
         "--seeds", nargs="+", type=int, help=f"{TUNING_SEED} and up are for tuning."
     )
     parser.add_argument("--rows", nargs="+", help="Such as network, or pooled; by default all.")
+    parser.add_argument(
+        "--rate", type=float, help="The baselines' learning rate; by default it is searched for."
+    )
     chosen = parser.parse_args()
     for name in chosen.only:
         PARTS[name](chosen)

@@ -65,24 +65,21 @@ def with_nothing(task):
     )
 
 
-def tuned(measure, settings, task, tuning):
-    """At the setting that does best on the tuning task."""
+def with_rival(rival, task, tuning, rate=None):
+    """At `rate`, or else at the setting that does best on the tuning task."""
+    if rival == "averaging":
+        measure, settings = with_averaging, [(one,) for one in AVERAGING_RATES]
+        given = (rate,)
+    else:
+        passes = (PASSES,) if rival == "pooled" else (PASSES, 2 * PASSES)
+        measure, settings = with_lora, [(rival, one, n) for one in LORA_RATES for n in passes]
+        given = (rival, rate, PASSES)
 
     def badness(setting):
         found = measure(tuning, *setting)
         return -found["exact"] if "exact" in found else found["loss"]
 
-    return measure(task, *min(settings, key=badness))
-
-
-def tuned_lora(whose, task, tuning):
-    passes = (PASSES,) if whose == "pooled" else (PASSES, 2 * PASSES)
-    settings = [(whose, rate, count) for rate in LORA_RATES for count in passes]
-    return tuned(with_lora, settings, task, tuning)
-
-
-def tuned_averaging(task, tuning):
-    return tuned(with_averaging, [(rate,) for rate in AVERAGING_RATES], task, tuning)
+    return measure(task, *(given if rate else min(settings, key=badness)))
 
 
 def perplexity_drop(found, base):
