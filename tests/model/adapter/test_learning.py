@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -9,14 +10,15 @@ from priorchain.chain.parameters import Parameters
 from priorchain.model import stream
 from priorchain.model.adapter import learning
 from priorchain.model.adapter.adapted import AdaptedModel
-from priorchain.model.adapter.judging import BEST_SCORE, HoldoutJudge, in_units
+from priorchain.model.adapter.design import design_schema
+from priorchain.model.adapter.judging import BEST_SCORE, HoldoutJudge, chance_score, in_units
 from priorchain.model.adapter.learning import Learner
 from priorchain.model.adapter.optimiser import FIRST_STEP
 from priorchain.model.examples import Example
 from priorchain.model.language_model import LanguageModel
 from priorchain.priors import MICRO, Bank, Prior
 from priorchain.priors.voting import STRENGTHS, quality
-from priorchain.simulation import offchain
+from priorchain.simulation import offchain, tickets
 
 
 def plain_loss(network, examples):
@@ -95,6 +97,21 @@ def test_a_judge_scores_by_agreement_and_measures_the_best_strength(adapt):
     gains = judge.appraise(bank, priors[0])
     assert max(gains) == pytest.approx(true[gains.index(max(gains))], abs=5)
     assert max(gains) > 0.95 * max(true) > 0
+
+
+def test_the_signal_for_pay_lies_between_random_signs_and_work_on_other_labels(model):
+    task, chance = tickets.deal(2, 1, seed=100), np.random.default_rng(0)
+    sample, holdout, text = (
+        list(stream.examples_of(model, records))
+        for records in (task.sample, task.holdouts[0], task.members[1])
+    )
+    schema, basis = design_schema(model, "pay", sample)
+    bank, scales = Bank.empty(*schema.shape), [1] * schema.elements
+    noise = [Prior.from_signs(chance.choice([-1, 1], schema.shape), scales) for _ in range(200)]
+    with AdaptedModel(model, basis) as adapted:
+        work = Learner(adapted, stream.Stream(text))(bank)
+        earned, *guessed = HoldoutJudge(adapted, holdout).score(bank, [work, *noise])
+    assert 3.5 * np.std(guessed) < chance_score(basis.layout.positions) < abs(earned)
 
 
 def test_rounds_lower_the_loss_and_general_text_holds_its_own_ground(adapt, monkeypatch):

@@ -64,11 +64,12 @@ class HoldoutJudge:
 
 
 def chance_score(positions: int) -> int:
-    """Three standard deviations of the score of random signs.
+    """At least three standard deviations of the score of random signs.
 
-    One would be 1/√positions of the best if all gradients were as large. Real ones give twice that.
+    One would be 1/√positions of the best if all gradients were as large. Real ones are uneven,
+    which makes it two to three times that.
     """
-    return min(round(6 * BEST_SCORE / math.sqrt(positions)), BEST_SCORE // 10)
+    return min(round(10 * BEST_SCORE / math.sqrt(positions)), BEST_SCORE // 10)
 
 
 def in_units(bank: Bank) -> Tensor:
