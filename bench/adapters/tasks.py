@@ -37,7 +37,7 @@ def chats(folder, seed):
 
 
 def code(seed):
-    """Dealt as for logit schemas, with ten times the text: 250 tokens from each of 80 places."""
+    """Dealt as for logit schemas, with ten times the text: 800 tokens from each of 25 files."""
     model = load(DISTILGPT2)
     fitting, testing = decks(model, python(), seed)
 
@@ -47,7 +47,7 @@ def code(seed):
 
     test, sample = take(testing, 32, 8_000), take(fitting, 16, 4_000)
     holdouts = [take(fitting, 4, 512) for _ in range(VALIDATORS)]
-    agents = [take(fitting, 40, 20_000) for _ in range(10)]
+    agents = [take(fitting, 25, 20_000) for _ in range(10)]
     return Task(f"code-{seed}", DISTILGPT2, sample, agents, holdouts, test, [])
 
 
