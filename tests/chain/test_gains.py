@@ -19,3 +19,7 @@ def test_only_accepted_gains_add_up_and_a_rollback_returns_to_an_earlier_total()
 
 def test_a_gain_of_the_logarithm_of_two_halves_the_perplexity():
     assert gains.perplexity_drop(693_147) == pytest.approx(50, abs=1e-4)
+
+
+def test_a_drop_is_never_rounded_up_to_all_of_the_perplexity():
+    assert [*map(gains.drop_in_words, (693_147, 9_000_000))] == ["50.0%", "over 99.9%"]

@@ -16,3 +16,9 @@ def total_after(record: pb.Round, earlier: Sequence[int]) -> int:
 def perplexity_drop(total: int) -> float:
     """In per cent. A gain is a fall in the mean loss, whose exponential is the perplexity."""
     return -100 * math.expm1(-total / 1_000_000)
+
+
+def drop_in_words(total: int) -> str:
+    """An adapter's drop often rounds to 100%, which no perplexity can fall by."""
+    drop = perplexity_drop(total)
+    return f"{drop:.1f}%" if drop <= 99.9 else "over 99.9%"

@@ -133,8 +133,8 @@ def rounds(env: Env, name: SchemaName) -> Report:
     total, drop = totals[-1] / MICRO, gains.perplexity_drop(totals[-1])
     columns = ["round", "outcome", "priors", "weighted", "quality", "gain", "strength"]
     verdict = (
-        f"By the validators' holdouts, perplexity is {drop:.1f}% lower than at the start "
-        f"({total:.4f} nats per token)."
+        f"By the validators' holdouts, perplexity is {gains.drop_in_words(totals[-1])} lower "
+        f"than at the start ({total:.4f} nats per token)."
     )
     return Report(
         {"rounds": summaries, "total_gain": total, "perplexity_drop_percent": float(f"{drop:.4f}")},

@@ -34,7 +34,7 @@ class Summary(NamedTuple):
 class Total(NamedTuple):
     round: int  # that it is added up to
     gain: int
-    percent: float
+    drop: str
 
 
 class Rounds:
@@ -53,7 +53,7 @@ class Rounds:
             totals.append(gains.total_after(pb.Round.FromString(closed.data), totals))
             if (size := size + len(closed.data)) > _BYTES_PER_VISIT:
                 break
-        return Total(len(totals) - 1, totals[-1], gains.perplexity_drop(totals[-1]))
+        return Total(len(totals) - 1, totals[-1], gains.drop_in_words(totals[-1]))
 
     def _read_summary(self, schema: str, number: int) -> Summary:
         with self._store.snapshot() as ledger:
