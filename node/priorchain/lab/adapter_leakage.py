@@ -5,8 +5,9 @@ from itertools import islice
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
-from priorchain.lab.leakage import auc
+from priorchain.lab.leakage import auc, unmixed
 from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.judging import in_units
 from priorchain.model.examples import Example
@@ -15,15 +16,20 @@ from priorchain.roles import Judge
 from priorchain.simulation.offchain import Round
 
 
-def agreements(adapted: AdaptedModel, rounds: Sequence[Round], suspects: list[Example]) -> Tensor:
-    """[suspects, agents]: how far an agent's signs follow a record's gradient, over the rounds."""
-    total, size = torch.zeros(len(suspects), len(rounds[0].priors)), adapted.basis.layout.positions
+def agreements(
+    adapted: AdaptedModel, rounds: Sequence[Round], suspects: list[Example]
+) -> tuple[Tensor, Tensor]:
+    """[suspects, agents]: how far an agent's signs follow a record's gradient, over the rounds.
+
+    The second result leaves out what the other suspects' gradients explain.
+    """
+    plain, own, size = [], [], adapted.basis.layout.positions
     for round in rounds:
         signs = torch.stack([_signs(prior, size) for prior in round.priors])
-        gradients = adapted.each_gradient(suspects, in_units(round.before))
-        for row, gradient in zip(total, gradients, strict=True):
-            row -= signs @ torch.nn.functional.normalize(gradient, dim=0)
-    return total
+        descents = _descents(adapted, round.before, suspects)
+        plain.append(descents @ signs.T)
+        own.append(unmixed(descents @ descents.T, plain[-1]))
+    return torch.stack(plain).sum(dim=0), torch.stack(own).sum(dim=0)
 
 
 def label_auc(agreement: Tensor, labels: Tensor, has_label: Tensor) -> float:
@@ -45,19 +51,22 @@ def probed_scores(
 ) -> Tensor:
     """An attacker with `seats` agent seats sends one prior for each record that it suspects.
 
-    The prior is that record's gradient, less the mean of them all. It reads the validator's score.
+    The prior is that record's gradient, less the mean of them all. A score is linear in the
+    holdout's records, so the attacker then solves for them.
     """
-    values = in_units(bank)
-    unit = torch.nn.functional.normalize
-    gradients = torch.stack([unit(one, dim=0) for one in adapted.each_gradient(suspects, values)])
-    own = torch.nn.functional.pad(
-        gradients.mean(dim=0) - gradients, (0, values.numel() - gradients.shape[1])
-    )
-    signs = (one.view(values.shape).sign().int().numpy() for one in own)
-    priors, scores = (Prior.from_signs(one, [1] * len(one)) for one in signs), []
+    descents, values = _descents(adapted, bank, suspects), in_units(bank)
+    probes = (descents - descents.mean(dim=0)).sign()
+    padded = (pad(one, (0, values.numel() - len(one))).view(values.shape) for one in probes)
+    priors, scores = (Prior.from_signs(one.int().numpy(), [1] * len(one)) for one in padded), []
     while sent := list(islice(priors, seats)):
         scores += judge.score(bank, sent) or [0] * len(sent)
-    return torch.tensor(scores).float()
+    overlaps = probes @ descents.T
+    return unmixed(overlaps / overlaps.diag()[:, None], torch.tensor(scores) / overlaps.diag())
+
+
+def _descents(adapted: AdaptedModel, bank: Bank, suspects: list[Example]) -> Tensor:
+    gradients = adapted.each_gradient(suspects, in_units(bank))
+    return torch.stack([-normalize(one, dim=0) for one in gradients])
 
 
 def _signs(prior: Prior | None, size: int) -> Tensor:

@@ -15,20 +15,21 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.stats import binom
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from priorchain.lab.leakage import auc
-from priorchain.model.adapter import private_learning
+from priorchain.lab.leakage import auc, unmixed
 from priorchain.model.adapter.adapted import AdaptedModel
 from priorchain.model.adapter.private_learning import PrivateLearner
 from priorchain.model.examples import Example
 from priorchain.model.units import sampler_of
 from priorchain.priors import Bank
-from priorchain.privacy.mechanism import calibrate, clipped
+from priorchain.privacy.mechanism import calibrate
 
 DELTA, ROUNDS, SAMPLING_RATE = 1e-5, 6, 0.5
 _DOUBT = 0.05  # the chance that the bound exceeds the true ε
 _GUESSED = (0.1, 0.4, 1.0)  # shares of the canaries; the attacker abstains on the rest
 _PROMPT, _ANSWER = 3, 2  # tokens
+_MOST_VALUES = 350_000_000  # of the canaries' gradients in memory; beyond it, positions are skipped
 
 
 @dataclass(frozen=True)
@@ -116,14 +117,16 @@ def _scores(
     canaries: Sequence[Example],
     seen: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    """[agents, canaries]: agreement with a canary's gradient, less what any toss would give."""
+    """[agents, canaries]: the signs, regressed on the gradients of the canaries and the rest."""
     zero = torch.zeros(adapted.basis.layout.shape)
+    stride = -(-len(canaries) * seen.shape[1] // _MOST_VALUES)
+    signs = torch.from_numpy(seen[:, ::stride]).float()
 
-    def descents(examples: Sequence[Example]) -> Iterator[NDArray[np.float64]]:
-        gradients = adapted.each_gradient(examples, zero)
-        return (-clipped(one.numpy(), private_learning.CLIP) for one in gradients)
+    def descents(examples: Sequence[Example]) -> Iterator[Tensor]:
+        return (-normalize(one[::stride], dim=0) for one in adapted.each_gradient(examples, zero))
 
-    expected = sum(descents(known)) + sum(descents(canaries)) / 2
-    probes = np.vstack([expected, seen])
-    usual, *agreements = np.stack([probes @ descent for descent in descents(canaries)], axis=1)
-    return np.stack([one - np.polyval(np.polyfit(usual, one, 1), usual) for one in agreements])
+    rows = torch.empty(len(canaries) + 1, signs.shape[1])
+    rows[-1] = normalize(torch.as_tensor(sum(descents(known))), dim=0)
+    for row, descent in zip(rows[:-1], descents(canaries), strict=True):
+        row.copy_(descent)
+    return np.asarray(unmixed(rows @ rows.T, rows @ signs.T)[:-1].T)

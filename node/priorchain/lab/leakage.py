@@ -10,6 +10,8 @@ from priorchain.model.logits.reading import Reading
 from priorchain.priors import Bank
 from priorchain.simulation import offchain
 
+_RIDGE = 0.1
+
 
 def membership_auc(population: TextPopulation, min_documents: int, rounds: int) -> float:
     """The attacker has the document, and asks whose signs agree most with its gradient.
@@ -37,6 +39,15 @@ def membership_auc(population: TextPopulation, min_documents: int, rounds: int) 
         min=1e-9
     )
     return auc(scores[torch.arange(len(owners)), owners], scores[len(owners) :].ravel())
+
+
+def unmixed(overlaps: Tensor, observed: Tensor) -> Tensor:
+    """Each record's part in what was observed, by ridge regression. `overlaps` has a unit diagonal.
+
+    Records with similar gradients mask each other. An attacker who knows them all can undo that.
+    """
+    damped = overlaps.double() + _RIDGE * torch.eye(len(overlaps))
+    return torch.as_tensor(torch.linalg.solve(damped, observed.double()))
 
 
 def auc(members: Tensor, others: Tensor) -> float:

@@ -91,16 +91,16 @@ class _Suspects:
         agents, empty = [self._agent(t, epsilon) for t in texts], Bank.empty(*self.schema.shape)
         played = offchain.play(empty, agents, judges, self.schema.rules, _ROUNDS, patience=_ROUNDS)
         rounds = list(played)
-        agreement = leaks.agreements(self.adapted, rounds, self.records)
+        agreement, own = leaks.agreements(self.adapted, rounds, self.records)
         is_unused = ~self.is_in.any(dim=1)
         return {
             "Does an agent have this label?": leaks.label_auc(
                 agreement[is_unused], self.labels[is_unused], self.has_label
             ),
             "Does an agent have this record?": leaks.membership_auc(
-                agreement, self.labels, self.has_label, self.is_in
+                own, self.labels, self.has_label, self.is_in
             ),
-            "Is this record in a holdout?": self._holdout_auc(texts[0], rounds[-1].bank, epsilon),
+            "Is this record in a holdout?": self._holdout_auc(texts[0], empty, epsilon),
         }
 
     def _agent(self, text: list[Example], epsilon: float | None) -> Behaviour:
