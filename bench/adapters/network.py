@@ -23,15 +23,15 @@ _LOCAL_STEPS, _SERVER_MOMENTUM = 2, 0.6
 
 
 @cache
-def ordinary_chats(model_id):
+def ordinary_chats(model_id, questions):
     model = load(model_id)
-    return general.write(model) if model.tokenizer.chat_template else []
+    return general.write(model, questions) if model.tokenizer.chat_template else []
 
 
 @contextmanager
 def designed(task):
-    model = load(task.model_id)
-    schema, basis = design_schema(model, "bench", task.sample, general=ordinary_chats(model.id))
+    model, chats = load(task.model_id), ordinary_chats(task.model_id, task.questions)
+    schema, basis = design_schema(model, "bench", task.sample, general=chats)
     with AdaptedModel(model, basis) as adapted:
         yield schema, adapted
 

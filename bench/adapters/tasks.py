@@ -24,6 +24,7 @@ class Task:
     holdouts: list[list[Example]]
     test: list[Example]
     is_rare: list[bool]  # for each test example: whether only one agent has its label
+    questions: tuple[str, ...] = ()  # the sample's
 
 
 def intents(folder, seed):
@@ -85,7 +86,7 @@ def _banking(name, model_id, as_record, folder, seed, *, agents, each):
             owners[at % len(owners)].append((query, intent))
     is_rare = [sum(intent in own for own in owned) == 1 for _, intent in tested]
     parts = read(sample), [*map(read, shares)], [*map(read, holdouts)], read(tested)
-    return Task(name, model_id, *parts, is_rare)
+    return Task(name, model_id, *parts, is_rare, tuple(query for query, _ in sample))
 
 
 def _by_intent(file):

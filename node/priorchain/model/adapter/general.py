@@ -4,6 +4,9 @@ If every chat that members train on ends in a ticket's label, the adapter learns
 with one. These chats show it where its task ends, and take no corpus in the model's languages.
 """
 
+import random
+import re
+from collections.abc import Sequence
 from os.path import commonprefix
 
 import torch
@@ -19,33 +22,55 @@ _QUESTION, _ANSWER = 14, 8
 TOKENS = CHATS * (_QUESTION + _ANSWER)
 _AT_ONCE, _SHORTEST, _FIRST_WORDS = 48, 4, 24
 _CHOICES = 200  # sampling further down the list soon gives nonsense
+_BORROWED, _EDGE = 2, 64  # tokens taken from a question's start; characters read at either end
+_SENTENCE = re.compile(r".{10,}?([.?!](?=\s|$)|[。？！])")  # noqa: RUF001
 
 
-def write(model: LanguageModel, on_tokens: OnTokens | None = None) -> list[Example]:
+def write(
+    model: LanguageModel, questions: Sequence[str], on_tokens: OnTokens | None = None
+) -> list[Example]:
     """Given a chat template up to where the user speaks, a chat model writes a user's message.
 
-    The method is Magpie's (Xu et al. 2024, arXiv 2406.08464).
+    The method is Magpie's (Xu et al. 2024, arXiv 2406.08464). Half of the messages begin as one of
+    the task's `questions` does, and all end as they do. Otherwise the adapter would learn to know
+    its task by a message's form, such as a complaint's "I can't", and not by its subject.
     """
-    chance = torch.Generator().manual_seed(0)
+    chance, draws = random.Random(0), torch.Generator().manual_seed(0)
     opening = commonprefix([_asking(model, letter) for letter in "a1"])  # noqa: RUF071
     scores = model.network(torch.tensor([opening], device=model.device)).logits[0, -1]
-    firsts = scores[: len(model.tokenizer)].topk(_FIRST_WORDS).indices.cpu()
+    usual = [[first] for first in scores[: len(model.tokenizer)].topk(_FIRST_WORDS)[1].tolist()]
+    questions = [one.strip() for one in questions if one.strip()] or [""]
+    borrowed = [model.tokenize(one[:_EDGE])[:_BORROWED] for one in questions]
     chats: list[Example] = []
     for _ in range(CHATS // _AT_ONCE):
-        picks = torch.randint(len(firsts), (_AT_ONCE, 1), generator=chance)
-        begun = firsts[picks].tolist()
-        rests = _continue(model, [[*opening, *one] for one in begun], _QUESTION, chance, on_tokens)
-        # Left alone, it writes long requests that all begin alike. Users write short ones too.
-        lengths = torch.randint(_SHORTEST, _QUESTION + 1, (_AT_ONCE,), generator=chance).tolist()
-        written = [one + rest[:n] for one, rest, n in zip(begun, rests, lengths, strict=True)]
-        texts = model.tokenizer.batch_decode(written, skip_special_tokens=True)
-        prompts = [_asking(model, text.strip()) for text in texts]
-        answers = _continue(model, prompts, _ANSWER, chance, on_tokens)
+        begun = [chance.choice(starts) for starts in (usual, borrowed) * (_AT_ONCE // 2)]
+        rests = _continue(model, [[*opening, *one] for one in begun], _QUESTION, draws, on_tokens)
+        prompts = [
+            _asking(model, _ended(model, one + rest, chance.choice(questions), chance))
+            for one, rest in zip(begun, rests, strict=True)
+        ]
+        answers = _continue(model, prompts, _ANSWER, draws, on_tokens)
         chats += [
             Example((*prompt, *answer), (False,) * len(prompt) + (True,) * len(answer), False)
             for prompt, answer in zip(prompts, answers, strict=True)
         ]
     return chats
+
+
+def _ended(model: LanguageModel, tokens: list[int], question: str, chance: random.Random) -> str:
+    """The first sentence, or else a few words with the punctuation that ends `question`.
+
+    Left alone, the model writes long requests. Users write short ones too.
+    """
+    cut = tokens[: chance.randint(_SHORTEST, _QUESTION) + 1]
+    whole, few = model.tokenizer.batch_decode([tokens, cut], skip_special_tokens=True)
+    if sentence := _SENTENCE.match(whole.strip()):
+        return sentence[0]
+    return str(few.removesuffix(_punctuation(few)) + _punctuation(question)).strip()
+
+
+def _punctuation(text: str) -> str:
+    return str(re.split(r"\w", text[-_EDGE:])[-1])
 
 
 def _asking(model: LanguageModel, question: str) -> list[int]:

@@ -1,8 +1,8 @@
 """Adapter schemas behind the interface of a kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +37,8 @@ from priorchain.priors.layout import MAX_RANK
 from priorchain.privacy.budgets import Budget
 from priorchain_ledger import Reason, Rejected
 
+_QUESTIONS = 1_000  # of the sample, which show how the task's messages begin and end
+
 
 class AdapterKind(Kind):
     def __init__(self, schema: Schema, basis_data: bytes) -> None:
@@ -54,9 +56,8 @@ class AdapterKind(Kind):
         options: DesignOptions,
         progress: Progress,
     ) -> Self:
-        is_for_chat = bool(model.tokenizer.chat_template) and any(
-            isinstance(record, Chat) for record in sample.records()
-        )
+        questions = [*islice(_questions(sample), _QUESTIONS)]
+        is_for_chat = bool(model.tokenizer.chat_template and questions)
         if options.protect_general and not is_for_chat:
             cause = "an adapter protects ordinary chats, which takes a chat model and a sample"
             raise Rejected(Reason.BAD_ARGUMENT, f"cannot --protect-general: {cause} of chats")
@@ -64,7 +65,7 @@ class AdapterKind(Kind):
         chats = []
         if is_for_chat and options.protect_general is not False:
             with progress("Writing ordinary chats to protect", general.TOKENS) as advance:
-                chats = general.write(model, advance)
+                chats = general.write(model, questions, advance)
         with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
             rank = options.rank or MAX_RANK
             schema, basis = design_schema(
@@ -122,3 +123,10 @@ class AdapterKind(Kind):
         names = [layer.name for layer in layout.layers]
         config = {"target_modules": names, "r": layout.rank, "fan_in_fan_out": layout.is_conv1d}
         return Lora(config, weights)
+
+
+def _questions(sample: Corpus) -> Iterator[str]:
+    """What the user says first in each chat."""
+    for record in sample.records():
+        if isinstance(record, Chat):
+            yield next((one["content"] for one in record.messages if one["role"] == "user"), "")
