@@ -16,9 +16,9 @@ from priorchain.model.examples import Example, prompt_tokens
 from priorchain.model.language_model import LanguageModel, OnTokens
 from priorchain.model.sampling import top_k_sampler
 
-CHATS = 192
+CHATS = 288
 # Tokens, at most. The start of an answer is where the adapter decides whether this is its task.
-_QUESTION, _ANSWER = 14, 8
+_QUESTION, _ANSWER, _ANSWER_START = 14, 24, 8
 TOKENS = CHATS * (_QUESTION + _ANSWER)
 _AT_ONCE, _SHORTEST, _FIRST_WORDS = 48, 4, 24
 _CHOICES = 200  # sampling further down the list soon gives nonsense
@@ -49,7 +49,8 @@ def write(
             _asking(model, _ended(model, one + rest, chance.choice(questions), chance))
             for one, rest in zip(begun, rests, strict=True)
         ]
-        answers = _continue(model, prompts, _ANSWER, draws, on_tokens)
+        said = _continue(model, prompts, _ANSWER, draws, on_tokens)
+        answers = (_past_first_sentence(model, one) for one in said)
         chats += [
             Example((*prompt, *answer), (False,) * len(prompt) + (True,) * len(answer), False)
             for prompt, answer in zip(prompts, answers, strict=True)
@@ -67,6 +68,16 @@ def _ended(model: LanguageModel, tokens: list[int], question: str, chance: rando
     if sentence := _SENTENCE.match(whole.strip()):
         return sentence[0]
     return str(few.removesuffix(_punctuation(few)) + _punctuation(question)).strip()
+
+
+def _past_first_sentence(model: LanguageModel, answer: list[int]) -> list[int]:
+    """Up to where the model chooses whether to stop, or else only the answer's start.
+
+    If no chat reached that choice, the adapter could unlearn how to end an ordinary answer.
+    """
+    starts = model.tokenizer.batch_decode([answer[:n] for n in range(1, len(answer) + 1)])
+    ends = (n for n, text in enumerate(starts, 1) if _SENTENCE.match(text))
+    return answer[: next((n + 1 for n in ends), _ANSWER_START)]
 
 
 def _punctuation(text: str) -> str:
