@@ -32,8 +32,9 @@ def write(
     """Given a chat template up to where the user speaks, a chat model writes a user's message.
 
     The method is Magpie's (Xu et al. 2024, arXiv 2406.08464). Half of the messages begin as one of
-    the task's `questions` does, and all end as they do. Otherwise the adapter would learn to know
-    its task by a message's form, such as a complaint's "I can't", and not by its subject.
+    the task's `questions` does, and those that are cut short get a question's punctuation.
+    Otherwise the adapter would learn to know its task by a message's form, such as a complaint's
+    "I can't", and not by its subject.
     """
     chance, draws = random.Random(0), torch.Generator().manual_seed(0)
     opening = commonprefix([_asking(model, letter) for letter in "a1"])  # noqa: RUF071

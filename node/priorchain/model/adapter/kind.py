@@ -56,14 +56,14 @@ class AdapterKind(Kind):
         options: DesignOptions,
         progress: Progress,
     ) -> Self:
-        questions = [*islice(_questions(sample), _QUESTIONS)]
-        is_for_chat = bool(model.tokenizer.chat_template and questions)
-        if options.protect_general and not is_for_chat:
+        can_chat = bool(model.tokenizer.chat_template)
+        questions = [*islice(_questions(sample), _QUESTIONS)] if can_chat else []
+        if options.protect_general and not questions:
             cause = "an adapter protects ordinary chats, which takes a chat model and a sample"
             raise Rejected(Reason.BAD_ARGUMENT, f"cannot --protect-general: {cause} of chats")
         examples = [*chain(*stream.scan(model, sample, options.max_tokens, progress))]
         chats = []
-        if is_for_chat and options.protect_general is not False:
+        if questions and options.protect_general is not False:
             with progress("Writing ordinary chats to protect", general.TOKENS) as advance:
                 chats = general.write(model, questions, advance)
         with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
