@@ -57,6 +57,27 @@ def test_features_are_uncorrelated_and_as_large_as_the_layers_output(adapt):
     assert torch.allclose(covariance, torch.eye(4), atol=0.1)
 
 
+def test_layers_with_the_same_input_get_different_features(adapt):
+    down = adapt()[2].basis.down
+    gate, up = (down[f"model.layers.1.mlp.{name}_proj"].float() for name in ("gate", "up"))
+    # Of 4 features each, only the strongest is shared.
+    assert torch.linalg.matrix_rank(torch.cat([gate, up]), rtol=1e-3) == 7
+
+
+def test_the_same_sample_gives_the_same_schema(adapt):
+    model, examples, _ = adapt()
+    first, second = (design_schema(model, "tiny", examples)[0] for _ in range(2))
+    assert first == second
+
+
+def test_features_beyond_the_samples_directions_are_0(adapt):
+    model, examples, _ = adapt()
+    short = replace(examples[0], tokens=examples[0].tokens[:7], learned=(False,) + (True,) * 6)
+    for down in design_schema(model, "tiny", [short] * 100)[1].down.values():
+        # Neither the first token nor the last is sketched, which leaves 5 inputs.
+        assert down.any(dim=1).tolist() == [True] * 5 + [False] * 11
+
+
 def test_a_basis_keeps_its_general_text(adapt):
     model, examples, _ = adapt()
     general = [replace(one, has_answer=False) for one in (examples[0], examples[-1])]

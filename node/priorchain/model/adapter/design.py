@@ -25,7 +25,7 @@ MIN_SAMPLE_TOKENS = 500
 # The gate stops only clear harm: a member with other labels than a validator's often scores < 0.
 RULES = Rules(min_quality=400, min_gain=100)
 
-_KEPT = 64  # directions that a layer's sketch remembers
+_KEPT = 128  # directions that a layer's sketch remembers
 
 
 def design_schema(
@@ -43,7 +43,8 @@ def design_schema(
         raise Rejected(Reason.BAD_FILE, cause)
     layout = choose_layout(model.network, rank)
     sketches = _sketch(model, layout, [*sample, *general], on_tokens)
-    down = {name: sketch.down(layout.rank) for name, sketch in sketches.items()}
+    chance = torch.Generator().manual_seed(0)
+    down = {name: sketch.down(layout.rank, chance) for name, sketch in sketches.items()}
     basis = Basis(layout, down, tuple(general))
     schema = Schema(
         name=name,
@@ -73,15 +74,22 @@ class _Sketch:
         self._count += len(inputs)
         self._output_power += float(outputs.float().square().mean(dim=1).sum())
 
-    def down(self, rank: int) -> Tensor:
+    def down(self, rank: int, chance: torch.Generator) -> Tensor:
         """A[rank, inputs]. Its features are uncorrelated, and each is as large as the output.
 
         So one step means the same share of its output to every layer of every model.
+
+        All layers have much the same strongest directions. So only a quarter of the features are
+        those, and the rest are random mixes of weaker ones, which differ from layer to layer.
         """
-        top = torch.nn.functional.pad(self._rows, (0, 0, 0, rank))[:rank]
-        power = top.square().sum(dim=1, keepdim=True)
-        floor = (1e-6 * power.max()).clamp(min=1e-12)  # a direction that never occurs gets 0
-        return (top / power.clamp(min=floor) * math.sqrt(self._output_power)).half()
+        power = self._rows.square().sum(dim=1, keepdim=True)
+        occurs = power[:, 0] > (1e-6 * power.max()).clamp(min=1e-12)
+        directions = (self._rows / power)[occurs] * math.sqrt(self._output_power)
+        strongest, weaker = directions[: rank // 4], directions[rank // 4 :]
+        mixes, _ = torch.linalg.qr(torch.randn(len(weaker), rank - rank // 4, generator=chance))
+        found = torch.cat([strongest, mixes.T @ weaker])
+        # A sample with fewer directions than the rank leaves the last features at 0.
+        return torch.nn.functional.pad(found, (0, 0, 0, rank - len(found))).half()
 
 
 def _sketch(
