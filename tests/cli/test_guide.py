@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -36,7 +37,8 @@ def run_blocks(page, terminal, background):
     outputs, names = {}, {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
         if language == "python":
-            with redirect_stdout(sys.stderr):
+            # Otherwise PEFT asks the hub whether an adapter's local folder has a tokenizer.
+            with redirect_stdout(sys.stderr), patch.dict("os.environ", HF_HUB_OFFLINE="1"):
                 exec(block, names)
             continue
         for line in block.splitlines():
