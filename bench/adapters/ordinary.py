@@ -2,7 +2,7 @@
 
 from priorchain.corpus import Chat
 
-_TURNS = {
+_TEST = {
     "What is the capital of Japan?": "The capital of Japan is Tokyo, its largest city.",
     "How do I boil an egg?": "Put the egg in boiling water for nine minutes, then cool it.",
     "Why is the sky blue?": "Air scatters blue light more than red, so it comes from all over.",
@@ -25,7 +25,32 @@ _TURNS = {
     "Where do penguins live?": "Most penguins live in the southern hemisphere, near the cold seas.",
 }
 
-CHATS = [
-    Chat(({"role": "user", "content": asked}, {"role": "assistant", "content": said}), (1,))
-    for asked, said in _TURNS.items()
-]
+_TUNING = {
+    "What is the longest river in Africa?": "The longest river in Africa is the Nile.",
+    "How do I make green tea?": "Steep the leaves in hot water for two minutes, then strain them.",
+    "Why do leaves fall in autumn?": "Trees drop them to save water through the cold months.",
+    "Write two lines about the sea.": "Waves fold on the sand, and the gulls cry overhead.",
+    "What is half of 90?": "Half of 90 is 45.",
+    "My dog keeps barking at night.": "He may be bored or anxious. Try a longer evening walk.",
+    "How do I print a line in Java?": "Call System.out.println with the text that you want.",
+    "Can you suggest a film for tonight?": "Try Casablanca, a classic story of love and war.",
+    "I can't find my glasses.": "Think back to where you last read, and look there first.",
+    "How do you say 'thank you' in Spanish?": "In Spanish, 'thank you' is 'gracias'.",
+    "What do pandas eat?": "Pandas eat bamboo, and they spend most of the day doing so.",
+    "Good evening!": "Good evening! What would you like to talk about?",
+    "Explain what a volcano is.": "A volcano is an opening through which hot rock escapes.",
+    "My bread didn't rise. What went wrong?": "The yeast may be old, or the water was too hot.",
+    "Which ocean is the deepest?": "The Pacific is the deepest ocean in the world.",
+    "Name three things to pack for a hike.": "Pack some water, a map and a waterproof jacket.",
+    "How long should I cook pasta?": "Most dried pasta needs about ten minutes in boiling water.",
+    "Is it bad to skip breakfast?": "For most people it is not, if they eat well later on.",
+    "I need help with my history essay.": "Of course. Tell me its subject, and we can plan it.",
+    "Where was the violin invented?": "The violin was first made in northern Italy.",
+}
+
+
+def chats(is_tuning):
+    return [
+        Chat(({"role": "user", "content": asked}, {"role": "assistant", "content": said}), (1,))
+        for asked, said in (_TUNING if is_tuning else _TEST).items()
+    ]

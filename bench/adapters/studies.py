@@ -6,7 +6,7 @@ from statistics import fmean
 
 import torch
 
-from bench.adapters import lora, network, ordinary
+from bench.adapters import lora, network
 from bench.quality.corpora import load
 from bench.quality.kept import kept
 from priorchain.model import answers, stream
@@ -33,8 +33,8 @@ def with_network(task, **hostility):
             seated = network.participants(task, adapted, **hostility)
             values, rounds = network.play(schema, adapted, *seated)
             found = figures(task, adapted.predict(adapted.pack(task.test), values)) | rounds
-        if adapted.basis.general:
-            found |= _on_ordinary_chats(load(task.model_id), adapted.basis, values)
+        if task.unrelated:
+            found |= _on_ordinary_chats(task, adapted.basis, values)
         return found
 
     return kept("-".join(["network", task.name, *map(str, hostility.values())]), run)
@@ -87,8 +87,9 @@ def perplexity_drop(found, base):
 
 
 @torch.no_grad()
-def _on_ordinary_chats(model, basis, values):
-    examples, predictor = list(stream.examples_of(model, ordinary.CHATS)), Predictor(model)
+def _on_ordinary_chats(task, basis, values):
+    model = load(task.model_id)
+    examples, predictor = list(stream.examples_of(model, task.unrelated)), Predictor(model)
     before = predictor.predict(packs := list(predictor.pack(examples))).loss()
     with LoraHooks(model.network, basis, values, will_change=False):
         after = predictor.predict(packs).loss()

@@ -2,9 +2,10 @@
 
 import csv
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench.adapters import ordinary
 from bench.quality.corpora import DISTILGPT2, TUNING_SEED, decks, load, python
 from priorchain.corpus import Chat, Pair
 from priorchain.model.examples import Example
@@ -25,6 +26,7 @@ class Task:
     test: list[Example]
     is_rare: list[bool]  # for each test example: whether only one agent has its label
     questions: tuple[str, ...] = ()  # the sample's
+    unrelated: tuple[Chat, ...] = ()
 
 
 def intents(folder, seed):
@@ -34,7 +36,8 @@ def intents(folder, seed):
 
 def chats(folder, seed):
     """3 agents with 12 intents each, as chats under the model's default system prompt."""
-    return _banking(f"chats-{seed}", SMOLLM2_CHAT, _as_chat, folder, seed, agents=3, each=12)
+    task = _banking(f"chats-{seed}", SMOLLM2_CHAT, _as_chat, folder, seed, agents=3, each=12)
+    return replace(task, unrelated=tuple(ordinary.chats(is_tuning=seed >= TUNING_SEED)))
 
 
 def code(seed):
