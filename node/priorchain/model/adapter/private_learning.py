@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from priorchain.model.adapter.adapted import AdaptedModel
-from priorchain.model.adapter.learning import GENERAL_WEIGHT, PATIENCE, State
+from priorchain.model.adapter.learning import PATIENCE, State
 from priorchain.model.adapter.optimiser import Optimiser
 from priorchain.model.units import Sampler, summed_by_unit
 from priorchain.priors import Bank, Prior
@@ -20,6 +20,7 @@ from priorchain.privacy.mechanism import Draw, Mechanism, clipped
 
 CLIP = 10.0
 _GENERAL_EXAMPLES = 24  # a constant, since the size of a batch is private
+_GENERAL_WEIGHT = 6.0  # of each one's clipped gradient, where a unit's weighs 1
 
 
 class PrivateLearner:
@@ -66,4 +67,4 @@ class PrivateLearner:
         general = self._adapted.basis.general
         chosen = [general[at] for at in self._chance.permutation(len(general))[:_GENERAL_EXAMPLES]]
         pulls = self._adapted.each_gradient(chosen, values, towards_base=True) if chosen else ()
-        return GENERAL_WEIGHT * sum(map(self.contribution, pulls), 0.0)
+        return _GENERAL_WEIGHT * sum(map(self.contribution, pulls), 0.0)
