@@ -16,15 +16,15 @@ from priorchain.chain.file_model import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.light import read_header
 from priorchain.chain.parameters import Parameters
-from priorchain.devnet import creation
-from priorchain.server import joining
-from priorchain.server.config import Config
-from priorchain.server.home import NodeHome
+from priorchain.node.devnet import creation
+from priorchain.node.server import joining
+from priorchain.node.server.config import Config
+from priorchain.node.server.home import NodeHome
 
 KEEP_BLOCKS, STEPS, JOINS = 500, 10, 5
 HURRIED_NODE = """
 from priorchain import cli
-from priorchain.consensus import embedded
+from priorchain.node.consensus import embedded
 embedded._HEARTBEAT_MS = 1
 cli.main()
 """

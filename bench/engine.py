@@ -26,12 +26,12 @@ from priorchain.chain import transactions
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
-from priorchain.consensus.cometbft import binary, settings
-from priorchain.consensus.cometbft.process import Process
-from priorchain.consensus.cometbft.rpc import Rpc
-from priorchain.devnet import Devnet, creation
-from priorchain.server import signing
-from priorchain.server.node import cometbft_settings
+from priorchain.node.consensus.cometbft import binary, settings
+from priorchain.node.consensus.cometbft.process import Process
+from priorchain.node.consensus.cometbft.rpc import Rpc
+from priorchain.node.devnet import Devnet, creation
+from priorchain.node.server import signing
+from priorchain.node.server.node import cometbft_settings
 
 NODES, TRANSACTIONS, REPEATS, RECEIPTS = 4, 2_048, 3, 40
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import settings
 
 from priorchain import Client
-from priorchain.consensus.cometbft import binary
-from priorchain.devnet import Devnet, creation
+from priorchain.node.consensus.cometbft import binary
+from priorchain.node.devnet import Devnet, creation
 from tests.first_release import FirstRelease
 from tests.in_process import Chain, SeatedSchema
 from tests.live import LiveSchema, configure, need
@@ -86,7 +86,7 @@ def client(devnet):
 
 @pytest.fixture(scope="session")
 def model():
-    from priorchain.model.language_model import LanguageModel
+    from priorchain.member.models.language_model import LanguageModel
 
     return LanguageModel("distilbert/distilgpt2")
 

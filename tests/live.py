@@ -23,10 +23,10 @@ from priorchain.chain import transactions
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Client, Unavailable
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet.ports import free_endpoint
+from priorchain.node.server.config import Config
+from priorchain.node.server.home import NodeHome
 from priorchain.roles import Agent, Journal, Validator
-from priorchain.server.config import Config
-from priorchain.server.home import NodeHome
 from tests.in_process import GOOD, WORTHWHILE, make_schema, prior, tokens
 
 

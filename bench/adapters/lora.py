@@ -7,8 +7,8 @@ import peft
 import torch
 
 from bench.quality.corpora import load
-from priorchain.model import stream
-from priorchain.model.predictor import Predictor
+from priorchain.member.batches import stream
+from priorchain.member.batches.predictor import Predictor
 
 RANK, BATCH_TOKENS = 16, 320
 

@@ -8,14 +8,15 @@ import torch
 
 from bench.quality.corpora import load
 from priorchain.chain.parameters import Parameters
-from priorchain.model import stream
-from priorchain.model.adapter import general
-from priorchain.model.adapter.adapted import AdaptedModel
-from priorchain.model.adapter.design import design_schema
-from priorchain.model.adapter.judging import HoldoutJudge, in_units
-from priorchain.model.adapter.learning import Learner, usual_round_tokens
+from priorchain.member.batches import stream
+from priorchain.member.kinds.adapter import general
+from priorchain.member.kinds.adapter.adapted import AdaptedModel
+from priorchain.member.kinds.adapter.design import design_schema
+from priorchain.member.kinds.adapter.judging import HoldoutJudge, in_units
+from priorchain.member.kinds.adapter.learning import Learner, usual_round_tokens
 from priorchain.priors import Bank
-from priorchain.simulation import attacks, offchain
+from priorchain.roles import offchain
+from priorchain.simulation import attacks
 
 ROUNDS = 30
 HOSTILE = 3  # of 10

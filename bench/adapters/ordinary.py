@@ -1,6 +1,6 @@
 """Chats that have nothing to do with banking. A model wrote them for this benchmark."""
 
-from priorchain.corpus import Chat
+from priorchain.member.corpus import Chat
 
 _TEST = {
     "What is the capital of Japan?": "The capital of Japan is Tokyo, its largest city.",

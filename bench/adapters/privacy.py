@@ -7,12 +7,12 @@ from statistics import fmean
 from bench.adapters import network, studies
 from bench.quality.kept import kept
 from priorchain.cli.privacy import DELTA
-from priorchain.model import answers
-from priorchain.model.adapter.judging import HoldoutJudge
-from priorchain.model.adapter.private_judging import PrivateJudge
-from priorchain.model.adapter.private_learning import PrivateLearner
-from priorchain.model.units import sampler_of
-from priorchain.privacy.mechanism import calibrate
+from priorchain.member.kinds.adapter.judging import HoldoutJudge
+from priorchain.member.kinds.adapter.private_judging import PrivateJudge
+from priorchain.member.kinds.adapter.private_learning import PrivateLearner
+from priorchain.member.measures import answers
+from priorchain.member.privacy.mechanism import calibrate
+from priorchain.member.privacy.units import sampler_of
 from priorchain.simulation import baselines
 
 

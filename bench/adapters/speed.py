@@ -9,14 +9,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from bench.adapters import lora, network
 from bench.quality.corpora import load
-from priorchain.model import stream
-from priorchain.model.adapter.judging import HoldoutJudge
-from priorchain.model.adapter.layers import choose_layout
-from priorchain.model.adapter.learning import Learner, usual_round_tokens
-from priorchain.model.adapter.private_learning import PrivateLearner
-from priorchain.model.units import sampler_of
+from priorchain.member.batches import stream
+from priorchain.member.kinds.adapter.judging import HoldoutJudge
+from priorchain.member.kinds.adapter.layers import choose_layout
+from priorchain.member.kinds.adapter.learning import Learner, usual_round_tokens
+from priorchain.member.kinds.adapter.private_learning import PrivateLearner
+from priorchain.member.privacy.mechanism import Mechanism
+from priorchain.member.privacy.units import sampler_of
 from priorchain.priors import Bank, Prior
-from priorchain.privacy.mechanism import Mechanism
 
 _REPEATS = 5
 

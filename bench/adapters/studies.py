@@ -9,9 +9,10 @@ import torch
 from bench.adapters import lora, network
 from bench.quality.corpora import load
 from bench.quality.kept import kept
-from priorchain.model import answers, stream
-from priorchain.model.adapter.hooks import LoraHooks
-from priorchain.model.predictor import Predictor
+from priorchain.member.batches import stream
+from priorchain.member.batches.predictor import Predictor
+from priorchain.member.kinds.adapter.hooks import LoraHooks
+from priorchain.member.measures import answers
 
 LORA_RATES, AVERAGING_RATES = (1e-3, 3e-3), (3e-3, 8e-3)
 PASSES = 2  # as many as 30 rounds make

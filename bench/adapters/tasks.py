@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bench.adapters import ordinary
 from bench.quality.corpora import DISTILGPT2, TUNING_SEED, decks, load, python
-from priorchain.corpus import Chat, Pair
-from priorchain.model.examples import Example
-from priorchain.model.stream import examples_of
+from priorchain.member.batches.examples import Example
+from priorchain.member.batches.stream import examples_of
+from priorchain.member.corpus import Chat, Pair
 
 SMOLLM2_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 INTENTS, SAMPLED_INTENTS = 24, 6

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import grpc
 
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet.ports import free_endpoint
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from priorchain import Amount
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
+from priorchain.node.protocol import banks, terms
+from priorchain.node.protocol.schemas import progress_of
 from priorchain.priors import Prior, Schema
 from priorchain.priors.median import load_kernels
 from priorchain.priors.schema import Origin, split_basis
-from priorchain.protocol import banks, terms
-from priorchain.protocol.schemas import progress_of
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import MAX_UNBONDINGS
 

@@ -24,11 +24,11 @@ from bench.load.filled import SCHEMA, FilledLedger, new_ledger, print_table
 from bench.load.flood import TimedClient, seat_everyone
 from bench.load.relay import relay
 from priorchain import v1 as pb
-from priorchain.api.gate import WEIGHTS
-from priorchain.api.limits import Limits
 from priorchain.chain.file_model import split_endpoint
 from priorchain.chain.wire import MAX_REQUEST_BYTES, MAX_RESPONSE_BYTES
-from priorchain.server.web import MAX_CONNECTIONS
+from priorchain.node.api.gate import WEIGHTS
+from priorchain.node.api.limits import Limits
+from priorchain.node.server.web import MAX_CONNECTIONS
 from priorchain.simulation.rounds import RoundDriver
 
 SECONDS, OPENING_SECONDS, SHAPE = 30, 10, (648, 1_024)

@@ -17,11 +17,11 @@ from priorchain.chain import headers, transactions, wire
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.chain.signals import NEWEST_VERSION
-from priorchain.devnet import Devnet, creation
+from priorchain.node.devnet import Devnet, creation
+from priorchain.node.protocol.blocks import SKIPPED, BlockResult, Outcome
+from priorchain.node.protocol.schemas import progress_of
+from priorchain.node.protocol.terms import terms_of
 from priorchain.priors import Prior, Rules, Schema
-from priorchain.protocol.blocks import SKIPPED, BlockResult, Outcome
-from priorchain.protocol.schemas import progress_of
-from priorchain.protocol.terms import terms_of
 from priorchain.simulation.chain import LocalChain
 from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger.records import OpenRound

@@ -14,12 +14,12 @@ import psutil
 from bench.load.filled import SCHEMA, print_table, schema_of_shape, similar_priors
 from priorchain import Amount, Client
 from priorchain import v1 as pb
-from priorchain.api.limits import Limits
 from priorchain.chain import transactions
 from priorchain.chain.file_model import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Busy
-from priorchain.devnet import Devnet, creation
+from priorchain.node.api.limits import Limits
+from priorchain.node.devnet import Devnet, creation
 from priorchain.priors import Bank, Prior
 from priorchain.roles import Agent, Journal, Validator
 

@@ -11,8 +11,8 @@ from priorchain import Address, Amount
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
 from priorchain.chain.parameters import Parameters
+from priorchain.node.views.paging import MAX_PAGE
 from priorchain.priors import Prior, Schema
-from priorchain.views.paging import MAX_PAGE
 from priorchain_ledger.money import MAX_UNBONDINGS
 from priorchain_ledger.operators import MAX_OPERATORS
 

@@ -19,8 +19,8 @@ from priorchain import Amount
 from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
+from priorchain.node.protocol import Machine, blocks, commitment, pruning, snapshots, versions
 from priorchain.priors import Prior
-from priorchain.protocol import Machine, blocks, commitment, pruning, snapshots, versions
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.records import Holding, Nonce, Receipt, StoredBlock
 from priorchain_ledger.store import Store

@@ -2,11 +2,11 @@
 
 from statistics import mean
 
-from priorchain.model.logits.fitting import Learner
-from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.logits.reading import in_nats
+from priorchain.member.kinds.logits.fitting import Learner
+from priorchain.member.kinds.logits.judge import HoldoutJudge
+from priorchain.member.kinds.logits.reading import in_nats
 from priorchain.priors import Bank
-from priorchain.simulation import offchain
+from priorchain.roles import offchain
 
 ROUNDS = 12
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from priorchain.model.language_model import LanguageModel
+from priorchain.member.models.language_model import LanguageModel
 from priorchain.simulation.texts import VALIDATORS, Deck, Texts, corpus_at, corpus_documents
 
 DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"

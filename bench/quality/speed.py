@@ -7,10 +7,10 @@ import torch
 
 from bench.quality import studies
 from bench.quality.corpora import NEW_CODE
-from priorchain.model.attachment import Attachment
-from priorchain.model.logits.fitting import Learner
-from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.portable import PortableBank
+from priorchain.member.kinds.logits.fitting import Learner
+from priorchain.member.kinds.logits.judge import HoldoutJudge
+from priorchain.member.serving.attachment import Attachment
+from priorchain.member.serving.portable import PortableBank
 from priorchain.priors import Bank
 
 

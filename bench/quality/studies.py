@@ -9,12 +9,12 @@ import torch
 from bench.quality import banks, corpora, lora
 from bench.quality.corpora import DOCUMENTS, NEW_CODE, NEW_DOMAIN, TOKENS, load
 from bench.quality.kept import kept
-from priorchain.model.logits import exports
-from priorchain.model.logits.design import design_schema
-from priorchain.model.logits.evaluation import suggest_strength
-from priorchain.model.logits.reader import PassageReader
-from priorchain.model.logits.reading import Reading
-from priorchain.model.portable import PortableBank
+from priorchain.member.kinds.logits import exports
+from priorchain.member.kinds.logits.design import design_schema
+from priorchain.member.kinds.logits.evaluation import suggest_strength
+from priorchain.member.kinds.logits.reader import PassageReader
+from priorchain.member.kinds.logits.reading import Reading
+from priorchain.member.serving.portable import PortableBank
 from priorchain.priors import MICRO, Bank
 from priorchain.simulation.baselines import fit_to_convergence
 from priorchain.simulation.texts import Deck

@@ -11,7 +11,7 @@ from priorchain.client import Client
 from priorchain.priors import Prior
 from priorchain.roles import Agent, Journal
 from tests.live import get
-from tests.model import checkpoints
+from tests.member import checkpoints
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from priorchain.chain.genesis import Genesis
 from tests.cli.conftest import Terminal
 from tests.in_process import bank_of, prior
 from tests.live import LiveSchema, eventually
-from tests.model import checkpoints
+from tests.member import checkpoints
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from priorchain.chain.keys import Key
-from priorchain.server import backups
+from priorchain.node.server import backups
 from priorchain_ledger import Amount, PriorchainError
 from priorchain_ledger.scrub import scrub
 from priorchain_ledger.store import Store
@@ -19,7 +19,7 @@ from tests.cli.conftest import Terminal
 from tests.damage import forge
 from tests.in_process import Chain, SeatedSchema
 from tests.live import assert_in_step, connect, eventually, funded
-from tests.protocol.history import play, prune
+from tests.node.protocol.history import play, prune
 
 
 @contextmanager

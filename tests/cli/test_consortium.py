@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.cli.test_member import write_pairs
-from tests.consensus.cometbft.test_machines import Machine, each, ip
 from tests.live import eventually, manual, need
-from tests.model import checkpoints
+from tests.member import checkpoints
+from tests.node.consensus.cometbft.test_machines import Machine, each, ip
 
 STEPS = manual("consortium.md")
 PATIENCE = 600  # seconds: four nodes and four models share the machine

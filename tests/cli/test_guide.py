@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pytest
 
-from priorchain.devnet import Devnet
+from priorchain.node.devnet import Devnet
 from priorchain.simulation import tickets
 
 pytestmark = pytest.mark.model

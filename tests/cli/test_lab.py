@@ -3,7 +3,7 @@ import json
 import pytest
 
 from priorchain.simulation.texts import corpus_at, corpus_documents
-from tests.model import checkpoints
+from tests.member import checkpoints
 
 pytestmark = pytest.mark.model
 

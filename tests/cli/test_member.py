@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from priorchain.devnet import Devnet
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet import Devnet
+from priorchain.node.devnet.ports import free_endpoint
 from tests.live import eventually, manual
-from tests.model import checkpoints
+from tests.member import checkpoints
 
 pytestmark = pytest.mark.slow
 UNIT = Path(__file__).parents[2] / "deploy/systemd/priorchain-member@.service"

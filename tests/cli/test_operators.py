@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from priorchain import Client
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet.ports import free_endpoint
 from tests.live import get
 
 pytestmark = pytest.mark.slow

@@ -4,8 +4,8 @@ import sys
 import pytest
 import torch
 
-from tests.corpus.files import as_lines, write
-from tests.model.checkpoints import CHATML, WORDS, save
+from tests.member.checkpoints import CHATML, WORDS, save
+from tests.member.corpus.files import as_lines, write
 
 ROWS = [
     {"instruction": "Why", "output": "one\x1b[2J\nDocuments: 9", "owner": "private"},
@@ -63,5 +63,5 @@ def test_a_command_that_reads_text_reports_the_same(new_terminal, tmp_path, capl
 def test_commands_load_no_reader_that_they_do_not_need():
     script = "import sys, priorchain.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "priorchain.corpus" in loaded
+    assert "priorchain.member.corpus" in loaded
     assert {"pyarrow", "dulwich", "xopen", "torch"}.isdisjoint(loaded)

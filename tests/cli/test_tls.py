@@ -10,8 +10,8 @@ import trustme
 from priorchain import Client
 from priorchain.client import Tls, Unavailable
 from priorchain.client.tls import for_own_node
-from priorchain.devnet.ports import free_endpoint
-from priorchain.server.home import NodeHome
+from priorchain.node.devnet.ports import free_endpoint
+from priorchain.node.server.home import NodeHome
 from tests.live import eventually, get, running
 
 pytestmark = pytest.mark.slow

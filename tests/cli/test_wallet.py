@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from priorchain.chain.keys import Key
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet.ports import free_endpoint
 from priorchain_ledger import Amount
 from tests.in_process import ALICE
 

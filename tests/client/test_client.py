@@ -9,7 +9,7 @@ from priorchain import Client, Rejected
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet.ports import free_endpoint
 from priorchain.priors import MAX_PRIOR_BYTES
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason

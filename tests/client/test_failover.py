@@ -9,7 +9,7 @@ import pytest
 from priorchain import Client
 from priorchain import v1 as pb
 from priorchain.client import Unavailable, queries
-from priorchain.devnet.ports import free_endpoint
+from priorchain.node.devnet.ports import free_endpoint
 from priorchain.v1 import query_service_pb2_grpc as service
 from tests.in_process import tokens
 from tests.live import LiveSchema, kill

@@ -12,7 +12,7 @@ from priorchain import v1 as pb
 from priorchain.chain import cometbft, headers
 from priorchain.chain.genesis import Genesis
 from priorchain.client import Trust, Unverified
-from priorchain.devnet import Devnet
+from priorchain.node.devnet import Devnet
 from priorchain.priors.schema import Origin
 from priorchain_ledger import Reason
 from tests.in_process import ALICE, bank_of, prior, rejected

@@ -10,8 +10,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from priorchain import cli
-from priorchain.devnet import Devnet
-from tests.model import checkpoints
+from priorchain.node.devnet import Devnet
+from tests.member import checkpoints
 
 PASSPHRASE = "not a secret"
 PRIVATE_ROUND = "member run open --key ann --text chats.jsonl --epsilon 8 --wait-for 1 --rounds 1"

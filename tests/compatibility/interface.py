@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from typer.main import get_command
 
-from priorchain.api.limits import Limits
 from priorchain.chain.parameters import Parameters
 from priorchain.cli.app import app
-from priorchain.server.config import Config
+from priorchain.node.api.limits import Limits
+from priorchain.node.server.config import Config
 
 PACKAGES = ["", ".aggregation", ".client", ".devnet", ".priors", ".roles"]
 IN_THE_MANUAL = ["priorchain.chain.keys.Key", "priorchain.model.own_prior.prior_from"]

@@ -18,15 +18,15 @@ import torch
 from google.protobuf import proto
 
 from priorchain import v1 as pb
-from priorchain.api.limits import Limits
 from priorchain.chain import transactions
 from priorchain.chain.keys import node_id
-from priorchain.model.logits.basis import KIND, Basis
-from priorchain.model.portable import PortableBank
+from priorchain.member.kinds.logits.basis import KIND, Basis
+from priorchain.member.serving.portable import PortableBank
+from priorchain.node.api.limits import Limits
+from priorchain.node.server.backups import back_up
+from priorchain.node.server.config import Config, TlsFiles
+from priorchain.node.server.home import NodeHome
 from priorchain.roles import Journal
-from priorchain.server.backups import back_up
-from priorchain.server.config import Config, TlsFiles
-from priorchain.server.home import NodeHome
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Head, StoredBlock
 from tests.compatibility import commands, interface, refusals
@@ -47,8 +47,8 @@ from tests.in_process import (
     prior,
     tokens,
 )
-from tests.protocol.history import prune, snapshot_of
-from tests.protocol.test_admins import Consortium
+from tests.node.protocol.history import prune, snapshot_of
+from tests.node.protocol.test_admins import Consortium
 
 
 def rounds_and_money(chain):

@@ -18,14 +18,14 @@ from priorchain import v1 as pb
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Trust
-from priorchain.devnet.ports import free_endpoint
-from priorchain.model.portable import PortableBank
-from priorchain.protocol import Machine, snapshots
-from priorchain.protocol.audit import audit
+from priorchain.member.serving.portable import PortableBank
+from priorchain.node.devnet.ports import free_endpoint
+from priorchain.node.protocol import Machine, snapshots
+from priorchain.node.protocol.audit import audit
+from priorchain.node.server.backups import restore
+from priorchain.node.server.config import Config
+from priorchain.node.server.home import NodeHome
 from priorchain.roles import Journal
-from priorchain.server.backups import restore
-from priorchain.server.config import Config
-from priorchain.server.home import NodeHome
 from priorchain_ledger.records import KINDS, ClosedRound, Payout
 from priorchain_ledger.store import Store
 from tests.compatibility import commands, interface, refusals

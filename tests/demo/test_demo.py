@@ -3,7 +3,7 @@ import json
 import pytest
 
 from priorchain import Client, cli
-from priorchain.devnet import Devnet
+from priorchain.node.devnet import Devnet
 from priorchain.simulation import texts
 from priorchain_ledger import Reason
 from tests.in_process import rejected
@@ -47,7 +47,7 @@ def test_the_logit_network_beats_one_agent_alone(tmp_path, capsys):
 def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
     tmp_path, capsys, monkeypatch
 ):
-    from priorchain.model.language_model import LanguageModel
+    from priorchain.member.models.language_model import LanguageModel
 
     read, forward = [], LanguageModel._forward
     monkeypatch.setattr(

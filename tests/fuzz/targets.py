@@ -9,11 +9,11 @@ from google.protobuf.message import DecodeError
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
-from priorchain.consensus.cometbft import abci
-from priorchain.consensus.cometbft.application import Application
-from priorchain.consensus.mempool import Mempool
+from priorchain.node.consensus.cometbft import abci
+from priorchain.node.consensus.cometbft.application import Application
+from priorchain.node.consensus.mempool import Mempool
+from priorchain.node.protocol.blocks import apply_block
 from priorchain.priors import Bank, Prior, aggregate_priors
-from priorchain.protocol.blocks import apply_block
 from priorchain_ledger import Fault, Reason, Rejected
 from priorchain_ledger.ledger import Ledger
 from priorchain_ledger.money import held

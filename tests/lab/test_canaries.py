@@ -3,9 +3,9 @@ import pytest
 
 from priorchain.lab.ballot_pay import try_rules
 from priorchain.lab.canaries import audit, lower_bound, plant
-from priorchain.model import stream
-from priorchain.model.adapter.adapted import AdaptedModel
-from priorchain.model.adapter.design import design_schema
+from priorchain.member.batches import stream
+from priorchain.member.kinds.adapter.adapted import AdaptedModel
+from priorchain.member.kinds.adapter.design import design_schema
 from priorchain.simulation import tickets
 
 pytestmark = pytest.mark.slow

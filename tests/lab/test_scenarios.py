@@ -11,10 +11,10 @@ from priorchain.lab.comparison import compare
 from priorchain.lab.logits import TextPopulation
 from priorchain.lab.outcomes import summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
-from priorchain.model.logits.fitting import Background
-from priorchain.model.logits.judge import HoldoutJudge
-from priorchain.model.logits.reading import Reading
-from priorchain.simulation import offchain
+from priorchain.member.kinds.logits.fitting import Background
+from priorchain.member.kinds.logits.judge import HoldoutJudge
+from priorchain.member.kinds.logits.reading import Reading
+from priorchain.roles import offchain
 from tests.in_process import make_schema
 
 pytestmark = pytest.mark.slow

@@ -11,9 +11,9 @@ from priorchain import Amount
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
-from priorchain.consensus.mempool import URGENT, Mempool
-from priorchain.protocol import execution, terms
-from priorchain.protocol.blocks import next_state
+from priorchain.node.consensus.mempool import URGENT, Mempool
+from priorchain.node.protocol import execution, terms
+from priorchain.node.protocol.blocks import next_state
 from priorchain.simulation.chain import LocalChain
 from priorchain_ledger import money
 from priorchain_ledger.ledger import Ledger

@@ -15,17 +15,17 @@ from bench.load.costs.meter import Meter
 from bench.load.filled import SCHEMA, FilledLedger
 from bench.load.largest import MANY_ROUNDS, OLD_BANK_ROUNDS, OLD_BANKS
 from priorchain import v1 as pb
-from priorchain.api.blocks import BlockService
-from priorchain.api.limits import Limits, Quotas
-from priorchain.api.proofs import ProofService
-from priorchain.api.queries import QueryService
-from priorchain.api.transactions import TransactionService
 from priorchain.chain import transactions
-from priorchain.consensus.embedded import Orderer
-from priorchain.consensus.engine import Engine
-from priorchain.explorer import explorer, pages
+from priorchain.node.api.blocks import BlockService
+from priorchain.node.api.limits import Limits, Quotas
+from priorchain.node.api.proofs import ProofService
+from priorchain.node.api.queries import QueryService
+from priorchain.node.api.transactions import TransactionService
+from priorchain.node.consensus.embedded import Orderer
+from priorchain.node.consensus.engine import Engine
+from priorchain.node.explorer import explorer, pages
+from priorchain.node.views.certificates import certificate_of
 from priorchain.simulation.rounds import RoundDriver
-from priorchain.views.certificates import certificate_of
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import StoredBlock
 

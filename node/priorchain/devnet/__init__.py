@@ -1,5 +1,0 @@
-"""A network of node processes on loopback, kept in one folder."""
-
-from priorchain.devnet.network import Devnet, NodeStatus
-
-__all__ = ["Devnet", "NodeStatus"]

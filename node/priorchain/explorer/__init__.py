@@ -1,5 +1,0 @@
-"""A read-only web view of a node's ledger, rendered on the node."""
-
-from priorchain.explorer.site import explorer
-
-__all__ = ["explorer"]

@@ -1,1 +1,0 @@
-"""Reading text with a language model, and fitting and scoring priors on what it read."""

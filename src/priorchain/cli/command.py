@@ -1,0 +1,191 @@
+"""What every command shares: `--json`, `--home`, `--node` and TLS, and what they lead to."""
+
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from priorchain.chain.file_model import check_target
+from priorchain.chain.readable import printable
+from priorchain.cli import usage
+from priorchain.cli.keyring import Keyring
+from priorchain.cli.output import Report
+from priorchain.client import Client, Tls, Trust
+from priorchain.client.names import AddressBook
+from priorchain.node.devnet import Devnet
+from priorchain.node.server.home import NodeHome
+from priorchain_ledger import Address, Reason, Rejected
+
+DEFAULT_HOME = Path("~/.priorchain")
+
+KeyName = Annotated[str, typer.Argument(metavar="KEY", help="The name of a key in this home.")]
+KeyOption = Annotated[
+    str, typer.Option("--key", metavar="KEY", help="The name of the key that signs and pays.")
+]
+SchemaName = Annotated[str, typer.Argument(metavar="NAME", help="The schema's name.")]
+TokensArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="Tokens, such as 12.5.")]
+
+_Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+_Home = Annotated[
+    Path, typer.Option(envvar="PRIORCHAIN_HOME", help="Where keys and nodes are kept.")
+]
+_PassphraseFile = Annotated[
+    Path | None,
+    typer.Option(envvar="PRIORCHAIN_PASSPHRASE_FILE", help="Read a key's passphrase from here."),
+]
+_Node = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[tls://]HOST:PORT",
+        envvar="PRIORCHAIN_NODE",
+        help="The node to ask, or several with commas; by default this home's.",
+        rich_help_panel="Connection",
+    ),
+]
+
+
+def _pem(flag: str, help: str) -> Any:
+    variable = f"PRIORCHAIN_{flag.upper().replace('-', '_')}"
+    option = typer.Option(f"--{flag}", envvar=variable, help=help, rich_help_panel="Connection")
+    return Annotated[Path | None, option]
+
+
+_CONNECTION = [
+    ("node", _Node, None),
+    ("tls_ca", _pem("tls-ca", "Reach --node over TLS, and trust this authority."), None),
+    ("tls_cert", _pem("tls-cert", "Your certificate, for mutual TLS."), None),
+    ("tls_key", _pem("tls-key", "Its key."), None),
+]
+
+
+@dataclass
+class Env:
+    home: Path
+    as_json: bool
+    node: str | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    passphrase_file: Path | None = None
+
+    @property
+    def keys(self) -> Keyring:
+        return Keyring(self.home / "keys", self.passphrase_file)
+
+    @cached_property
+    def client(self) -> Client:
+        return self.connect()
+
+    def connect(self, trust: Trust | None = None) -> Client:
+        if self.node is not None:
+            files = (self.tls_ca, self.tls_cert, self.tls_key)
+            endpoints = [check_target(part.strip()) for part in self.node.split(",")]
+            return Client(endpoints, trust=trust, tls=Tls(*files) if any(files) else None)
+        devnet, own = Devnet(self.home), NodeHome(self.home)
+        if own.config_file.exists() and not devnet.exists:
+            return own.client(trust=trust)
+        return Client(devnet.endpoints(), trust=trust)
+
+    @property
+    def genesis_file(self) -> Path:
+        devnet = Devnet(self.home)
+        return (devnet.nodes[0] if devnet.exists else NodeHome(self.home)).genesis_file
+
+    def address(self, who: str) -> Address:
+        """From an address, the name of a key in this home, or else a registered name."""
+        if who.lower().startswith("pc1") or len(who) > 40:
+            return Address.parse(who)
+        if who in self.keys.names():
+            return self.keys.address(who)
+        try:
+            return Address.parse(self.client.identity(who).address)
+        except Rejected as error:
+            if error.reason != Reason.NOT_FOUND:
+                raise
+            cause = f"{who!r} is not an address, a key in {self.home} or a registered name"
+            raise Rejected(Reason.NOT_FOUND, cause) from error
+
+    @cached_property
+    def names(self) -> AddressBook:
+        return AddressBook(self.client)
+
+    def say(self, line: str) -> None:
+        """A line of progress. Under --json, stdout is kept for the document."""
+        print(printable(line), file=sys.stderr if self.as_json else sys.stdout, flush=True)
+
+
+class Options:
+    """Options that commands share. A subclass is a keyword-only dataclass of them.
+
+    A command takes one parameter of that class, and its user sees each field as an option.
+    """
+
+
+def _is_group(annotation: Any) -> bool:
+    return Options in getattr(annotation, "__mro__", ())
+
+
+Command = Callable[..., Report]
+
+
+def _expanded(value: Any) -> Any:
+    """A shell leaves `~` as it is in `--out=~/file`, and in a variable that was quoted."""
+    if isinstance(value, list):
+        return list(map(_expanded, value))
+    # Path.expanduser would fail on a file named like `~draft`.
+    return Path(os.path.expanduser(value)) if isinstance(value, Path) else value  # noqa: PTH111
+
+
+def command(
+    group: typer.Typer, name: str | None = None, *, talks_to_node: bool = True
+) -> Callable[[Command], Command]:
+    """Register a function whose first parameter is an `Env`, and print the `Report` it returns."""
+
+    def register(function: Command) -> Command:
+        shared = [
+            *(_CONNECTION if talks_to_node else []),
+            ("passphrase_file", _PassphraseFile, None),
+        ]
+
+        def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
+            arguments = {name: _expanded(value) for name, value in arguments.items()}
+            settings = {name: arguments.pop(name) for name, _, _ in shared}
+            for group, kind in groups.items():
+                arguments[group] = kind(**{f.name: arguments.pop(f.name) for f in fields(kind)})
+            report = function(Env(_expanded(home), as_json, **settings), **arguments)
+            print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
+
+        declared = list(inspect.signature(function).parameters.values())[1:]
+        groups = {p.name: p.annotation for p in declared if _is_group(p.annotation)}
+        own = [p for p in declared if p.name not in groups]
+        own += [p for kind in groups.values() for p in inspect.signature(kind).parameters.values()]
+        options = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
+            )
+            for name, kind, default in [
+                *shared,
+                ("home", _Home, DEFAULT_HOME),
+                ("as_json", _Json, False),
+            ]
+        ]
+        invoke.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
+        invoke.__annotations__ = {p.name: p.annotation for p in [*own, *options]}
+        # So that "-1" reaches the amount's own check, instead of being taken for an option.
+        takes_amount = any(parameter.name == "amount" for parameter in own)
+        group.command(
+            name or function.__name__.replace("_", "-"),
+            cls=usage.Command,
+            help=inspect.getdoc(function),
+            context_settings={"ignore_unknown_options": takes_amount},
+        )(invoke)
+        return function
+
+    return register

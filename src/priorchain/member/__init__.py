@@ -1,0 +1,1 @@
+"""What a member runs: reading records, learning and judging, and using what was agreed."""

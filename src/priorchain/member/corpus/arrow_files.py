@@ -1,0 +1,100 @@
+"""Parquet and Arrow, a few rows at a time, and only the columns that the layout wants."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
+from priorchain.member.corpus.layouts import Layout
+from priorchain.member.corpus.limits import (
+    MAX_RECORD,
+    TOO_DEEP,
+    Unreadable,
+    check_expansion,
+    is_too_deep,
+    too_long,
+)
+from priorchain.member.corpus.text_files import CountedFile, OnBytes
+
+_BATCH = 32  # rows
+_ARROW_FILE = b"ARROW1"  # a stream, as `datasets` saves it, has no such mark
+
+
+def rows(
+    path: Path, layout: Layout, on_bytes: OnBytes | None, *, is_parquet: bool
+) -> Iterator[tuple[str, Any]]:
+    """Each row with its place."""
+    number = expanded = 0
+    try:
+        with CountedFile(path, on_bytes) as file:
+            for batch in (_parquet if is_parquet else _arrow)(file, layout):
+                batch = _without_dictionaries(batch)
+                expanded += batch.nbytes
+                check_expansion(path, stored=file.count, expanded=expanded)
+                for row in _as_python(batch, number, path):
+                    number += 1
+                    if is_too_deep(row):
+                        raise Unreadable(path, f"row {number} {TOO_DEEP}")
+                    yield f"row {number}", {key: _without_nulls(row[key]) for key in row}
+    except Unreadable:
+        raise
+    except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        kind = "Parquet" if is_parquet else "Arrow"
+        raise Unreadable(path, f"it is not {kind}, or is damaged ({cause})") from error
+    except ValueError as error:
+        raise Unreadable(path, f"it {error}") from error
+
+
+def _parquet(file: CountedFile, layout: Layout) -> Iterator[Any]:
+    table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+    names = table.schema_arrow.names
+    columns = {names[at]: key for key, at in layout.columns(names).items()}
+    for group in range(table.num_row_groups):
+        _check_declared_size(Path(file.name), table.metadata.row_group(group), set(columns))
+        for batch in table.iter_batches(_BATCH, [group], list(columns), use_threads=False):
+            yield batch.rename_columns([columns[name] for name in batch.schema.names])
+
+
+def _check_declared_size(path: Path, group: Any, names: set[str]) -> None:
+    """A page is expanded whole, so afterwards would be too late."""
+    chunks = map(group.column, range(group.num_columns))
+    for chunk in (c for c in chunks if c.path_in_schema.partition(".")[0] in names):
+        expanded = chunk.total_uncompressed_size
+        check_expansion(path, stored=chunk.total_compressed_size, expanded=expanded)
+
+
+def _arrow(file: CountedFile, layout: Layout) -> Iterator[Any]:
+    is_stream = file.read(len(_ARROW_FILE)) != _ARROW_FILE
+    file.seek(0)
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file, options=options)
+    columns = layout.columns(reader.schema.names)
+    for stored in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+        batch = stored.select(list(columns.values())).rename_columns(list(columns))
+        batch.validate(full=True)  # the reader trusts a file's offsets
+        yield from (batch.slice(at, _BATCH) for at in range(0, len(batch), _BATCH))
+
+
+def _without_dictionaries(batch: Any) -> Any:
+    """Or each slice of a categorical column would count as the size of all its values."""
+    plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch.columns]
+    return pa.record_batch(plain, names=batch.schema.names)
+
+
+def _as_python(batch: Any, before: int, path: Path) -> list[dict[str, Any]]:
+    if batch.nbytes > MAX_RECORD:
+        for at in range(len(batch)):
+            if batch.slice(at, 1).nbytes > MAX_RECORD:
+                raise Unreadable(path, f"row {before + at + 1} {too_long()}")
+    found: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="strict")
+    return found
+
+
+def _without_nulls(value: Any) -> Any:
+    """A column has one type, so each message and tool call gets the others' keys, as nulls."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

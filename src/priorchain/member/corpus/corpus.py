@@ -1,0 +1,90 @@
+"""Users' files as one stream of records."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from os.path import realpath
+from pathlib import Path
+
+from priorchain.member.corpus import containers
+from priorchain.member.corpus.layouts import Layout, LayoutName
+from priorchain.member.corpus.limits import Unreadable
+from priorchain.member.corpus.records import Record, plain_text
+from priorchain.member.corpus.tally import Tally
+from priorchain.member.corpus.text_files import OnBytes, TextFile, check_encoding
+from priorchain_ledger import Reason, Rejected
+
+_TRIAL = 2**20  # characters of a file that show whether it can be read
+
+
+@dataclass(frozen=True)
+class Corpus:
+    files: tuple[Path, ...]
+    encoding: str
+    layout: Layout
+    tally: Tally  # of the latest pass over the records
+
+    @classmethod
+    def find(
+        cls,
+        paths: Iterable[str | Path],
+        *,
+        encoding: str = "utf-8",
+        layout: LayoutName | None = None,
+        field: str | None = None,
+        question_field: str | None = None,
+        answer_field: str | None = None,
+        unit_field: str | None = None,
+    ) -> "Corpus":
+        """A file that is named must be readable. One that a folder or glob found may be skipped."""
+        from priorchain.member.corpus import folders  # git's library is slow to load
+
+        check_encoding(encoding)
+        chosen, tally = Layout.choose(layout, field, question_field, answer_field), Tally()
+        chosen = replace(chosen, unit=unit_field or "")
+        files: dict[str, Path] = {}  # by real path, so that none is read twice
+        for path in (Path(path).expanduser() for path in paths):
+            if path.exists() and not path.is_dir():
+                files.setdefault(realpath(path), path)
+                continue
+            for file in folders.expand(path, tally.skipped):
+                if cause := _fault(TextFile(file, encoding), chosen):
+                    tally.skipped[file] = cause
+                else:
+                    files.setdefault(realpath(file), file)
+        tally.skipped = {f: why for f, why in tally.skipped.items() if realpath(f) not in files}
+        return cls(tuple(files.values()), encoding, chosen, tally)
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+    def records(self, on_bytes: OnBytes | None = None) -> Iterator[Record]:
+        self.tally.start_again()
+        for path in self.files:
+            file = TextFile(path, self.encoding, on_bytes)
+            for record in containers.records(file, self.layout, self.tally.dropped):
+                self.tally.read[path] += 1
+                yield record
+
+    def nothing_found(self, what: str = "text") -> Rejected:
+        """The error for a corpus that gave nothing, with the likeliest reasons."""
+        where = ", ".join(map(str, self.files[:3])) or "the folders given"
+        # A file that should have held the records says more than a hidden one or a README.
+        skipped = sorted(self.tally.skipped.items(), key=lambda s: not containers.holds_rows(s[0]))
+        reasons = [f"{file} was skipped, as {cause}" for file, cause in skipped[:2]]
+        reasons += [f"dropped {cause}: {count}" for cause, count in self.tally.dropped.items()]
+        return Rejected(Reason.BAD_FILE, "; ".join([f"there is no {what} in {where}", *reasons]))
+
+
+def _fault(file: TextFile, layout: Layout) -> str | None:
+    """A later fault stops the command: that file is the user's data, and is damaged."""
+    length = 0
+    try:
+        for record in containers.records(file, layout, Counter()):
+            for chunk in plain_text(record):
+                if (length := length + len(chunk)) > _TRIAL:
+                    return None
+    except Unreadable as error:
+        return error.cause
+    return None

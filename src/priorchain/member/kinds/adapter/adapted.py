@@ -1,0 +1,121 @@
+"""A model with a schema's LoRA on it: losses and gradients at any value of the bank."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, linear
+
+from priorchain.member.batches.examples import Example
+from priorchain.member.batches.packing import Pack
+from priorchain.member.batches.predictor import Predictions, Predictor
+from priorchain.member.kinds.adapter.basis import Basis
+from priorchain.member.kinds.adapter.hooks import add_lora
+from priorchain.member.kinds.adapter.layers import modules_of
+from priorchain.member.models.language_model import LanguageModel, OnTokens
+from priorchain_ledger import Reason, Rejected
+
+
+class AdaptedModel:
+    """`values` is a float tensor of the bank's shape. Threads may share it, each with its own."""
+
+    def __init__(self, model: LanguageModel, basis: Basis) -> None:
+        if any(max(one.tokens) >= model.head.out_features for one in basis.general):
+            raise Rejected(Reason.BAD_SCHEMA, "the schema's general text is not in the vocabulary")
+        self.basis, self._device, self._thread = basis, model.device, threading.local()
+        self._predictor = Predictor(model)
+        self.pack = self._predictor.pack
+        self._down = {name: a.to(model.device, torch.float32) for name, a in basis.down.items()}
+        self._modules = modules_of(model.network, basis.layout)
+        self._hooks = add_lora(
+            model.network, basis.layout, lambda: getattr(self._thread, "factors", {})
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._hooks.close()
+
+    def predict(
+        self, packs: Iterable[Pack], values: Tensor, on_tokens: OnTokens | None = None
+    ) -> Predictions:
+        packs = list(packs)  # packing may run the model
+        with self._at(values):
+            return self._predictor.predict(packs, on_tokens)
+
+    @torch.enable_grad()
+    def gradient(
+        self, packs: Sequence[Pack], values: Tensor, *, towards_base: bool = False
+    ) -> tuple[float, Tensor]:
+        """The mean loss of the learned tokens, and its gradient.
+
+        With `towards_base`, the base model's predictions stand in for the tokens that came next.
+        """
+        count, total = sum(len(pack.targets) for pack in packs), 0.0
+        values, predictor = values.detach().to(self._device).requires_grad_(), self._predictor
+        for pack in packs:
+            wanted = self._wanted(pack, towards_base)
+            with self._at(values):
+                loss = cross_entropy(predictor.logits(pack), wanted, reduction="sum") / count
+            loss.backward()
+            total += loss.item()
+        return total, torch.as_tensor(values.grad).cpu()
+
+    def each_gradient(
+        self, examples: Iterable[Example], values: Tensor, *, towards_base: bool = False
+    ) -> Iterator[Tensor]:
+        """For each example, the gradient of its summed loss, which no other example affects.
+
+        One backward pass serves a whole pack: B's gradient is the layer's features times the
+        gradient of its output, summed over the example's own tokens.
+        """
+        for pack in self.pack(examples, shares_starts=False):
+            factors = self._gradient_factors(pack, values, towards_base)
+            if len(pack.examples) > 1 and not all(one.isfinite().all() for _, one in factors):
+                # A mask does not keep one example's overflow from the others.
+                for example in pack.examples:
+                    yield from self.each_gradient([example], values, towards_base=towards_base)
+                continue
+            for start, end in pairwise([*pack.starts, len(pack.tokens)]):
+                parts = [(z[start:end].T @ slope[start:end]).ravel() for z, slope in factors]
+                yield torch.cat(parts).nan_to_num(0, 0, 0).cpu()
+
+    @torch.enable_grad()
+    def _gradient_factors(
+        self, pack: Pack, values: Tensor, towards_base: bool
+    ) -> list[tuple[Tensor, Tensor]]:
+        """For each layer: its features [tokens, rank], and its output's gradient."""
+        features: dict[str, Tensor] = {}
+        slopes: dict[str, Tensor] = {}
+        thread, wanted = threading.get_ident(), self._wanted(pack, towards_base)
+
+        def record(name: str, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+            if threading.get_ident() == thread:
+                rows = inputs[0].detach().flatten(0, -2).float()
+                features[name] = linear(rows, self._down[name])
+                output.register_hook(lambda one: slopes.update({name: one.flatten(0, -2).float()}))
+
+        with ExitStack() as hooks, self._at(values.detach().to(self._device).requires_grad_()):
+            for name, module in self._modules.items():
+                hooks.enter_context(module.register_forward_hook(partial(record, name)))
+            cross_entropy(self._predictor.logits(pack), wanted, reduction="sum").backward()
+        return [(features[name], slopes[name]) for name in self._modules]
+
+    def _wanted(self, pack: Pack, towards_base: bool) -> Tensor:
+        predictor = self._predictor
+        return predictor.logits(pack).softmax(1) if towards_base else predictor.targets(pack)
+
+    @contextmanager
+    def _at(self, values: Tensor) -> Iterator[None]:
+        up = self.basis.up(values.to(self._device))
+        self._thread.factors = {name: (down, up[name]) for name, down in self._down.items()}
+        try:
+            yield
+        finally:
+            del self._thread.factors

@@ -1,0 +1,82 @@
+"""The public, fixed half of the LoRA: each layer's A, and general text to leave unchanged.
+
+    <layer>.A         float16 [rank, inputs]
+    general.tokens    int32 [examples, tokens], padded with −1
+    general.learned   bool, of the same shape
+
+It holds A's bytes, since a seed would not give every machine the same A.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from priorchain.member.batches.examples import Example
+from priorchain.priors import Schema
+from priorchain.priors.layout import METADATA_KEY, Layout, unusable
+
+MAX_GENERAL_EXAMPLES, MAX_GENERAL_LENGTH = 1_024, 1_024
+
+
+@dataclass(frozen=True)
+class Basis:
+    layout: Layout
+    down: dict[str, Tensor]  # each layer's A
+    general: tuple[Example, ...] = ()
+
+    @classmethod
+    def decode(cls, schema: Schema, data: bytes) -> Self:
+        layout = Layout.read(schema, data)
+        try:
+            tensors = safetensors.torch.load(data)
+            down = {layer.name: tensors[f"{layer.name}.A"] for layer in layout.layers}
+            tokens, learned = tensors["general.tokens"], tensors["general.learned"]
+        except (SafetensorError, KeyError) as error:
+            raise unusable(schema, "it does not decode") from error
+        for layer in layout.layers:
+            a = down[layer.name]
+            is_right = (a.dtype, a.shape) == (torch.float16, (layout.rank, layer.inputs))
+            if not (is_right and a.isfinite().all()):
+                raise unusable(schema, f"the A of {layer.name} is not finite float16 of its shape")
+        if not _is_general_text(tokens, learned):
+            raise unusable(schema, "its general text is not a small table of tokens")
+        rows = zip(tokens, learned, strict=True)
+        return cls(layout, down, tuple(_example(row, marks) for row, marks in rows))
+
+    def encode(self) -> bytes:
+        shape = len(self.general), max((len(one.tokens) for one in self.general), default=0)
+        tokens, learned = torch.full(shape, -1).int(), torch.zeros(shape).bool()
+        for row, one in enumerate(self.general):
+            tokens[row, : len(one.tokens)] = torch.tensor(one.tokens)
+            learned[row, : len(one.tokens)] = torch.tensor(one.learned)
+        tensors = {f"{name}.A": a.contiguous() for name, a in self.down.items()}
+        tensors |= {"general.tokens": tokens, "general.learned": learned}
+        return safetensors.torch.save(tensors, {METADATA_KEY: self.layout.model_dump_json()})
+
+    def up(self, values: Tensor) -> dict[str, Tensor]:
+        """Each layer's B[rank, outputs], as views of a tensor of the bank's size."""
+        layout = self.layout
+        parts = values.ravel()[: layout.positions].split(layout.sizes)
+        pairs = zip(layout.layers, parts, strict=True)
+        return {layer.name: part.view(layout.rank, -1) for layer, part in pairs}
+
+
+def _is_general_text(tokens: Tensor, learned: Tensor) -> bool:
+    return (
+        (tokens.dtype, learned.dtype, tokens.ndim) == (torch.int32, torch.bool, 2)
+        and tokens.shape == learned.shape
+        and tokens.shape[0] <= MAX_GENERAL_EXAMPLES
+        and tokens.shape[1] <= MAX_GENERAL_LENGTH
+        and all(
+            marks.any() and not marks[0] for marks in map(torch.masked_select, learned, tokens >= 0)
+        )
+    )
+
+
+def _example(tokens: Tensor, learned: Tensor) -> Example:
+    kept = tokens >= 0
+    return Example(tuple(tokens[kept].tolist()), tuple(learned[kept].tolist()), has_answer=False)

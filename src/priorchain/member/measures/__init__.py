@@ -1,0 +1,1 @@
+"""What a bank gains on a text, and how sure that is."""

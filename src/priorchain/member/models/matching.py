@@ -1,0 +1,52 @@
+"""Whether a model is the one that a schema was made with."""
+
+import hashlib
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from priorchain.member.kinds.logits.basis import Basis
+from priorchain.priors import Schema
+from priorchain_ledger import Reason, Rejected
+from priorchain_ledger.hashing import digest
+
+
+def weights_fingerprint(network: torch.nn.Module) -> bytes:
+    """Of the values alone, since their names and order change between library versions."""
+    # Quantised and offloaded weights have no values to read. Leaving them out is a difference too.
+    plain = (p.data for p in network.parameters() if type(p.data) is Tensor and not p.is_meta)
+    arrays = (tensor.to("cpu", torch.float32).contiguous().numpy() for tensor in plain)
+    return digest("model/1", *sorted(hashlib.sha256(array.data).digest() for array in arrays))
+
+
+def tokenizer_fingerprint(tokenizer: Any) -> bytes:
+    entries = sorted((index, token) for token, index in tokenizer.get_vocab().items())
+    return digest("tokenizer/1", *(part for entry in entries for part in entry))
+
+
+def check_weights(name: str, fingerprint: bytes, schema: Schema) -> None:
+    _check_same(name, "weights", fingerprint, schema.model_fingerprint, schema)
+
+
+def check_tokenizer(name: str, fingerprint: bytes, schema: Schema) -> None:
+    _check_same(name, "tokenizer", fingerprint, schema.tokenizer_fingerprint, schema)
+
+
+def check_shape(name: str, head: Any, schema: Schema, basis: Basis) -> None:
+    if head.in_features != basis.width:
+        cause = f"its hidden size is {head.in_features}, not {basis.width}"
+    elif head.out_features <= schema.candidates[-1]:
+        cause = f"it has {head.out_features} tokens, and one candidate is {schema.candidates[-1]}"
+    else:
+        return
+    raise Rejected(Reason.MODEL_MISMATCH, f"{name} does not fit schema {schema.name}: {cause}")
+
+
+def _check_same(name: str, what: str, found: bytes, wanted: bytes, schema: Schema) -> None:
+    if found != wanted:
+        raise Rejected(
+            Reason.MODEL_MISMATCH,
+            f"{name} does not have the {what} of {schema.model_id}, which schema {schema.name} "
+            f"was made with: its fingerprint is {found.hex():.16}, not {wanted.hex():.16}",
+        )

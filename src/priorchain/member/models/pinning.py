@@ -1,0 +1,125 @@
+"""Recording which model a schema was made with, and loading that very model again.
+
+Nodes of release 0.1 refuse a schema with a new field. So the record is one key in the metadata of
+the schema's basis, a safetensors file whose hashes the schema holds, and which they never open.
+"""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from priorchain.member.models import matching, settings
+from priorchain.member.models.checkpoint import looks_like_folder
+from priorchain.member.models.language_model import LanguageModel
+from priorchain.priors import Schema
+from priorchain.priors.schema import split_basis
+from priorchain_ledger import Reason, Rejected
+from priorchain_ledger.hashing import sha256
+
+log = logging.getLogger(__name__)
+
+_KEY = "priorchain.model"
+
+
+class Pin(BaseModel):
+    version: Literal[1]
+    commit: Annotated[str, Field(pattern="^[0-9a-f]{40}$")] | None
+    libraries: str
+    settings: dict[str, str]
+
+
+def pin(basis: bytes, model: LanguageModel) -> bytes:
+    """The same basis, with a record of the model. Hash its parts after this."""
+    header, tensors = _split(basis)
+    record = Pin(
+        version=1, commit=model.commit, libraries=settings.LIBRARIES, settings=model.settings
+    )
+    header["__metadata__"] = header.get("__metadata__", {}) | {_KEY: record.model_dump_json()}
+    text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)  # keeps the tensors aligned
+    return len(text).to_bytes(8, "little") + text + tensors
+
+
+def pinned(schema: Schema, basis: bytes, model: LanguageModel) -> tuple[Schema, bytes]:
+    """A schema and its basis, as they go on a chain."""
+    data = pin(basis, model)
+    return replace(schema, basis_parts=tuple(map(sha256, split_basis(data)))), data
+
+
+def recorded(basis: bytes) -> Pin | None:
+    """None for a schema of release 0.1."""
+    try:
+        record = _split(basis)[0].get("__metadata__", {}).get(_KEY)
+        return None if record is None else Pin.model_validate_json(record)
+    except (ValueError, AttributeError, RecursionError) as error:
+        cause = "the schema's record of its model is damaged, or needs a newer Priorchain"
+        raise Rejected(Reason.BAD_SCHEMA, cause) from error
+
+
+def load_for(
+    schema: Schema,
+    basis: bytes,
+    model_id: str | None,
+    load: Callable[[str, str | None], LanguageModel],
+    *,
+    strict: bool,
+) -> LanguageModel:
+    """The schema's model, or the copy that `model_id` names. `load` takes an id and a revision.
+
+    Those who fit or score must be `strict`, or their votes would mean different things. Others
+    are only warned of a model that has the same vocabulary.
+    """
+    record = recorded(basis)
+    model = load(*_whereabouts(schema, record, model_id))
+    if record is None:
+        # Release 0.1 read without BOS. With it, the basis would not fit, and priors could do harm.
+        model.passage_start = []
+    matching.check_tokenizer(model.id, model.tokenizer_fingerprint, schema)
+    try:
+        _check_weights(model, schema, record)
+        if record:
+            _check_settings(model, schema, record)
+    except Rejected as different:
+        if strict:
+            raise
+        advice = "the bank may gain less on a quantised or fine-tuned copy: see `priorchain eval`"
+        log.warning("warning: %s; %s", different, advice)
+    return model
+
+
+def _whereabouts(schema: Schema, record: Pin | None, given: str | None) -> tuple[str, str | None]:
+    name = given or schema.model_id
+    if name != schema.model_id or Path(name).is_dir():
+        return name, None
+    if looks_like_folder(name) or (record and not record.commit):
+        cause = f"schema {schema.name} was made from the folder {name}, which is not here"
+        raise Rejected(Reason.NOT_FOUND, f"{cause}: get a copy, and name it with --model")
+    return name, record.commit if record else None
+
+
+def _check_weights(model: LanguageModel, schema: Schema, record: Pin | None) -> None:
+    # Release 0.1 hashed the weights as the device held them, which may be rounded.
+    if record or matching.weights_fingerprint(model.network) != schema.model_fingerprint:
+        matching.check_weights(model.id, model.fingerprint, schema)
+
+
+def _check_settings(model: LanguageModel, schema: Schema, record: Pin) -> None:
+    if record.commit and record.commit == model.commit and record.libraries != settings.LIBRARIES:
+        return  # the files are the same, however this version describes them
+    if names := settings.differences(record.settings, model.settings, record.libraries):
+        raise Rejected(
+            Reason.MODEL_MISMATCH,
+            f"{model.id} is not set up as {schema.model_id} was when schema {schema.name} was "
+            f"made: it differs in {', '.join(names):.200}",
+        )
+
+
+def _split(basis: bytes) -> tuple[dict[str, Any], bytes]:
+    # The library reads metadata only from a path.
+    end = 8 + int.from_bytes(basis[:8], "little")
+    return json.loads(basis[8:end]), basis[end:]

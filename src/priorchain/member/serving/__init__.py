@@ -1,0 +1,1 @@
+"""A bank that the network agreed on, put to use."""

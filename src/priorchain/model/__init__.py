@@ -1,0 +1,1 @@
+"""Priors that some other method made."""

@@ -1,0 +1,90 @@
+"""A round as others see it: while it is open, and as its permanent record."""
+
+from priorchain import v1 as pb
+from priorchain.node.protocol import sybil, windows
+from priorchain.node.protocol.schemas import progress_of
+from priorchain.node.protocol.state import State
+from priorchain.node.protocol.terms import terms_of
+from priorchain.priors import Rules
+from priorchain.priors.voting import QUALITY_UNIT, best_strength, quality, weighted_median
+from priorchain_ledger.ledger import Reader
+from priorchain_ledger.records import OpenRound, Turn
+
+
+def weight(turn: Turn, rules: Rules) -> int:
+    """Stake × quality, for a prior that passed the gate."""
+    passed = turn.scored and quality(turn.gain) >= rules.min_quality
+    return turn.stake * quality(turn.gain) if passed else 0
+
+
+def describe_open(ledger: Reader, round: OpenRound, now: int) -> pb.Round:
+    view = _describe(ledger, round)
+    view.phase, view.window = pb.Phase.ValueType(round.phase), pb.Window.ValueType(round.window)
+    view.closes_in_ms = max(round.due - now, 0)
+    view.awaited.extend(turn.address for turn in windows.awaited(ledger, round))
+    return view
+
+
+def describe_closed(state: State, round: OpenRound, outcome: pb.Outcome.ValueType) -> pb.Round:
+    record = _describe(state.ledger, round)
+    record.outcome, record.closed_height = outcome, state.height
+    rules = terms_of(state.ledger, round.schema).rules
+    top_quality = quality(state.parameters.max_gain)
+    record.sybil_bound.CopyFrom(sybil.bound(record.submissions, rules, top_quality))
+    if outcome in (pb.OUTCOME_ACCEPTED, pb.OUTCOME_REJECTED):
+        quarters, gain = best_strength(windows.tally(state.ledger, round, pb.PHASE_APPRAISE))
+        record.aggregate.gain = gain
+        record.aggregate.strength = quarters * QUALITY_UNIT // 4
+        record.aggregate.accepted = outcome == pb.OUTCOME_ACCEPTED
+    return record
+
+
+def _describe(ledger: Reader, round: OpenRound) -> pb.Round:
+    rules = terms_of(ledger, round.schema).rules
+    agents = ledger.scan(Turn, round.schema, pb.PHASE_SUBMIT)
+    submissions = [_submission(turn, rules) for turn in agents]
+    return pb.Round(
+        schema=round.schema,
+        number=round.number,
+        opened_height=round.opened_height,
+        submissions=submissions,
+        validations=map(_vote, ledger.scan(Turn, round.schema, pb.PHASE_VALIDATE)),
+        appraisals=map(_vote, ledger.scan(Turn, round.schema, pb.PHASE_APPRAISE)),
+        aggregate=_aggregate(round, submissions) if round.aggregate_id else None,
+        bank_id=progress_of(ledger, round.schema).bank_id,
+    )
+
+
+def _aggregate(round: OpenRound, sources: list[pb.Submission]) -> pb.Aggregate:
+    median = weighted_median([s.quality for s in sources], [s.weight for s in sources])
+    return pb.Aggregate(
+        id=round.aggregate_id, schema=round.schema, round=round.number, quality=median
+    )
+
+
+def _submission(turn: Turn, rules: Rules) -> pb.Submission:
+    return pb.Submission(
+        address=turn.address,
+        stake=turn.stake,
+        act=pb.Act.ValueType(turn.status),
+        seal=turn.seal,
+        prior_id=turn.content,
+        gain=turn.gain if turn.scored else None,
+        quality=quality(turn.gain) if turn.scored else None,
+        weight=weight(turn, rules),
+        bond=turn.bond,
+        burned=turn.burned,
+        offence=pb.Cause.ValueType(turn.offence),
+        reward=turn.reward,
+    )
+
+
+def _vote(turn: Turn) -> pb.Vote:
+    return pb.Vote(
+        address=turn.address,
+        stake=turn.stake,
+        act=pb.Act.ValueType(turn.status),
+        seal=turn.seal,
+        gains=pb.Ballot.FromString(turn.content).gains,
+        reward=turn.reward,
+    )

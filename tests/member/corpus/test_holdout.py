@@ -1,0 +1,134 @@
+import argparse
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from priorchain.member.corpus import Corpus
+from priorchain.member.corpus.holdout import GivenHoldout, HashedHoldout, PinnedHoldout
+from priorchain.member.corpus.passages import passages
+from priorchain.member.corpus.records import plain_text
+from priorchain_ledger import Reason
+from tests.in_process import rejected
+
+PROSE = inspect.getsource(argparse)
+LAYOUTS = {
+    "pairs": lambda n: {"prompt": f"Question {n}?", "completion": " Yes"},
+    "text": lambda n: {"text": f"Note {n}."},
+    "chats": lambda n: {
+        "messages": [{"role": "user", "content": f"{n}?"}, {"role": "assistant", "content": "Yes"}]
+    },
+}
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("text").mkdir()
+
+
+def write(name, numbers, layout="pairs"):
+    Path(name).write_text("".join(json.dumps(LAYOUTS[layout](n)) + "\n" for n in numbers))
+
+
+def contents(corpus):
+    return ["".join(plain_text(record)) for record in corpus.records()]
+
+
+def sides(holdout=None):
+    text = Corpus.find(["text"])
+    holdout = holdout or PinnedHoldout.kept_in(Path("holdout.json"), text)
+    return contents(holdout.outside(text)), contents(holdout.inside(text))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_holdout_stays_the_same_as_records_come_move_and_repeat(layout):
+    write("text/a.jsonl", range(200), layout)
+    learned, held = sides()
+    assert (len(learned), len(held)) == (180, 20)
+
+    write("text/a.jsonl", range(2_000, 99, -1), layout)
+    write("text/b.jsonl", range(200), layout)
+    learned, still_held = sides()
+    assert set(still_held) == set(held)
+    assert set(learned) == set(contents(Corpus.find(["text"]))) - set(held)
+
+
+@pytest.mark.parametrize(("records", "held"), [(4, 1), (40, 10), (100, 16), (12_000, 500)])
+def test_its_size_follows_the_first_text(records, held):
+    write("text/a.jsonl", range(records))
+    assert len(sides()[1]) == held
+
+
+def test_too_little_text_pins_nothing():
+    write("text/a.jsonl", [1, 2, 3, 3, 3])
+    with rejected(Reason.BAD_FILE, "has 3 different records"):
+        sides()
+    assert not Path("holdout.json").exists()
+
+
+def test_one_long_file_may_grow_at_its_end_and_be_saved_on_windows():
+    Path("text/a.py").write_text(PROSE[:40_000])
+    (learned,), held = sides()
+    assert len(held) > 10
+    assert not any(passage in learned for passage in held)
+    assert sorted(" ".join([learned, *held]).split()) == sorted(PROSE[:40_000].split())
+
+    Path("text/a.py").write_text(PROSE, "utf-8-sig", newline="\r\n")
+    (learned,), still_held = sides()
+    assert (still_held, PROSE[-200:] in learned) == (held, True)
+
+
+def test_text_that_is_appended_to_a_held_note_is_learned_without_the_note():
+    notes = {Path(f"text/{n}.txt"): f"Note {n}: {PROSE[300:400]}".strip() for n in range(8)}
+    for file, note in notes.items():
+        file.write_text(note)
+    _, held = sides()
+    for file, note in notes.items():
+        file.write_text(f"{note}\nLater.")
+    learned, still_held = sides()
+    assert (still_held, learned.count("Later.")) == (held, 2)
+
+
+def test_deleted_records_leave_the_holdout_and_none_takes_their_place():
+    write("text/a.jsonl", range(200))
+    _, held = sides()
+    write("text/a.jsonl", range(100, 400))
+    holdout = PinnedHoldout.kept_in(Path("holdout.json"), Corpus.find(["text"]))
+    _, left = sides(holdout)
+    assert set(left) < set(held)
+    assert holdout.missing == len(held) - len(left)
+    assert "Question" not in Path("holdout.json").read_text()
+
+
+def test_a_given_holdout_is_not_learned_even_from_a_copy():
+    write("text/a.jsonl", range(10))
+    write("text/holdout.jsonl", range(8, 12))
+    learned, _ = sides(GivenHoldout(Corpus.find(["text/holdout.jsonl"])))
+    assert learned == [f"Question {n}? Yes" for n in range(8)]
+
+
+def test_by_hash_a_records_side_depends_on_no_other_record():
+    write("text/a.jsonl", range(1_000))
+    learned, held = sides(HashedHoldout())
+    assert 70 < len(held) == 1_000 - len(learned) < 130
+    write("text/a.jsonl", range(500))
+    _, fewer = sides(HashedHoldout())
+    assert fewer == [record for record in held if record in contents(Corpus.find(["text"]))]
+
+
+@given(st.lists(st.sampled_from(["\n", " ", "word", "x" * 700, "a b " * 200])), st.data())
+def test_passages_add_up_and_do_not_depend_on_chunks_or_on_what_follows(chunks, data):
+    text = "".join(chunks)
+    whole = list(passages(chunks))
+    assert ("".join(whole), list(passages([text]))) == (text, whole)
+    *closed, _ = list(passages([text[: data.draw(st.integers(0, len(text)))]])) or [""]
+    assert whole[: len(closed)] == closed
+
+
+def test_an_insertion_moves_only_the_cuts_near_it():
+    before = set(passages([PROSE]))
+    assert len(before - set(passages(["A new first line.\n" * 9, PROSE]))) <= 3 < len(before) / 20
