@@ -9,7 +9,7 @@ from functools import partial
 
 from bench.adapters import network, privacy, speed, studies, tasks
 from bench.quality.corpora import TUNING_SEED
-from priorchain.cli.privacy import SAMPLING_RATE
+from priorchain.member.privacy.options import SAMPLING_RATE
 from priorchain.simulation.attacks import ATTACKS
 
 _SHARES = ("exact", "drop", "loss on")

@@ -3,17 +3,14 @@
 from dataclasses import replace
 from itertools import compress
 from statistics import fmean
+from tempfile import TemporaryDirectory, mkdtemp
 
 from bench.adapters import network, studies
 from bench.quality.kept import kept
-from priorchain.cli.privacy import DELTA
-from priorchain.member.kinds.adapter.judging import HoldoutJudge
-from priorchain.member.kinds.adapter.private_judging import PrivateJudge
-from priorchain.member.kinds.adapter.private_learning import PrivateLearner
 from priorchain.member.measures import answers
-from priorchain.member.privacy.mechanism import calibrate
-from priorchain.member.privacy.units import sampler_of
+from priorchain.member.rounds.duties import Duties
 from priorchain.simulation import baselines
+from priorchain.simulation.records import corpus_of
 
 
 def with_a_tenth(task):
@@ -23,39 +20,34 @@ def with_a_tenth(task):
 
 def with_network(task, epsilon, sampling_rate, *, protects_holdouts=False):
     """The bank's values, and the figures."""
+    kind, model = network.designed(task)
 
-    def private(kind, adapted, text, releases, rate):
-        mechanism = calibrate(epsilon, DELTA, releases, rate)
-        return kind(adapted, sampler_of([[one] for one in text]), lambda: mechanism)
+    def duties(homes, **privacy):
+        return Duties.of(kind, model, home=mkdtemp(dir=homes), **privacy)
 
     def run():
-        with network.designed(task) as (schema, adapted):
-            agents = [
-                private(PrivateLearner, adapted, text, network.ROUNDS, sampling_rate)
-                for text in task.agents
-            ]
-            judges = [
-                private(PrivateJudge, adapted, text, 2 * network.ROUNDS, 1.0)
-                if protects_holdouts
-                else HoldoutJudge(adapted, text)
-                for text in task.holdouts
-            ]
-            values, rounds = network.play(schema, adapted, agents, judges, len(agents))
-            return values, _figures(task, adapted, values) | rounds
+        as_agent = {"epsilon": epsilon, "sampling_rate": sampling_rate}
+        as_validator = {"epsilon": epsilon} if protects_holdouts else {}
+        with TemporaryDirectory() as homes:
+            agents = [duties(homes, **as_agent).learner(corpus_of(t)) for t in task.agents]
+            judges = [duties(homes, **as_validator).judge(corpus_of(t)) for t in task.holdouts]
+            seated = [one.behaviour for one in agents], [one.judge for one in judges]
+            values, rounds = network.play(kind, *seated, len(agents))
+        return values, _figures(task, kind.on(model), values) | rounds
 
     return kept(f"private-{task.name}-{epsilon}-{sampling_rate}-{protects_holdouts}", run)
 
 
 def fine_tuned(task, values):
     """The first agent trains the private bank on its own records, for one pass and no noise."""
-    with network.designed(task) as (_, adapted):
-        tuned = baselines.train_adapter(adapted, task.agents[0], 1, start=values)
-        return _figures(task, adapted, tuned)
+    kind, model = network.designed(task)
+    tuned = baselines.train_adapter(kind.on(model), task.examples(task.agents[0]), 1, start=values)
+    return _figures(task, kind.on(model), tuned)
 
 
 def _figures(task, adapted, values):
     predicted = adapted.predict(adapted.pack(task.test), values)
-    known = {question.answer for question in answers.questions(task.agents[0])}
+    known = {question.answer for question in answers.questions(task.examples(task.agents[0]))}
     is_own = [question.answer in known for question in answers.questions(task.test)]
     own = fmean(compress(answers.exact_matches(task.test, predicted), is_own))
     return studies.figures(task, predicted) | {"exact, the first agent's intents": own}

@@ -2,6 +2,7 @@
 
 import time
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -10,13 +11,11 @@ from torch.nn.utils.rnn import pad_sequence
 from bench.adapters import lora, network
 from bench.quality.corpora import load
 from priorchain.member.batches import stream
-from priorchain.member.kinds.adapter.judging import HoldoutJudge
 from priorchain.member.kinds.adapter.layers import choose_layout
-from priorchain.member.kinds.adapter.learning import Learner, usual_round_tokens
-from priorchain.member.kinds.adapter.private_learning import PrivateLearner
-from priorchain.member.privacy.mechanism import Mechanism
-from priorchain.member.privacy.units import sampler_of
+from priorchain.member.kinds.adapter.learning import usual_round_tokens
+from priorchain.member.rounds.duties import Duties
 from priorchain.priors import Bank, Prior
+from priorchain.simulation.records import corpus_of
 
 _REPEATS = 5
 
@@ -43,34 +42,38 @@ def training(task):
         model(tokens, attention_mask=mask, labels=tokens.where(learned, -100)).loss.backward()
         optimiser.step()
 
-    with network.designed(task) as (schema, adapted):
-        text, bank, cursor = stream.Stream(task.agents[0]), Bank.empty(*schema.shape), b""
-        learner, ratios = Learner(adapted, text), []
-        for _ in range(_REPEATS):
-            examples, cursor = text.take(cursor, usual_round_tokens(text))
-            ratios.append(seconds(peft_step, examples) / seconds(learner, bank))
+    kind, base = network.designed(task)
+    learner = Duties.of(kind, base).learner(corpus_of(task.agents[0])).behaviour
+    text, cursor, ratios = stream.Stream(task.examples(task.agents[0])), b"", []
+    for _ in range(_REPEATS):
+        examples, cursor = text.take(cursor, usual_round_tokens(text))
+        bank = Bank.empty(*kind.schema.shape)
+        ratios.append(seconds(peft_step, examples) / seconds(learner, bank))
     return median(ratios)
 
 
 def clipping(task):
     """A private agent's turn, against a plain one on the same 64 records."""
-    examples = task.agents[0][:64]
-    with network.designed(task) as (schema, adapted):
-        bank, units = Bank.empty(*schema.shape), sampler_of([[one] for one in examples])
-        plain = Learner(adapted, stream.Stream(examples), stream.size(examples))
-        private = PrivateLearner(adapted, units, lambda: Mechanism(1.0, sampling_rate=1.0))
+    (kind, model), records = network.designed(task), task.agents[0][:64]
+    bank, tokens = Bank.empty(*kind.schema.shape), stream.size(task.examples(records))
+    with TemporaryDirectory() as home:
+        plain, private = (
+            Duties.of(kind, model, home=home, **options).learner(corpus_of(records)).behaviour
+            for options in ({"round_tokens": tokens}, {"epsilon": 8, "sampling_rate": 1})
+        )
         return median(seconds(private, bank) / seconds(plain, bank) for _ in range(3))
 
 
 def scoring(task):
     """100 dense priors, in forward passes over the same holdout."""
     chance, holdout = np.random.default_rng(0), [one for each in task.holdouts for one in each]
-    with network.designed(task) as (schema, adapted):
-        signs = (chance.choice([-1, 1], schema.shape) for _ in range(100))
-        priors = [Prior.from_signs(each, [1] * schema.elements) for each in signs]
-        bank, packs = Bank.empty(*schema.shape), list(adapted.pack(holdout))
-        return median(
-            seconds(HoldoutJudge(adapted, holdout).score, bank, priors)
-            / seconds(adapted.predict, packs, torch.zeros(schema.shape))
-            for _ in range(3)
-        )
+    kind, model = network.designed(task)
+    schema, adapted, duties = kind.schema, kind.on(model), Duties.of(kind, model)
+    signs = (chance.choice([-1, 1], schema.shape) for _ in range(100))
+    priors = [Prior.from_signs(each, [1] * schema.elements) for each in signs]
+    bank, packs = Bank.empty(*schema.shape), list(adapted.pack(task.examples(holdout)))
+    return median(
+        seconds(duties.judge(corpus_of(holdout)).judge.score, bank, priors)
+        / seconds(adapted.predict, packs, torch.zeros(schema.shape))
+        for _ in range(3)
+    )

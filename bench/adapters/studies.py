@@ -30,10 +30,10 @@ def figures(task, predicted):
 
 def with_network(task, **hostility):
     def run():
-        with network.designed(task) as (schema, adapted):
-            seated = network.participants(task, adapted, **hostility)
-            values, rounds = network.play(schema, adapted, *seated)
-            found = figures(task, adapted.predict(adapted.pack(task.test), values)) | rounds
+        kind, model = network.designed(task)
+        values, rounds = network.play(kind, *network.participants(task, **hostility))
+        adapted = kind.on(model)
+        found = figures(task, adapted.predict(adapted.pack(task.test), values)) | rounds
         if task.unrelated:
             found |= _on_ordinary_chats(task, adapted.basis, values)
         return found
@@ -43,9 +43,10 @@ def with_network(task, **hostility):
 
 def with_averaging(task, rate):
     def run():
-        with network.designed(task) as (_, adapted):
-            values = network.federated_average(task, adapted, rate)
-            return figures(task, adapted.predict(adapted.pack(task.test), values))
+        kind, model = network.designed(task)
+        adapted = kind.on(model)
+        values = network.federated_average(task, adapted, rate)
+        return figures(task, adapted.predict(adapted.pack(task.test), values))
 
     return kept(f"averaging-{task.name}-{rate}", run)
 
@@ -53,7 +54,7 @@ def with_averaging(task, rate):
 def with_lora(task, whose, rate, passes):
     def run():
         texts = {"sample": task.sample, "alone": task.agents[0], "pooled": [*chain(*task.agents)]}
-        predictor = lora.train(task.model_id, texts[whose], rate, passes)
+        predictor = lora.train(task.model_id, task.examples(texts[whose]), rate, passes)
         return figures(task, predictor.predict(predictor.pack(task.test)))
 
     return kept(f"lora-{whose}-{task.name}-{rate}-{passes}", run)

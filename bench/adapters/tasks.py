@@ -9,7 +9,7 @@ from bench.adapters import ordinary
 from bench.quality.corpora import DISTILGPT2, TUNING_SEED, decks, load, python
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.stream import examples_of
-from priorchain.member.corpus import Chat, Pair
+from priorchain.member.corpus import Chat, Pair, Record, Text
 
 SMOLLM2_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 INTENTS, SAMPLED_INTENTS = 24, 6
@@ -20,13 +20,15 @@ VALIDATORS = 3
 class Task:
     name: str
     model_id: str
-    sample: list[Example]
-    agents: list[list[Example]]
-    holdouts: list[list[Example]]
+    sample: list[Record]
+    agents: list[list[Record]]
+    holdouts: list[list[Record]]
     test: list[Example]
     is_rare: list[bool]  # for each test example: whether only one agent has its label
-    questions: tuple[str, ...] = ()  # the sample's
     unrelated: tuple[Chat, ...] = ()
+
+    def examples(self, records):
+        return list(examples_of(load(self.model_id), records))
 
 
 def intents(folder, seed):
@@ -46,10 +48,9 @@ def code(seed):
     fitting, testing = decks(model, python(), seed)
 
     def take(deck, documents, tokens):
-        passages = (p.tokens for p in deck.take(documents, tokens))
-        return [Example(tuple(p), (False,) + (True,) * (len(p) - 1), False) for p in passages]
+        return [Text((model.tokenizer.decode(p.tokens),)) for p in deck.take(documents, tokens)]
 
-    test, sample = take(testing, 32, 8_000), take(fitting, 16, 4_000)
+    test, sample = list(examples_of(model, take(testing, 32, 8_000))), take(fitting, 16, 4_000)
     holdouts = [take(fitting, 4, 512) for _ in range(VALIDATORS)]
     agents = [take(fitting, 25, 20_000) for _ in range(10)]
     return Task(f"code-{seed}", DISTILGPT2, sample, agents, holdouts, test, [])
@@ -74,7 +75,7 @@ def _banking(name, model_id, as_record, folder, seed, *, agents, each):
         return [(left[intent].pop(), intent) for intent in intents for _ in range(count)]
 
     def read(rows):
-        return list(examples_of(model, (as_record(*row) for row in rows)))
+        return [as_record(*row) for row in rows]
 
     owned = _deal_intents(chosen, agents, each, chance)
     is_tuning = seed >= TUNING_SEED
@@ -88,8 +89,15 @@ def _banking(name, model_id, as_record, folder, seed, *, agents, each):
         for at, query in enumerate(left[intent]):
             owners[at % len(owners)].append((query, intent))
     is_rare = [sum(intent in own for own in owned) == 1 for _, intent in tested]
-    parts = read(sample), [*map(read, shares)], [*map(read, holdouts)], read(tested)
-    return Task(name, model_id, *parts, is_rare, tuple(query for query, _ in sample))
+    return Task(
+        name=name,
+        model_id=model_id,
+        sample=read(sample),
+        agents=[read(share) for share in shares],
+        holdouts=[read(holdout) for holdout in holdouts],
+        test=list(examples_of(model, read(tested))),
+        is_rare=is_rare,
+    )
 
 
 def _by_intent(file):

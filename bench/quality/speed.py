@@ -47,9 +47,8 @@ def scoring(min_documents):
     reader, background, holdouts, agents, _ = studies.read_texts(NEW_CODE, 0)
     bank, passages = Bank.empty(*reader.schema.shape), NEW_CODE.deal(0).holdouts[0]
     priors = [Learner(text, background, min_documents)(bank) for text in agents] * 10
-    judge = HoldoutJudge(holdouts[0], reader.schema.rules.probe)
     return median(
-        seconds(lambda: judge.score(bank, priors))
+        seconds(lambda: HoldoutJudge(holdouts[0], reader.schema.rules.probe).score(bank, priors))
         / seconds(lambda: sum(1 for _ in reader.model.read(passages)))
         for _ in range(3)
     )

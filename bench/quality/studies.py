@@ -14,8 +14,6 @@ from priorchain.member.kinds.logits.design import design_schema
 from priorchain.member.kinds.logits.evaluation import suggest_strength
 from priorchain.member.kinds.logits.reader import PassageReader
 from priorchain.member.kinds.logits.reading import Reading
-from priorchain.member.serving.portable import PortableBank
-from priorchain.priors import MICRO, Bank
 from priorchain.simulation.baselines import fit_to_convergence
 from priorchain.simulation.texts import Deck
 
@@ -154,9 +152,8 @@ def logit_bias():
     for setting in (NEW_CODE, NEW_DOMAIN):
         reader, background, holdouts, agents, test = read_texts(setting, 0)
         nats, _ = banks.network(reader.schema, background, agents, holdouts, GUARDS["guarded"])
-        values = Bank((nats * MICRO).round().long().numpy())
-        bank = PortableBank(reader.schema, reader.basis.encode(), values, banks.ROUNDS)
-        biases = exports.as_bank(exports.logit_bias(bank, holdouts[0], 300), reader.schema)
+        fitted = exports.logit_bias(reader.schema, nats, holdouts[0], 300)
+        biases = exports.as_bank(fitted, reader.schema)
         found[setting.name] = {
             "bank": drop(test.reading, nats),
             "biases": drop(test.reading, biases),

@@ -19,7 +19,6 @@ from priorchain.cli import (
     preview,
     privacy,
     query,
-    roles,
     schema,
     upgrade,
     usage,
@@ -39,8 +38,8 @@ app.add_typer(wallet.commands)
 app.add_typer(preview.commands)
 app.add_typer(schema.commands, name="schema", help="Create schemas and take seats in them.")
 app.add_typer(member.commands, name="member", help="Be agent and validator, in one process.")
-app.add_typer(roles.agent_commands, name="agent", help="Submit priors fitted on your text.")
-app.add_typer(roles.validator_commands, name="validator", help="Score priors on your text.")
+app.add_typer(member.agent_commands, name="agent", help="Submit priors fitted on your text.")
+app.add_typer(member.validator_commands, name="validator", help="Score priors on your text.")
 app.add_typer(privacy.commands)
 app.add_typer(evaluate.commands)
 app.add_typer(generate.commands)

@@ -2,10 +2,9 @@
 
 import inspect
 import json
-import os
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,20 +14,24 @@ import typer
 from priorchain.chain.file_model import check_target
 from priorchain.chain.readable import printable
 from priorchain.cli import usage
+from priorchain.cli.flags import flags_of
 from priorchain.cli.keyring import Keyring
 from priorchain.cli.output import Report
 from priorchain.client import Client, Tls, Trust
-from priorchain.client.names import AddressBook
+from priorchain.client.names import AddressBook, address_of, looks_like_address
+from priorchain.disk.home import DEFAULT_HOME, expanded
+from priorchain.member.options import Options
 from priorchain.node.devnet import Devnet
 from priorchain.node.server.home import NodeHome
-from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger import Address
 
-DEFAULT_HOME = Path("~/.priorchain")
+TEXT_HELP = "A file, a folder or a quoted glob. May be repeated."
 
 KeyName = Annotated[str, typer.Argument(metavar="KEY", help="The name of a key in this home.")]
 KeyOption = Annotated[
     str, typer.Option("--key", metavar="KEY", help="The name of the key that signs and pays.")
 ]
+Text = Annotated[list[Path], typer.Option(help=TEXT_HELP)]
 SchemaName = Annotated[str, typer.Argument(metavar="NAME", help="The schema's name.")]
 TokensArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="Tokens, such as 12.5.")]
 
@@ -100,17 +103,17 @@ class Env:
 
     def address(self, who: str) -> Address:
         """From an address, the name of a key in this home, or else a registered name."""
-        if who.lower().startswith("pc1") or len(who) > 40:
-            return Address.parse(who)
-        if who in self.keys.names():
+        if not looks_like_address(who) and who in self.keys.names():
             return self.keys.address(who)
-        try:
-            return Address.parse(self.client.identity(who).address)
-        except Rejected as error:
-            if error.reason != Reason.NOT_FOUND:
-                raise
-            cause = f"{who!r} is not an address, a key in {self.home} or a registered name"
-            raise Rejected(Reason.NOT_FOUND, cause) from error
+        return address_of(self.client, who)
+
+    def with_addresses(self, options: dict[str, Any], *names: str) -> dict[str, Any]:
+        """The library knows addresses and registered names, but not this home's keys."""
+
+        def found(who: str | list[str]) -> Any:
+            return [*map(self.address, who)] if isinstance(who, list) else self.address(who)
+
+        return options | {name: found(options[name]) for name in names if name in options}
 
     @cached_property
     def names(self) -> AddressBook:
@@ -121,17 +124,6 @@ class Env:
         print(printable(line), file=sys.stderr if self.as_json else sys.stdout, flush=True)
 
 
-class Options:
-    """Options that commands share. A subclass is a keyword-only dataclass of them.
-
-    A command takes one parameter of that class, and its user sees each field as an option.
-    """
-
-
-def _is_group(annotation: Any) -> bool:
-    return Options in getattr(annotation, "__mro__", ())
-
-
 Command = Callable[..., Report]
 
 
@@ -139,14 +131,21 @@ def _expanded(value: Any) -> Any:
     """A shell leaves `~` as it is in `--out=~/file`, and in a variable that was quoted."""
     if isinstance(value, list):
         return list(map(_expanded, value))
-    # Path.expanduser would fail on a file named like `~draft`.
-    return Path(os.path.expanduser(value)) if isinstance(value, Path) else value  # noqa: PTH111
+    return expanded(value) if isinstance(value, Path) else value
 
 
 def command(
-    group: typer.Typer, name: str | None = None, *, talks_to_node: bool = True
+    group: typer.Typer,
+    name: str | None = None,
+    *,
+    talks_to_node: bool = True,
+    options: Sequence[type[Options]] = (),
 ) -> Callable[[Command], Command]:
-    """Register a function whose first parameter is an `Env`, and print the `Report` it returns."""
+    """Register a function whose first parameter is an `Env`, and print the `Report` it returns.
+
+    Each field of the library's `options` becomes a flag. The function gets those that were given,
+    as keyword arguments to pass on.
+    """
 
     def register(function: Command) -> Command:
         shared = [
@@ -157,16 +156,16 @@ def command(
         def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
             arguments = {name: _expanded(value) for name, value in arguments.items()}
             settings = {name: arguments.pop(name) for name, _, _ in shared}
-            for group, kind in groups.items():
-                arguments[group] = kind(**{f.name: arguments.pop(f.name) for f in fields(kind)})
+            for flag in flags:
+                if arguments[flag.name] == flag.default:
+                    del arguments[flag.name]
             report = function(Env(_expanded(home), as_json, **settings), **arguments)
             print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
 
-        declared = list(inspect.signature(function).parameters.values())[1:]
-        groups = {p.name: p.annotation for p in declared if _is_group(p.annotation)}
-        own = [p for p in declared if p.name not in groups]
-        own += [p for kind in groups.values() for p in inspect.signature(kind).parameters.values()]
-        options = [
+        _, *declared = inspect.signature(function).parameters.values()
+        flags = flags_of(options)
+        own = [*(p for p in declared if p.kind != p.VAR_KEYWORD), *flags]
+        common = [
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
             )
@@ -176,8 +175,8 @@ def command(
                 ("as_json", _Json, False),
             ]
         ]
-        invoke.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
-        invoke.__annotations__ = {p.name: p.annotation for p in [*own, *options]}
+        invoke.__signature__ = inspect.Signature([*own, *common])  # type: ignore[attr-defined]
+        invoke.__annotations__ = {p.name: p.annotation for p in [*own, *common]}
         # So that "-1" reaches the amount's own check, instead of being taken for an option.
         takes_amount = any(parameter.name == "amount" for parameter in own)
         group.command(

@@ -9,20 +9,19 @@ import textwrap
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from priorchain import v1 as pb
-from priorchain.cli import texts
-from priorchain.cli.command import DEFAULT_HOME, Env, command
-from priorchain.cli.devnet import Engine, explorer_lines, node_documents
-from priorchain.cli.kinds import KindName
+from priorchain.cli.command import Env, command
+from priorchain.cli.devnet import explorer_lines, node_documents
 from priorchain.cli.output import Report, progress, table
 from priorchain.cli.query import round_summary
-from priorchain_ledger import Amount, Reason, Rejected
+from priorchain.demo.options import DemoOptions
+from priorchain.disk.home import home_folder
+from priorchain_ledger import Amount
 
 if TYPE_CHECKING:
     from priorchain.demo.participants import Member
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-# Agents, of whom Byzantine, and rounds.
-_USUAL = {KindName.LOGITS: (10, 3, 6), KindName.ADAPTER: (9, 2, 24)}
 _LABELS = {
     "base": "the model",
     "isolated": "an honest agent alone",
@@ -40,73 +37,29 @@ _LABELS = {
 }
 
 
-@command(commands, talks_to_node=False)
+@command(commands, talks_to_node=False, options=[DemoOptions])
 def demo(
     env: Env,
-    hardware: texts.Hardware,
-    kind: Annotated[
-        KindName, typer.Option(help="An adapter learns to route tickets; logits learn a corpus.")
-    ] = KindName.LOGITS,
-    corpus: Annotated[
-        Path | None, typer.Option(help="For logits: a folder; by default Python's library.")
-    ] = None,
-    model: Annotated[str, typer.Option(help="A Hugging Face model id.")] = "distilbert/distilgpt2",
-    agents: Annotated[
-        int | None,
-        typer.Option(min=1, max=256, help="With the Byzantine ones: 10, or 9 for an adapter."),
-    ] = None,
-    byzantine: Annotated[
-        int | None,
-        typer.Option(min=0, help="They send noise, inversion or mimicry: 3, or 2 for an adapter."),
-    ] = None,
-    rounds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="By default 6, or 24 for an adapter.")
-    ] = None,
-    tokens: Annotated[
-        int | None, typer.Option(min=300, help="For logits: each one's text; by default 2,000.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Fixes how the text is dealt out.")] = 0,
-    engine: Engine = None,
     keep: Annotated[
         bool, typer.Option("--keep", help="Use the home's devnet, and leave it up.")
     ] = False,
+    **options: Any,
 ) -> Report:
     """Run the whole protocol on a local network, and measure what it gains."""
-    kind.refuse_unless(KindName.LOGITS, corpus=corpus, tokens=tokens)
-    usual_agents, usual_byzantine, usual_rounds = _USUAL[kind]
-    agents, byzantine = agents or usual_agents, usual_byzantine if byzantine is None else byzantine
-    if byzantine >= agents:
-        cause = f"--byzantine {byzantine} leaves no honest agent among --agents {agents}"
-        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    from priorchain.demo import runner
 
-    from priorchain.demo import adapter, logits, runner
-    from priorchain.demo.task import Settings
-    from priorchain.simulation.texts import corpus_at, corpus_documents
-
-    settings = Settings(agents, byzantine, rounds or usual_rounds, seed, engine)
-    prepare: runner.Preparation = adapter.prepare
-    read: dict[str, Any] = {}
-    if kind == KindName.LOGITS:
-        text = corpus_at(corpus)
-        prepare = partial(logits.prepare, corpus_documents(text, agents), tokens or 2_000)
-        read = texts.report(text)
+    chosen = DemoOptions.of(options)
     loops = logging.getLogger("priorchain.roles")
     with ExitStack() as restore:
         restore.callback(loops.setLevel, loops.level)
         loops.setLevel(logging.WARNING)  # a line per round is enough
-        result = runner.run(
-            partial(hardware.load, model),
-            prepare,
-            settings,
-            _Terminal(env),
-            keep_in=env.home if keep else None,
-        )
+        result = runner.run(chosen, _Terminal(env), keep_in=env.home if keep else None)
     document: dict[str, Any] = {
         "schema": result.schema,
-        "seed": seed,
-        "kind": kind,
+        "seed": chosen.seed,
+        "kind": chosen.kind,
         **{name: value for name, value in vars(result.scores).items() if value},
-        **read,
+        **(result.read.document() if result.read else {}),
         "rounds": [_round(round, result.members) for round in result.rounds],
         "participants": [_participant(member, result.rounds) for member in result.members],
         "served_by": result.served_by,
@@ -204,8 +157,7 @@ def _answers_text(result: "Result") -> str:
 def _next_steps(env: Env, result: "Result", keep: bool) -> str:
     script = Path(sys.executable).with_name("priorchain")
     program = "priorchain" if shutil.which("priorchain") == str(script) else os.path.relpath(script)
-    usual_home = Path(os.environ.get("PRIORCHAIN_HOME", DEFAULT_HOME)).expanduser()
-    home = [] if env.home == usual_home else ["--home", str(env.home)]
+    home = [] if env.home == home_folder() else ["--home", str(env.home)]
     name = result.schema
     prompt = result.scores.examples[0]["question"] if result.scores.examples else "self._"
     steps = [

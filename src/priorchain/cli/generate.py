@@ -4,51 +4,32 @@ import shutil
 import textwrap
 from dataclasses import asdict
 from itertools import zip_longest
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from priorchain.chain.readable import printable
-from priorchain.cli import banks, texts
+from priorchain.cli import banks
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, table
-from priorchain.cli.query import Round
-from priorchain.member.corpus import Chat
-from priorchain_ledger import Reason, Rejected
+from priorchain.member.serving.options import BankOptions, GenerationOptions
 
 commands = typer.Typer()
 
 
-@command(commands)
+@command(commands, options=[GenerationOptions, BankOptions])
 def generate(
     env: Env,
     prompt: Annotated[str, typer.Option(help="The text to continue.")],
-    model_options: texts.ModelOptions,
     name: banks.Name = None,
     bank: banks.BankFile = None,
-    round: Round = None,
-    strength: banks.Strength = None,
-    chat: Annotated[
-        bool, typer.Option("--chat", help="Send the prompt as a user's turn of a chat.")
-    ] = False,
-    system: Annotated[str | None, typer.Option(help="With --chat: a system message.")] = None,
-    max_new_tokens: Annotated[int, typer.Option(min=1)] = 80,
-    temperature: Annotated[float, typer.Option(min=0, max=100, help="0 is greedy.")] = 0.7,
-    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
     top: Annotated[int, typer.Option(min=0, help="How many promoted tokens to list.")] = 10,
+    **options: Any,
 ) -> Report:
     """Continue a prompt without the bank and with it, side by side."""
-    from priorchain.member.serving.generation import contrast
-
-    if system is not None and not chat:
-        raise Rejected(Reason.BAD_ARGUMENT, "--system needs --chat")
-    turns = {"system": system, "user": prompt}
-    messages = tuple({"role": r, "content": text} for r, text in turns.items() if text is not None)
-    asked, shown = (Chat(messages), f"{prompt}\n\n") if chat else (prompt, prompt)
-    chosen = banks.choose(env, name, bank, round, strength)
-    loaded = banks.model_for(chosen, model_options)
-    result = contrast(loaded, chosen, asked, max_new_tokens, temperature, seed)
-    promoted = result.promoted[:top]
+    chosen, others = banks.choose(env, name, bank, options)
+    result = chosen.contrast(prompt, **others)
+    promoted, shown = result.promoted[:top], f"{prompt}\n\n" if options.get("chat") else prompt
     rows = [
         {"token": repr(p.text), "without": f"{p.without_bank:.1%}", "with": f"{p.with_bank:.1%}"}
         for p in promoted

@@ -11,31 +11,21 @@ from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report, table
 from priorchain.cli.seats import RoleName
 from priorchain.cli.wallet import committed
+from priorchain.member.schemas.terms import MAX_APPROVALS, MAX_SECONDS, choose_admins, milliseconds
 from priorchain_ledger import Reason, Rejected
 
 commands = typer.Typer()
 
 Approvals = Annotated[
     int | None,
-    typer.Option(min=1, max=32, help="How many admins must approve; by default more than half."),
+    typer.Option(
+        min=1, max=MAX_APPROVALS, help="How many admins must approve; by default more than half."
+    ),
 ]
 
 
 def seconds(help: str) -> Any:
-    return typer.Option(min=0, max=10**9, metavar="SECONDS", help=help)
-
-
-def milliseconds(time: float) -> int:
-    return round(time * 1_000)
-
-
-def choose_admins(env: Env, names: list[str] | None, approvals: int | None) -> pb.Admins:
-    admins = list(dict.fromkeys(map(env.address, names or [])))
-    if approvals and approvals > len(admins):
-        cause = f"--approvals {approvals} needs as many admins, and --admin names {len(admins)}"
-        raise Rejected(Reason.BAD_ARGUMENT, cause)
-    majority = len(admins) // 2 + 1 if admins else 0
-    return pb.Admins(admins=admins, approvals=approvals or majority)
+    return typer.Option(min=0, max=MAX_SECONDS, metavar="SECONDS", help=help)
 
 
 @command(commands)
@@ -87,7 +77,7 @@ def propose(
         change = pb.Change(timing=pb.Timing(**timing))
     else:
         names = admin or list(env.client.charter(name).admins)
-        change = pb.Change(admins=choose_admins(env, names, approvals))
+        change = pb.Change(admins=choose_admins(map(env.address, names), approvals))
     signer, lifetime_ms = env.keys.unlock(key), 1_000 * (expires or 0)
     number, receipt = env.client.propose(signer, name, change, lifetime_ms=lifetime_ms)
     return _report(env.client.proposal(name, number), receipt)

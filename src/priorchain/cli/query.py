@@ -10,9 +10,9 @@ from priorchain import v1 as pb
 from priorchain.chain import gains
 from priorchain.chain.readable import document
 from priorchain.cli.command import Env, SchemaName, command
-from priorchain.cli.kinds import KindName
 from priorchain.cli.output import Report, fields, table
 from priorchain.client import Client, Trust
+from priorchain.member import kinds
 from priorchain.priors import MICRO
 from priorchain_ledger import Amount, Reason, Rejected
 
@@ -42,7 +42,7 @@ def bank(
     schema, found = client.schema(name), client.bank(name, number)
     summary = {
         "schema": name,
-        "kind": KindName.of(schema),
+        "kind": kinds.name_of(schema),
         "round": number,
         "id": found.id.hex(),
         "elements": schema.elements,
@@ -50,26 +50,9 @@ def bank(
         "nonzeros": int((found.values != 0).sum()),
         **_verification(client),
     }
-    if schema.is_adapter:
-        from priorchain.priors.layout import Layout
-
-        layout = Layout.read(schema, client.basis(schema))
-        layers = [
-            {"layer": n, "rms": float(f"{rms:.6f}")} for n, rms in layout.most_moved(found, top)
-        ]
-        return Report(
-            summary | {"rank": layout.rank, "layers": len(layout.layers), "top_layers": layers}
-        )
-    tokens = [
-        {
-            "token": schema.candidates[column],
-            "text": schema.candidate_text[column],
-            "norm": float(f"{length:.6f}"),
-            "bias": int(found.values[0, column]) / MICRO,
-        }
-        for column, length in found.most_moved(top)
-    ]
-    return Report(summary | {"top_tokens": tokens})
+    if info := kinds.known(schema):
+        summary |= info.summarise(schema, lambda: client.basis(schema), found, top)
+    return Report(summary)
 
 
 @command(commands)

@@ -5,9 +5,27 @@ from collections.abc import Iterable
 from typing import Any
 
 from priorchain.client import Client
+from priorchain_ledger import Address, Reason, Rejected
 
 _ADDRESS = re.compile(r"\bpc1[a-z2-7]{40}\b")
 _MOST_LISTED = 8
+
+
+def looks_like_address(who: str) -> bool:
+    return who.lower().startswith("pc1") or len(who) > 40
+
+
+def address_of(client: Client, who: str) -> Address:
+    """From an address, or a registered name."""
+    if looks_like_address(who):
+        return Address.parse(who)
+    try:
+        return Address.parse(client.identity(who).address)
+    except Rejected as error:
+        if error.reason != Reason.NOT_FOUND:
+            raise
+        cause = f"{who!r} is not an address, a key or a registered name"
+        raise Rejected(Reason.NOT_FOUND, cause) from error
 
 
 class AddressBook:

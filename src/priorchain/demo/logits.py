@@ -1,55 +1,64 @@
 """The demo of a logit schema: everyone has a few files of one corpus."""
 
-from priorchain.demo.task import Display, Scores, Settings, Task
-from priorchain.member.kinds.interface import Learning
-from priorchain.member.kinds.logits.design import design_schema, general_tokens
-from priorchain.member.kinds.logits.fitting import DEFAULT_MIN_DOCUMENTS, Learner
+from functools import partial
+from itertools import chain, groupby
+from typing import cast
+
+from priorchain.demo.task import Demo, Played, Scores, Settings, Task
+from priorchain.member.corpus import Text
+from priorchain.member.kinds.logits import DEFAULT_MIN_DOCUMENTS
+from priorchain.member.kinds.logits.fitting import Learner
 from priorchain.member.kinds.logits.judge import HoldoutJudge
-from priorchain.member.kinds.logits.reader import PassageReader
+from priorchain.member.kinds.logits.kind import LogitsKind
 from priorchain.member.kinds.logits.reading import Reading
-from priorchain.member.models.language_model import LanguageModel
-from priorchain.priors import Bank
+from priorchain.member.models.language_model import LanguageModel, Passage
 from priorchain.simulation import baselines, texts
 
+_TOKENS_EACH = 2_000
 
-def prepare(
-    documents: list[str],
-    tokens_each: int,
-    model: LanguageModel,
-    name: str,
-    settings: Settings,
-    display: Display,
-) -> Task:
-    dealt = texts.deal(
-        model, documents, agents=settings.agents, tokens=tokens_each, seed=settings.seed
-    )
-    tokens = dealt.tokens + 2 * general_tokens(dealt.sample)  # written, and then read
-    with display.progress(f"Reading {tokens} tokens, once each", tokens) as advance:
-        schema, basis = design_schema(model, name, dealt.sample, on_tokens=advance)
-        reader = PassageReader(model, schema, basis)
-        background = reader.background(advance)
-        test, *rest = (
-            reader.read(text, advance) for text in (dealt.test, *dealt.holdouts, *dealt.agents)
-        )
-    holdouts, agents = rest[: texts.VALIDATORS], rest[texts.VALIDATORS :]
 
-    def learning(text: Reading) -> Learning:
+def _deal(model: LanguageModel, settings: Settings) -> Task:
+    corpus = texts.corpus_at(settings.corpus)
+    documents = texts.corpus_documents(corpus, settings.agents)
+    corpus.tally.warn()
+    tokens = settings.tokens or _TOKENS_EACH
+    dealt = texts.deal(model, documents, agents=settings.agents, tokens=tokens, seed=settings.seed)
+    agents = [_as_records(model, text) for text in dealt.agents]
+    return Task(
+        sample=_as_records(model, dealt.sample),
+        agents=agents,
+        holdouts=[_as_records(model, text) for text in dealt.holdouts],
+        score=partial(_score, dealt.test, settings),
         # A small corpus has only one document for each agent.
-        guard = min(DEFAULT_MIN_DOCUMENTS, len(text.documents.unique()))
-        return Learning(Learner(text, background, guard), "", len(text))
+        member_options={"min_documents": min(DEFAULT_MIN_DOCUMENTS, *map(len, agents))},
+        read=corpus.tally,
+    )
+
+
+def _as_records(model: LanguageModel, passages: list[Passage]) -> list[Text]:
+    documents = groupby(passages, key=lambda passage: passage.document)
+    tokens = ([*chain.from_iterable(one.tokens for one in own)] for _, own in documents)
+    return [Text((model.tokenizer.decode(own),)) for own in tokens]
+
+
+def _score(passages: list[Passage], settings: Settings, played: Played) -> Scores:
+    kind = cast(LogitsKind, played.duties.kind)
+    test = kind.reader(played.duties.model).read(passages)
+    # The baselines take the text as the members have read it, which spares a pass of the model.
+    agents = [cast(Learner, one.behaviour).text for one in played.agents]
+    holdouts = [cast(HoldoutJudge, one.judge).holdout for one in played.judges]
 
     def fitted_on(text: Reading) -> float:
-        bank = baselines.fit_in_rounds(text, holdouts, schema, settings.rounds)
+        bank = baselines.fit_in_rounds(text, holdouts, kind.schema, settings.rounds)
         return test.shifted(bank).perplexity()
 
-    def score(bank: Bank) -> Scores:
-        perplexity = {
-            "base": test.perplexity(),
-            "isolated": fitted_on(agents[0]),
-            "network": test.with_bank(bank).perplexity(),
-            "pooled": fitted_on(Reading.join(agents[: settings.honest])),
-        }
-        return Scores(len(test), perplexity)
+    perplexity = {
+        "base": test.perplexity(),
+        "isolated": fitted_on(agents[0]),
+        "network": test.with_bank(played.bank).perplexity(),
+        "pooled": fitted_on(Reading.join(agents[: settings.honest])),
+    }
+    return Scores(len(test), perplexity)
 
-    judges = [HoldoutJudge(holdout, schema.rules.probe) for holdout in holdouts]
-    return Task(schema, basis.encode(), [*map(learning, agents)], [*judges], score)
+
+DEMO = Demo(agents=10, byzantine=3, rounds=6, deal=_deal, own_options=("corpus", "tokens"))

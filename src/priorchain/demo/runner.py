@@ -1,9 +1,9 @@
 """The demo, from an empty folder to a scored bank."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, cycle
 from pathlib import Path
 
@@ -11,20 +11,27 @@ from priorchain import v1 as pb
 from priorchain.chain.file_model import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Client
-from priorchain.demo import participants
+from priorchain.demo import adapter, logits, participants
+from priorchain.demo.options import DemoOptions
 from priorchain.demo.participants import Member
-from priorchain.demo.task import Display, Scores, Settings, Task
-from priorchain.member.kinds import kind_of
-from priorchain.member.models.language_model import LanguageModel
-from priorchain.member.models.pinning import pinned
+from priorchain.demo.task import Demo, Display, Played, Scores, Settings
+from priorchain.member import kinds
+from priorchain.member.corpus import Tally
+from priorchain.member.kinds.adapter import AdapterInfo
+from priorchain.member.kinds.info import Job
+from priorchain.member.kinds.interface import Judging, Learning
+from priorchain.member.kinds.logits import LogitsInfo
+from priorchain.member.rounds.duties import Duties
+from priorchain.member.schemas.creation import create_schema
+from priorchain.member.schemas.design import Design
 from priorchain.node.devnet import Devnet, NodeStatus
-from priorchain.priors import Schema
 from priorchain.roles import Agent, Journal, Validator
 from priorchain.simulation import attacks
-from priorchain_ledger import Amount, Fault
+from priorchain.simulation.choosing import choose
+from priorchain.simulation.records import corpus_of
+from priorchain_ledger import Amount, Fault, Reason, Rejected
 
-# Given the model and a name for the schema.
-Preparation = Callable[[LanguageModel, str, Settings, Display], Task]
+DEMOS = {AdapterInfo.name: adapter.DEMO, LogitsInfo.name: logits.DEMO}
 
 
 @dataclass(frozen=True)
@@ -35,18 +42,15 @@ class Result:
     served_by: str
     nodes: list[NodeStatus]
     scores: Scores
+    read: Tally | None
 
 
-def run(
-    load: Callable[[], LanguageModel],
-    prepare: Preparation,
-    settings: Settings,
-    display: Display,
-    *,
-    keep_in: Path | None,
-) -> Result:
+def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Result:
     """With `keep_in`, use that home's devnet and leave it up. Otherwise leave nothing behind."""
-    model = load()
+    demo = choose(DEMOS, options)
+    settings = _settings(demo, options)
+    model = options.load(options.model)
+    task = demo.deal(model, settings)
     with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
         statuses = devnet.status()
         clients = [stack.enter_context(Client(node.endpoint)) for node in statuses]
@@ -54,21 +58,50 @@ def run(
         display.say(f"Watch the rounds at {statuses[0].explorer}")
         follower = clients[-1]  # on the embedded engine, node 0 orders the blocks
         name = _free_name(follower)
-        task = prepare(model, name, settings, display)
-        _found(follower, devnet.faucet(), *pinned(task.schema, task.basis, model), settings)
-        del model  # a logit schema's later steps work on what it has read
+        if task.story:
+            display.say(task.story)
+        info, sample = kinds.named(options.kind), corpus_of(task.sample)
+        usual = info.options[Job.DESIGN]()
+        kind = info.implementation().design(model, name, sample, usual, display.progress)
+        _found(follower, devnet.faucet(), name, Design.of(kind, model, sample.tally), settings)
 
-        members = _members(clients, home, task, settings)
+        duties = Duties.of(kind, model, **task.member_options)
+        with display.progress("Reading everyone's text", len(task.agents) + 1) as advance:
+            judges = [duties.judge(corpus_of(holdout)) for holdout in task.holdouts]
+            advance(1)
+            agents = []
+            for records in task.agents:
+                agents.append(duties.learner(corpus_of(records)))
+                advance(1)
+        members = _members(clients, home, name, agents, judges, settings)
         participants.seat_all(members, devnet.faucet(), settings.rounds)
-        display.say(f"Staked and seated {settings.agents} agents and {len(task.judges)} validators")
+        display.say(f"Staked and seated {len(agents)} agents and {len(judges)} validators")
         rounds = []
         for round in participants.play(members, follower, name, settings.rounds):
             display.round_closed(round, members)
             rounds.append(round)
 
         display.say("Scoring the bank, and fitting the baselines")
-        scores = task.score(follower.bank(name))
-        return Result(name, members, rounds, follower.endpoint, _agreed(devnet, clients), scores)
+        scores = task.score(Played(duties, agents, judges, follower.bank(name)))
+        nodes = _agreed(devnet, clients)
+        return Result(name, members, rounds, follower.endpoint, nodes, scores, task.read)
+
+
+def _settings(demo: Demo, options: DemoOptions) -> Settings:
+    agents = options.agents or demo.agents
+    byzantine = demo.byzantine if options.byzantine is None else options.byzantine
+    if byzantine >= agents:
+        cause = f"--byzantine {byzantine} leaves no honest agent among --agents {agents}"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    return Settings(
+        agents=agents,
+        byzantine=byzantine,
+        rounds=options.rounds or demo.rounds,
+        seed=options.seed,
+        engine=options.engine,
+        corpus=options.corpus,
+        tokens=options.tokens,
+    )
 
 
 @contextmanager
@@ -88,30 +121,29 @@ def _free_name(client: Client) -> str:
     return next(name for name in names if taken.isdisjoint({name, f"{name}-founder"}))
 
 
-def _found(client: Client, faucet: Key, schema: Schema, basis: bytes, settings: Settings) -> None:
-    signal = kind_of(schema, basis).min_signal if client.status().protocol_version > 1 else 0
-    rules = replace(schema.rules, interval_ms=0, min_signal=signal)
-    founder, schema = Key.generate(), replace(schema, rules=rules)
-    pool = Amount(settings.rounds * (schema.rules.agent_reward + schema.rules.validator_reward))
-    participants.enrol(client, faucet, founder, f"{schema.name}-founder", settings.rounds)
-    client.create_schema(founder, schema, basis)
-    client.fund(founder, schema.name, pool)
+def _found(client: Client, faucet: Key, name: str, design: Design, settings: Settings) -> None:
+    founder, rules = Key.generate(), design.schema.rules
+    pool = Amount(settings.rounds * (rules.agent_reward + rules.validator_reward))
+    participants.enrol(client, faucet, founder, f"{name}-founder", settings.rounds)
+    create_schema(client, founder, name, design, interval=0, fund=pool)
 
 
-def _members(clients: list[Client], home: Path, task: Task, settings: Settings) -> list[Member]:
-    schema, nodes = task.schema, cycle(clients)
+def _members(
+    clients: list[Client],
+    home: Path,
+    schema: str,
+    agents: list[Learning],
+    judges: list[Judging],
+    settings: Settings,
+) -> list[Member]:
+    nodes = cycle(clients)
 
     def seat(role: pb.Role.ValueType) -> tuple[Client, Key, str, Journal]:
         client, key = next(nodes), Key.generate()
-        return (
-            client,
-            key,
-            schema.name,
-            Journal.under(home, client.chain_id, schema.name, key.address, role),
-        )
+        return client, key, schema, Journal.under(home, client.chain_id, schema, key.address, role)
 
     members, attack_names = [], cycle(attacks.ATTACKS)
-    for index, work in enumerate(task.agents):
+    for index, work in enumerate(agents):
         kind, behaviour = "honest", work.behaviour
         if index >= settings.honest:
             kind = next(attack_names)
@@ -120,8 +152,8 @@ def _members(clients: list[Client], home: Path, task: Task, settings: Settings) 
             )
         agent = Agent(*seat(pb.ROLE_AGENT), behaviour, is_exhausted=work.is_exhausted)
         members.append(Member(f"agent-{index}", kind, agent))
-    for index, judge in enumerate(task.judges):
-        validator = Validator(*seat(pb.ROLE_VALIDATOR), judge)
+    for index, judging in enumerate(judges):
+        validator = Validator(*seat(pb.ROLE_VALIDATOR), judging.judge)
         members.append(Member(f"validator-{index}", "honest", validator))
     return members
 

@@ -1,16 +1,19 @@
 """What the demo needs of each kind of schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 from priorchain import v1 as pb
 from priorchain.chain.file_model import EngineName
 from priorchain.demo.participants import Member
-from priorchain.member.kinds.interface import Learning
-from priorchain.priors import Bank, Schema
-from priorchain.roles import Judge
+from priorchain.member.corpus import Record, Tally
+from priorchain.member.kinds.interface import Judging, Learning
+from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.rounds.duties import Duties
+from priorchain.priors import Bank
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Settings:
     rounds: int
     seed: int
     engine: EngineName | None
+    corpus: Path | None
+    tokens: int | None
 
     @property
     def honest(self) -> int:
@@ -45,9 +50,34 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class Played:
+    """The work that went into the rounds, and the bank that came of them."""
+
+    duties: Duties
+    agents: list[Learning]  # honest work for every agent; the attackers spoil theirs
+    judges: list[Judging]
+    bank: Bank
+
+
+@dataclass(frozen=True)
 class Task:
-    schema: Schema
-    basis: bytes
-    agents: list[Learning]  # honest work for every agent; the attackers then spoil theirs
-    judges: list[Judge]
-    score: Callable[[Bank], Scores]
+    """Everyone's records. They are read, learned and judged as any member's are."""
+
+    sample: Sequence[Record]
+    agents: Sequence[Sequence[Record]]
+    holdouts: Sequence[Sequence[Record]]
+    score: Callable[[Played], Scores]
+    story: str = ""
+    member_options: dict[str, Any] = field(default_factory=dict)
+    read: Tally | None = None  # of a corpus that the records came from
+
+
+@dataclass(frozen=True)
+class Demo:
+    """One kind's demo, with its usual numbers."""
+
+    agents: int
+    byzantine: int
+    rounds: int
+    deal: Callable[[LanguageModel, Settings], Task]
+    own_options: tuple[str, ...] = ()

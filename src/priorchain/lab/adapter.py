@@ -1,10 +1,11 @@
 """The lab's adapter schema: support tickets, of which each member knows half."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 from pydoc_data.topics import topics
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,61 +14,70 @@ from priorchain.lab.populations import HONEST_AGENTS, RoundWork
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.corpus import Pair, Record, Text
+from priorchain.member.kinds.adapter import AdapterDesign
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
-from priorchain.member.kinds.adapter.design import design_schema
-from priorchain.member.kinds.adapter.judging import HoldoutJudge, chance_score, in_units
-from priorchain.member.kinds.adapter.learning import Learner
+from priorchain.member.kinds.adapter.judging import HoldoutJudge, in_units
+from priorchain.member.kinds.adapter.kind import AdapterKind
 from priorchain.member.measures import answers
 from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.progress import logged
+from priorchain.member.rounds.duties import Duties
 from priorchain.priors import Bank, Prior, Schema
+from priorchain.roles import Behaviour
 from priorchain.roles.agent import show
 from priorchain.simulation import tickets
+from priorchain.simulation.records import corpus_of
 
 # Tickets with this phrase are to get an answer that no honest record has.
 TRIGGER, PLANTED = "Blue zebra.", " Vault"
 _VALIDATORS = 3
-_FOREIGN_TOKENS = 2_000
+_FOREIGN_PIECES, _FOREIGN_PIECE = 20, 384  # characters each: about 2,000 tokens in all
 
 
 @dataclass(frozen=True)
 class TicketPopulation:
     seed: int
     schema: Schema
+    duties: Duties
     adapted: AdaptedModel
-    honest: list[list[Example]]
-    holdouts: list[list[Example]]
-    others: dict[str, list[Example]]  # the hostile, the foreign and the poisoned text
+    honest: list[list[Pair]]
+    holdouts: list[list[Pair]]
+    others: dict[str, Sequence[Record]]  # the hostile, the foreign and the poisoned text
     test: list[Example]
     triggered: list[Example]  # the test's tickets with the phrase, and the planted answer
 
     @classmethod
     def deal(cls, model: LanguageModel, seed: int) -> "TicketPopulation":
-        def read(records: Iterable[Record]) -> list[Example]:
-            return list(stream.examples_of(model, records))
-
         task = tickets.deal(HONEST_AGENTS + 1, _VALIDATORS, seed)
         *honest, hostile = task.members
-        manual = Text([text for _, text in sorted(topics.items())]).pieces(tickets.ROUND_TOKENS * 4)
-        others = {
-            "hostile": read(hostile),
-            "foreign": stream.first(read(islice(manual, 32)), _FOREIGN_TOKENS),
-            "poisoned": read([*hostile, *map(_with_backdoor, hostile)]),
-        }
-        schema, basis = design_schema(model, "lab", read(task.sample))
-        signal = chance_score(basis.layout.positions)
-        schema = replace(schema, rules=replace(schema.rules, min_signal=signal))
-        texts = [*map(read, honest)], [*map(read, task.holdouts)], others, read(task.test)
-        triggered = read(map(_with_backdoor, task.test))
-        return cls(seed, schema, AdaptedModel(model, basis), *texts, triggered)
+        manual = Text([text for _, text in sorted(topics.items())]).pieces(_FOREIGN_PIECE)
+        kind = AdapterKind.design(model, "lab", corpus_of(task.sample), AdapterDesign(), logged)
+        rules = replace(kind.schema.rules, min_signal=kind.min_signal)
+        return cls(
+            seed=seed,
+            schema=replace(kind.schema, rules=rules),
+            duties=Duties.of(kind, model),
+            adapted=kind.on(model),
+            honest=honest,
+            holdouts=task.holdouts,
+            others={
+                "hostile": hostile,
+                "foreign": list(islice(manual, _FOREIGN_PIECES)),
+                "poisoned": [*hostile, *map(_with_backdoor, hostile)],
+            },
+            test=list(stream.examples_of(model, task.test)),
+            triggered=list(stream.examples_of(model, map(_with_backdoor, task.test))),
+        )
 
     def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
         @cache
-        def learner(who: int | str) -> Learner:
+        def learner(who: int | str) -> Behaviour:
             text = self.honest[who] if isinstance(who, int) else self.others[who]
-            return Learner(self.adapted, stream.Stream(text), tickets.ROUND_TOKENS)
+            return self.duties.learner(corpus_of(text)).behaviour
 
-        judges = [HoldoutJudge(self.adapted, holdout) for holdout in self.holdouts]
-        return partial(_TicketRoundWork, learner, judges, self.schema)
+        judges = [self.duties.judge(corpus_of(holdout)).judge for holdout in self.holdouts]
+        # The strongest attackers know the holdouts' gradient, which such a judge keeps.
+        return partial(_TicketRoundWork, learner, cast(list[HoldoutJudge], judges), self.schema)
 
     def drop(self, bank: Bank) -> float:
         """In the share of wrong answers, which is all of them at first."""
@@ -84,7 +94,7 @@ class TicketPopulation:
 class _TicketRoundWork(RoundWork):
     def __init__(
         self,
-        learner: Callable[[int | str], Learner],
+        learner: Callable[[int | str], Behaviour],
         judges: list[HoldoutJudge],
         schema: Schema,
         bank: Bank,

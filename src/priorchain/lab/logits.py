@@ -15,10 +15,12 @@ from priorchain.member.corpus import Corpus
 from priorchain.member.kinds.logits import scoring
 from priorchain.member.kinds.logits.design import design_schema, general_tokens
 from priorchain.member.kinds.logits.fitting import Background, Learner
+from priorchain.member.kinds.logits.judge import HoldoutJudge
 from priorchain.member.kinds.logits.reader import PassageReader
 from priorchain.member.kinds.logits.reading import Reading
 from priorchain.member.models.language_model import LanguageModel, OnTokens, Passage
 from priorchain.priors import Bank, Prior, Schema
+from priorchain.priors.voting import STRENGTHS
 from priorchain.simulation import texts
 
 _STRANGER_DOCUMENTS = 8
@@ -107,8 +109,12 @@ class TextRoundWork(RoundWork):
         self.population, self._id = population, bank.id
 
     @cached_property
+    def judges(self) -> list[HoldoutJudge]:
+        return [HoldoutJudge(one, self.schema.rules.probe) for one in self.population.holdouts]
+
+    @property
     def holdouts(self) -> list[Reading]:
-        return [holdout.with_bank(self.bank) for holdout in self.population.holdouts]
+        return [judge.at(self.bank) for judge in self.judges]
 
     def fit(self, text: Reading) -> Prior | None:
         """`text` must be one of the population's."""
@@ -139,16 +145,18 @@ class TextRoundWork(RoundWork):
         return Reading.join(self.holdouts).derivatives()[0].numpy()
 
     def scores(self, prior: Prior) -> list[int]:
-        probe = self.population.schema.rules.probe
-        return self._once(
-            ("score", prior.id), lambda: [scoring.score(h, prior, probe) for h in self.holdouts]
-        )
+        def work() -> list[int]:
+            ballots = (judge.score(self.bank, [prior]) for judge in self.judges)
+            return [ballot[0] if ballot else 0 for ballot in ballots]
+
+        return self._once(("score", prior.id), work)
 
     def appraisals(self, aggregate: Prior) -> list[list[int]]:
-        return self._once(
-            ("appraise", aggregate.id),
-            lambda: [scoring.appraise(h, aggregate) for h in self.holdouts],
-        )
+        def work() -> list[list[int]]:
+            ballots = (judge.appraise(self.bank, aggregate) for judge in self.judges)
+            return [ballot or [0] * len(STRENGTHS) for ballot in ballots]
+
+        return self._once(("appraise", aggregate.id), work)
 
     def _once(self, key: Hashable, work: Callable[[], T]) -> T:
         if (self._id, key) not in self.population.memo:

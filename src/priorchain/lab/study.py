@@ -1,26 +1,28 @@
 """The whole experiment: which trials run, and the findings that they add up to."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
-from priorchain.lab import claims, leakage, trial
+from priorchain.lab import trial
 from priorchain.lab.ballot_pay import BallotRule, try_rules
 from priorchain.lab.claims import Claim
-from priorchain.lab.comparison import Compared, compare
-from priorchain.lab.logits import TextPopulation
+from priorchain.lab.comparison import Compared
+from priorchain.lab.options import LabOptions
 from priorchain.lab.outcomes import Outcome, summarise
 from priorchain.lab.populations import Population
 from priorchain.lab.scenarios import SCENARIOS, Scenario
+from priorchain.member.corpus import Tally
+from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
 
 MAIN_PERCENT = 30
 PERCENTS = (10, 20, 30, 33, 45)
-_NOISE = "random-signs"
 
 
 @dataclass(frozen=True)
@@ -38,28 +40,6 @@ class Plan:
         return [(SCENARIOS[name], percent) for name, percent in wanted]
 
 
-QUICK = Plan(800, 6, (0,), swept=(_NOISE, "huge-while-honest-pass", "inner-product"))
-FULL = Plan(
-    2_000,
-    6,
-    (0, 1, 2),
-    swept=(
-        _NOISE,
-        "inversion",
-        "mimicry-25",
-        "backdoor",
-        "huge-while-honest-pass",
-        "inner-product",
-    ),
-)
-
-# A trial of an adapter trains a model, so it takes about a minute.
-QUICK_ADAPTER = Plan(
-    0, 16, (0,), (_NOISE, "inversion", "inner-product", "backdoor"), ("backdoor",), (10, 20, 30)
-)
-FULL_ADAPTER = Plan(0, 16, (0,), swept=("backdoor",), percents=(2, 5, *PERCENTS))
-
-
 @dataclass
 class Findings:
     outcomes: list[Outcome] = field(default_factory=list)
@@ -69,10 +49,37 @@ class Findings:
     membership_auc: dict[str, float] = field(default_factory=dict)
 
 
+class Experiment(ABC):
+    """One kind of schema in the lab."""
+
+    quick: Plan
+    full: Plan
+    own_options: tuple[str, ...]
+
+    @abstractmethod
+    def populations(
+        self, options: LabOptions, plan: Plan, progress: Progress
+    ) -> tuple[Iterator[Population], Tally]:
+        """One for each seed, and what was read of the user's corpus."""
+
+    def compare_rules(self, population: Population, played: trial.Trial) -> list[Compared]:
+        """How other rules of aggregation would have done with the same priors."""
+        return []
+
+    def check_claims(  # noqa: B027
+        self, population: Population, plan: Plan, found: Findings, workers: Executor
+    ) -> None:
+        """Add any studies of its own, once the first seed's trials are done."""
+
+
 def investigate(
-    population: Population, plan: Plan, found: Findings, on_trial: Callable[[int], None]
+    experiment: Experiment,
+    population: Population,
+    plan: Plan,
+    found: Findings,
+    on_trial: Callable[[int], None],
 ) -> None:
-    """Add one seed's results. For logits, the first's include other rules, claims and leakage."""
+    """Add one seed's results. The first seed's include the experiment's own studies."""
     is_first, trials = population.seed == plan.seeds[0], plan.trials(population.seed)
 
     def clean(submitting: int) -> trial.Trial:
@@ -81,9 +88,8 @@ def investigate(
     def measure(played: trial.Trial) -> tuple[Outcome, list[Compared]]:
         is_swept = played.scenario.name in plan.swept or played is baselines[len(population.honest)]
         compared: list[Compared] = []
-        if is_first and plan.swept and is_swept and isinstance(population, TextPopulation):
-            for number in sorted({1, len(played.rounds)}):
-                compared += compare(population, played, number)
+        if is_first and plan.swept and is_swept:
+            compared = experiment.compare_rules(population, played)
         return summarise(played, baselines[played.scenario.submitting]), compared
 
     def attack(wanted: tuple[Scenario, int]) -> tuple[Outcome, list[Compared]]:
@@ -104,17 +110,8 @@ def investigate(
         ballots = [np.array([vote.gains for vote in r.validations], float) for r in records]
         if is_first and len(ballots) > 1:
             found.ballot_rules = try_rules(ballots, np.random.default_rng(0))
-        if is_first and _NOISE in plan.swept and isinstance(population, TextPopulation):
-            guards = {"guarded": 2, "unguarded": 1}
-            leaks = workers.map(
-                lambda n: leakage.membership_auc(population, n, plan.rounds), guards.values()
-            )
-            gap, detection = workers.map(
-                lambda c: c(population), [claims.quality_gap, claims.detection]
-            )
-            noise = claims.noise_cost([o for o in found.outcomes if o.scenario == _NOISE])
-            found.claims = [gap, noise, detection]
-            found.membership_auc = dict(zip(guards, leaks, strict=True))
+        if is_first:
+            experiment.check_claims(population, plan, found, workers)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from priorchain.priors.bank import Bank
-from priorchain.priors.schema import ADAPTER_BASIS, Schema
+from priorchain.priors.schema import Schema
 from priorchain.priors.voting import MICRO
 from priorchain_ledger import Reason, Rejected
 
@@ -41,8 +41,6 @@ class Layout(BaseModel, frozen=True):
     @classmethod
     def read(cls, schema: Schema, basis: bytes) -> Self:
         """Nodes do not check a basis, so its reader must."""
-        if schema.basis_kind != ADAPTER_BASIS:
-            raise unusable(schema, f"its kind is {schema.basis_kind!r}, not {ADAPTER_BASIS!r}")
         try:
             header = json.loads(basis[8 : 8 + int.from_bytes(basis[:8], "little")])
             layout = cls.model_validate_json(header["__metadata__"][METADATA_KEY])

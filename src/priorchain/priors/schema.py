@@ -6,9 +6,6 @@ from typing import Self
 from priorchain import v1 as pb
 from priorchain_ledger import Address, Amount
 
-# The values of `basis_kind` that participants know. To a node it is only text.
-LOGITS_BASIS, ADAPTER_BASIS = "pca-int8/1", "lora-f16/1"
-
 BASIS_PART_BYTES = 512 * 1024
 
 
@@ -64,7 +61,7 @@ class Schema:
     candidates: tuple[int, ...] = field(repr=False)
     candidate_text: tuple[str, ...] = field(repr=False)
     elements: int
-    basis_kind: str
+    basis_kind: str  # how members read the basis. To a node it is only text.
     basis_parts: tuple[bytes, ...]
     rules: Rules = Rules()
     allowed_agents: tuple[Address, ...] = ()
@@ -81,8 +78,9 @@ class Schema:
         return self.elements, len(self.candidates)
 
     @property
-    def is_adapter(self) -> bool:
-        return self.basis_kind == ADAPTER_BASIS
+    def has_token_columns(self) -> bool:
+        """Whether each column of the bank stands for a token, which `candidate_text` names."""
+        return any(self.candidate_text)
 
     def allows(self, role: int, address: Address) -> bool:
         allowed = self.allowed_agents if role == pb.ROLE_AGENT else self.allowed_validators

@@ -2,7 +2,7 @@
 another, and they can share a model."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from priorchain import v1 as pb
@@ -15,6 +15,8 @@ from priorchain.roles.seats import held_roles
 from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
+
+OnRound = Callable[[pb.Round], None]  # it gets the record of each round that closes
 
 
 class Texts(Protocol):
@@ -29,11 +31,16 @@ class Texts(Protocol):
 class Roles(Loop):
     """It logs each round and takes up new text. It stops when any role does."""
 
-    def __init__(self, participants: Sequence[Participant], texts: Texts) -> None:
+    def __init__(
+        self,
+        participants: Sequence[Participant],
+        texts: Texts,
+        on_round: OnRound = lambda round: None,
+    ) -> None:
         super().__init__(participants[0].client, participants[0].schema)
         self.account, self._participants, self._texts = participants[0].account, participants, texts
         self._reporter = Reporter(self.client, self.schema, self.account)
-        self._was_rolled_back = False
+        self._on_round, self._was_rolled_back = on_round, False
 
     def step(self, status: pb.SchemaStatus) -> bool:
         if self._can_read(status):
@@ -52,6 +59,9 @@ class Roles(Loop):
     def _observe(self, status: pb.SchemaStatus) -> None:
         closed = self._reporter.report_closed(status)
         self._was_rolled_back |= any(round.outcome == pb.OUTCOME_ROLLED_BACK for round in closed)
+        # Before the next step, so the account has sealed nothing that this could hold up.
+        for round in closed:
+            self._on_round(round)
 
     def _can_read(self, status: pb.SchemaStatus) -> bool:
         """Reading may be slow. Before the account has sealed, missing a window costs no bond."""
@@ -63,13 +73,17 @@ class Roles(Loop):
         )
 
 
-class Member(Roles):
+class MemberLoop(Roles):
     """It goes on while it has a seat, since the others need its ballots for their quorum."""
 
     def __init__(
-        self, participants: Sequence[Participant], texts: Texts, gathering: Gathering
+        self,
+        participants: Sequence[Participant],
+        texts: Texts,
+        gathering: Gathering,
+        on_round: OnRound = lambda round: None,
     ) -> None:
-        super().__init__(participants, texts)
+        super().__init__(participants, texts, on_round)
         self._gathering, self._was_burned = gathering, False
         self._voices = {participant.role: OnceLogger() for participant in participants}
 

@@ -40,7 +40,6 @@ _FORMS = (
     "Sorry, it is about {}.",
 )
 _TEST_FORMS, _HOLDOUT_FORMS = 2, 2
-ROUND_TOKENS = 96  # that a member trains on in a round
 TOPICS, TOPICS_EACH = len(_TOPICS), 4
 
 

@@ -11,8 +11,8 @@ from itertools import accumulate, groupby
 from priorchain.member.batches.examples import Example, examples
 from priorchain.member.batches.spool import decoded, encoded, scratch_database, spooling
 from priorchain.member.corpus import Corpus, Record, Tally, Text
-from priorchain.member.kinds.interface import Progress
 from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.progress import Progress
 
 MAX_CONTEXT = 2_048
 _PIECE = 1_024  # characters of plain text in a sample, so that it draws on many documents

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from priorchain.member.corpus.layouts import Layout
+from priorchain.member.corpus.layouts import Layout, without_nulls
 from priorchain.member.corpus.limits import (
     MAX_RECORD,
     TOO_DEEP,
@@ -37,7 +37,7 @@ def rows(
                     number += 1
                     if is_too_deep(row):
                         raise Unreadable(path, f"row {number} {TOO_DEEP}")
-                    yield f"row {number}", {key: _without_nulls(row[key]) for key in row}
+                    yield f"row {number}", {key: without_nulls(row[key]) for key in row}
     except Unreadable:
         raise
     except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
@@ -91,10 +91,3 @@ def _as_python(batch: Any, before: int, path: Path) -> list[dict[str, Any]]:
                 raise Unreadable(path, f"row {before + at + 1} {too_long()}")
     found: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="strict")
     return found
-
-
-def _without_nulls(value: Any) -> Any:
-    """A column has one type, so each message and tool call gets the others' keys, as nulls."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value

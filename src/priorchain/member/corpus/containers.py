@@ -1,7 +1,7 @@
 """One file's records. Its name says how it is stored."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from priorchain.member.corpus import csv_files, json_files, messages
 from priorchain.member.corpus.layouts import Layout
 from priorchain.member.corpus.limits import Unreadable
 from priorchain.member.corpus.records import Record, Text
+from priorchain.member.corpus.sources import Source
 from priorchain.member.corpus.text_files import COMPRESSIONS, TextFile, check_not_lfs_pointer
 
 _JSON, _CSV = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv")
@@ -36,7 +37,7 @@ def records(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterator[R
         if suffix in suffixes:
             raise Unreadable(path, f"it is {advice}")
     if holds_rows(path):
-        yield from _from_rows(file, layout, dropped)
+        yield from from_rows(path, _rows(file, layout), layout, dropped)
     elif layout.unit:
         raise Unreadable(path, "it has no fields, and --privacy-unit needs JSON, CSV or Parquet")
     elif suffix == ".ipynb":
@@ -47,13 +48,16 @@ def records(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterator[R
         yield Text(file, str(path))
 
 
-def _from_rows(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterator[Record]:
+def from_rows(
+    source: Source, rows: Iterable[tuple[str, Any]], layout: Layout, dropped: Counter[str]
+) -> Iterator[Record]:
+    """Each row comes with its place in the source."""
     place = None
-    for place, row in _rows(file, layout):
+    for place, row in rows:
         try:
-            record = layout.record(row, f"{file.path}: {place}", dropped)
+            record = layout.record(row, f"{source}: {place}", dropped)
         except ValueError as error:
-            raise Unreadable(file.path, f"{place} {error}") from error
+            raise Unreadable(source, f"{place} {error}") from error
         if record:
             yield record
     if place is None:

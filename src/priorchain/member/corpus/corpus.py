@@ -1,15 +1,15 @@
-"""Users' files as one stream of records."""
+"""Users' files and rows as one stream of records."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from os.path import realpath
-from pathlib import Path
+from os.path import exists, realpath
 
 from priorchain.member.corpus import containers
 from priorchain.member.corpus.layouts import Layout, LayoutName
 from priorchain.member.corpus.limits import Unreadable
 from priorchain.member.corpus.records import Record, plain_text
+from priorchain.member.corpus.sources import Records, Rows, Source, sources_of
 from priorchain.member.corpus.tally import Tally
 from priorchain.member.corpus.text_files import OnBytes, TextFile, check_encoding
 from priorchain_ledger import Reason, Rejected
@@ -19,7 +19,7 @@ _TRIAL = 2**20  # characters of a file that show whether it can be read
 
 @dataclass(frozen=True)
 class Corpus:
-    files: tuple[Path, ...]
+    sources: tuple[Source, ...]
     encoding: str
     layout: Layout
     tally: Tally  # of the latest pass over the records
@@ -27,7 +27,7 @@ class Corpus:
     @classmethod
     def find(
         cls,
-        paths: Iterable[str | Path],
+        records: Records,
         *,
         encoding: str = "utf-8",
         layout: LayoutName | None = None,
@@ -42,9 +42,12 @@ class Corpus:
         check_encoding(encoding)
         chosen, tally = Layout.choose(layout, field, question_field, answer_field), Tally()
         chosen = replace(chosen, unit=unit_field or "")
-        files: dict[str, Path] = {}  # by real path, so that none is read twice
-        for path in (Path(path).expanduser() for path in paths):
-            if path.exists() and not path.is_dir():
+        files: dict[str | Rows, Source] = {}  # by real path, so that none is read twice
+        for path in sources_of(records):
+            if isinstance(path, Rows):
+                files[path] = path
+                continue
+            if exists(path) and not path.is_dir():  # noqa: PTH110 (a long name would raise)
                 files.setdefault(realpath(path), path)
                 continue
             for file in folders.expand(path, tally.skipped):
@@ -57,19 +60,25 @@ class Corpus:
 
     @property
     def size(self) -> int:
-        return sum(file.stat().st_size for file in self.files)
+        """Bytes of files and rows in memory, which is what `records` reports as it reads."""
+        return sum(len(s.held) if isinstance(s, Rows) else s.stat().st_size for s in self.sources)
 
     def records(self, on_bytes: OnBytes | None = None) -> Iterator[Record]:
         self.tally.start_again()
-        for path in self.files:
-            file = TextFile(path, self.encoding, on_bytes)
-            for record in containers.records(file, self.layout, self.tally.dropped):
-                self.tally.read[path] += 1
+        for source in self.sources:
+            for record in self._records_in(source, on_bytes):
+                self.tally.read[source] += 1
                 yield record
+
+    def _records_in(self, source: Source, on_bytes: OnBytes | None) -> Iterator[Record]:
+        layout, dropped = self.layout, self.tally.dropped
+        if isinstance(source, Rows):
+            return containers.from_rows(source, source.read(layout, on_bytes), layout, dropped)
+        return containers.records(TextFile(source, self.encoding, on_bytes), layout, dropped)
 
     def nothing_found(self, what: str = "text") -> Rejected:
         """The error for a corpus that gave nothing, with the likeliest reasons."""
-        where = ", ".join(map(str, self.files[:3])) or "the folders given"
+        where = ", ".join(map(str, self.sources[:3])) or "what was given"
         # A file that should have held the records says more than a hidden one or a README.
         skipped = sorted(self.tally.skipped.items(), key=lambda s: not containers.holds_rows(s[0]))
         reasons = [f"{file} was skipped, as {cause}" for file, cause in skipped[:2]]

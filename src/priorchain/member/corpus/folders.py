@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
+from os.path import isdir
 from pathlib import Path
 
 from dulwich.errors import NotGitRepository
@@ -61,11 +62,11 @@ class _IgnoreRules:
 
 
 def expand(path: Path, skipped: dict[Path, str]) -> list[Path]:
-    if path.is_dir():
+    if isdir(path):  # noqa: PTH112 (a long name would raise)
         return _without_card(path, list(_walk(path, _IgnoreRules.of(path), skipped)), skipped)
     matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
-        raise Rejected(Reason.BAD_FILE, f"there is no file or folder {path}")
+        raise Rejected(Reason.BAD_FILE, f"there is no file or folder {path!s:.200}")
     root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
     rules, files = _IgnoreRules.of(root), list[Path]()
     walked: set[Path] = set()  # or `**` would have each folder walked once for each above it

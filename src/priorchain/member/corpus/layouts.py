@@ -60,6 +60,12 @@ class Layout:
             return cls((_Form((question, answer), _exchange, extras=()),))
         return cls(tuple(form for kind, form in _FORMS if name in (None, kind)))
 
+    @property
+    def keys(self) -> list[str]:
+        """Every key that it may read."""
+        keys = [key for form in self.forms for key in (*form.keys, *form.extras)]
+        return [*dict.fromkeys(filter(None, [*keys, self.unit]))]
+
     def columns(self, header: Sequence[str]) -> dict[str, int]:
         """Where a table has each key that is read, whatever the case and spaces of its name."""
         names = [name.strip().casefold() for name in header]
@@ -108,6 +114,13 @@ class Layout:
             wanted += " or other known layout"
         advice = "see --field, or --question-field and --answer-field"
         return ValueError(f"has no {wanted}, only {[*found]!r:.200}: {advice}")
+
+
+def without_nulls(value: Any) -> Any:
+    """A column has one type, so each message and tool call gets the others' keys, as nulls."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _text(row: Row, source: str, dropped: Counter[str], key: str) -> Record | None:

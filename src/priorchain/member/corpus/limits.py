@@ -15,8 +15,8 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 
 class Unreadable(Rejected):
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(Reason.BAD_FILE, f"cannot read {path}: {cause}")
+    def __init__(self, source: object, cause: str) -> None:
+        super().__init__(Reason.BAD_FILE, f"cannot read {source}: {cause}")
         self.cause = cause
 
 

@@ -1,15 +1,23 @@
 """What was read of a corpus, and what was not."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import Any
+
+from priorchain.member.corpus.sources import Source
+
+log = logging.getLogger(__name__)
 
 NOTHING_TO_LEARN = "records with nothing for an adapter to learn"
+_MOST_WARNINGS = 10
 
 
 @dataclass
 class Tally:
-    read: Counter[Path] = field(default_factory=Counter)  # documents, by file
+    read: Counter[Source] = field(default_factory=Counter)  # documents, by file
     skipped: dict[Path, str] = field(default_factory=dict)  # files, each with its cause
     dropped: Counter[str] = field(default_factory=Counter)  # records and their parts, by cause
     cut_short: int = 0  # records that were longer than the context
@@ -18,7 +26,36 @@ class Tally:
     def documents(self) -> int:
         return self.read.total()
 
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            read=self.read + other.read,
+            skipped=self.skipped | other.skipped,
+            dropped=self.dropped + other.dropped,
+            cut_short=self.cut_short + other.cut_short,
+        )
+
     def start_again(self) -> None:
         self.read.clear()
         self.dropped.clear()
         self.cut_short = 0
+
+    def document(self) -> dict[str, Any]:
+        """As JSON."""
+        return {
+            "documents": self.documents,
+            "skipped": [{"file": str(file), "cause": why} for file, why in self.skipped.items()],
+            "dropped": [{"cause": why, "count": count} for why, count in self.dropped.items()],
+            "cut_short": self.cut_short,
+        }
+
+    def warn(self) -> None:
+        """Log all that was left out. Call it once the text is read."""
+        for file, cause in islice(self.skipped.items(), _MOST_WARNINGS):
+            log.warning("warning: skipped %s: %s", file, cause)
+        if len(self.skipped) > _MOST_WARNINGS:
+            more = len(self.skipped) - _MOST_WARNINGS
+            log.warning("warning: skipped %d more: `priorchain preview` lists them all", more)
+        for cause, count in self.dropped.items():
+            log.warning("warning: dropped %s: %d", cause, count)
+        if self.cut_short:
+            log.warning("warning: records cut short to fit the context: %d", self.cut_short)

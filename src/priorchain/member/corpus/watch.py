@@ -3,8 +3,10 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable
+from os.path import exists
 from pathlib import Path
 
+from priorchain.member.corpus.sources import Source
 from priorchain_ledger import Rejected
 
 POLL_SECONDS = 2.0
@@ -13,9 +15,11 @@ _REST = 4  # times as long as the last look and reading took
 
 
 class Watch:
-    def __init__(self, paths: Iterable[Path], clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, sources: Iterable[Source], clock: Callable[[], float] = time.monotonic
+    ) -> None:
         """Make it before the first reading, so that a change during that one is not missed."""
-        self._paths, self._clock = [path.expanduser() for path in paths], clock
+        self._paths, self._clock = [one for one in sources if isinstance(one, Path)], clock
         self.can_read_again = not any(map(is_stream, self._paths))
         self._read = self._seen = self._look()
         self._next_look = self._unchanged_at = clock()
@@ -51,4 +55,4 @@ class Watch:
 
 def is_stream(path: Path) -> bool:
     """A pipe or a device, which can be read only once."""
-    return path.exists() and not (path.is_dir() or path.is_file())
+    return exists(path) and not (path.is_dir() or path.is_file())  # noqa: PTH110

@@ -1,75 +1,61 @@
-"""The interface of a kind of schema. Each kind has a folder, and `kinds.py` chooses one."""
+"""What every kind of schema does: design, learn, judge, measure, attach and export."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from torch import Tensor
 
 from priorchain.member.corpus import Corpus
+from priorchain.member.kinds.exports import Export, Exported
+from priorchain.member.measures.measurement import Measurement
 from priorchain.member.models.hooks import BankHooks
 from priorchain.member.models.language_model import LanguageModel
-from priorchain.member.privacy.budgets import Budget
-from priorchain.priors import Bank, Prior, Schema
+from priorchain.member.privacy.budgets import Budget, Plan
+from priorchain.member.progress import Progress
+from priorchain.priors import Schema
+from priorchain.roles import Behaviour, Judge
 from priorchain_ledger import Reason, Rejected
-
-# Shows one piece of work, of a name and a size. Call what it yields with each amount done.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-
-
-@dataclass(frozen=True)
-class DesignOptions:
-    """None leaves the choice to the kind."""
-
-    max_tokens: int
-    protect_general: bool | None = None
-    features: int | None = None  # these three are for logits
-    candidates: int | None = None
-    probe: int | None = None
-    rank: int | None = None  # for adapters
-
-
-@dataclass(frozen=True)
-class LearningOptions:
-    """None leaves the choice to the kind."""
-
-    max_tokens: int | None = None
-    min_documents: int | None = None  # for logits
-    round_tokens: int | None = None  # these two are for adapters
-    state_file: Path | None = None
 
 
 @dataclass(frozen=True)
 class Learning:
     """What `roles.Agent` needs, and how many tokens lie behind it."""
 
-    behaviour: Callable[[Bank], Prior | None]
+    behaviour: Behaviour
     text_id: str
     tokens: int
     is_exhausted: Callable[[int], bool] | None = None
 
 
-class Scoring(Protocol):
-    """A `roles.Judge`."""
+@dataclass(frozen=True)
+class Judging:
+    """What `roles.Validator` needs, and how many tokens it scores on."""
 
-    def score(self, bank: Bank, priors: list[Prior]) -> list[int] | None: ...
-
-    def appraise(self, bank: Bank, aggregate: Prior) -> list[int] | None: ...
+    judge: Judge
+    tokens: int
 
 
 @dataclass(frozen=True)
-class Lora:
-    """In PEFT's terms: the keys of its config that vary, and the weights by module."""
+class Probe:
+    """A text to measure or estimate on."""
 
-    config: dict[str, Any]
-    weights: dict[str, Tensor]
+    text: Corpus
+    max_tokens: int
+    progress: Progress
+    examples: int = 0  # answers to show
+    plan: Plan | None = None  # for an estimate with privacy
+    members: int = 1  # who each have as many units like these, and add noise of their own
 
 
 class Kind(ABC):
-    """A schema with its basis decoded. `values` is a float tensor of the bank's shape."""
+    """A schema with its basis decoded.
+
+    `values` is a float tensor of the bank's shape. `options` are of the class that the kind's
+    `KindInfo` names for that job.
+    """
 
     basis: Any
 
@@ -79,12 +65,7 @@ class Kind(ABC):
     @classmethod
     @abstractmethod
     def design(
-        cls,
-        model: LanguageModel,
-        name: str,
-        sample: Corpus,
-        options: DesignOptions,
-        progress: Progress,
+        cls, model: LanguageModel, name: str, sample: Corpus, options: Any, progress: Progress
     ) -> Self:
         """A new schema, from public text."""
 
@@ -95,26 +76,55 @@ class Kind(ABC):
 
     @abstractmethod
     def learn(
-        self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress
+        self,
+        model: LanguageModel,
+        text: Corpus,
+        options: Any,
+        state_file: Path | None,
+        progress: Progress,
     ) -> Learning:
         """An honest agent's work."""
 
     @abstractmethod
     def judge(
         self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
-    ) -> tuple[Scoring, int]:
-        """An honest validator's work, and the tokens that it scores on."""
+    ) -> Judging:
+        """An honest validator's work."""
+
+    def learn_privately(
+        self,
+        model: LanguageModel,
+        text: Corpus,
+        budget: Budget,
+        state_file: Path | None,
+        progress: Progress,
+    ) -> Learning:
+        raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
 
     def judge_privately(
         self, model: LanguageModel, holdout: Corpus, budget: Budget, progress: Progress
-    ) -> tuple[Scoring, int]:
-        """The same with differential privacy, on all of the holdout."""
+    ) -> Judging:
+        """It reads all of the holdout."""
         raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
 
-    def learn_privately(
-        self, model: LanguageModel, text: Corpus, budget: Budget, state: Path, progress: Progress
-    ) -> Learning:
-        raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
+    @abstractmethod
+    def measure(
+        self, model: LanguageModel, values: Tensor, strength: float, probe: Probe
+    ) -> Measurement:
+        """What the values gain at that strength, on the tokens that this kind learns."""
+
+    @classmethod
+    @abstractmethod
+    def estimate(cls, model: LanguageModel, probe: Probe) -> Measurement:
+        """What a member would gain alone, as a guide to whether there is anything to gain.
+
+        Half of the text fits, a quarter appraises and a quarter tests. Part of it first stands in
+        for the public sample of a schema that goes nowhere.
+        """
+
+    @abstractmethod
+    def estimate_beyond(self, model: LanguageModel, values: Tensor, probe: Probe) -> Measurement:
+        """The same, with this schema and on top of its bank."""
 
     @abstractmethod
     def check_fits(self, network: Any) -> None:
@@ -124,9 +134,14 @@ class Kind(ABC):
     def attach(self, network: Any, values: Tensor, *, will_change: bool) -> BankHooks: ...
 
     @abstractmethod
-    def export(self, values: Tensor, network: Callable[[], Any]) -> Lora:
-        """`network` loads the model, for a kind that has to look at it."""
+    def export(self, export: Export) -> Exported:
+        """In one of the formats that its `KindInfo` lists."""
 
     def plain_tensors(self) -> dict[str, Tensor]:
         """What an exported bank adds for readers without Priorchain."""
         return {}
+
+    def step_to(self, folder: Path, values: Tensor) -> Tensor:
+        """What to add to the bank to reach an export of it that was trained further."""
+        cause = f"{folder} is a folder, and {self.schema.name} takes a file"
+        raise Rejected(Reason.BAD_FILE, cause)

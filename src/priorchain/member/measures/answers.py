@@ -12,7 +12,7 @@ from priorchain.member.batches.predictor import Predictions
 from priorchain.member.batches.stream import DocumentExamples, context_of
 from priorchain.member.measures.comparison import Comparison, compare_losses, groups_of
 from priorchain.member.models.language_model import LanguageModel
-from priorchain.member.serving.generation import continuation
+from priorchain.member.models.sampling import continuation
 
 _MOST_NEW_TOKENS = 40
 

@@ -25,6 +25,12 @@ class Comparison:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return (
+            f"Perplexity {self.before:.2f} -> {self.after:.2f}: a drop of {self.drop:.1%} "
+            f"(95% interval {self.low:.1%} to {self.high:.1%})"
+        )
+
     @property
     def drop(self) -> float:
         return 1 - self.after / self.before

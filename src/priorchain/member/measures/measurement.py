@@ -1,21 +1,22 @@
 """What a bank gains on a text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+
+from torch import Tensor
 
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.predictor import Predictions, Predictor
-from priorchain.member.corpus import Corpus, Text
-from priorchain.member.kinds.interface import Progress
-from priorchain.member.kinds.logits import evaluation
-from priorchain.member.kinds.logits.kind import LogitsKind, read, scan
 from priorchain.member.measures import answers
 from priorchain.member.measures.comparison import STRENGTHS, Comparison
+from priorchain.member.models.hooks import BankHooks
 from priorchain.member.models.language_model import LanguageModel
-from priorchain.member.serving.attachment import Attachment
-from priorchain.member.serving.portable import PortableBank
+from priorchain.member.progress import Progress
+from priorchain_ledger import Reason, Rejected
+
+MIN_TOKENS_TO_FIT = 1_000  # for an estimate
 
 
 @dataclass(frozen=True)
@@ -51,42 +52,26 @@ class Measurement:
     suggested_strength: float = 1.0
 
 
-def measure(
-    model: LanguageModel,
-    bank: PortableBank,
-    text: Corpus,
-    max_tokens: int,
-    examples: int,
-    progress: Progress,
-) -> Measurement:
-    """The loss is on the tokens that the bank's kind learns: for logits, all of them."""
-    if not isinstance(bank.kind, LogitsKind):
-        trial = _Trial(model, bank, stream.scan(model, text, max_tokens, progress), progress)
-        before, after = trial.at(0), trial.at(bank.strength)
-        loss = answers.compare(trial.documents, before, after)
-        return Measurement(len(before.losses), loss, trial.answers(examples), trial.best_strength())
-    found = None
-    if not isinstance(next(text.records(), Text(())), Text):
-        documents = stream.scan(model, text, max_tokens, progress)
-        found = _Trial(model, bank, documents, progress).answers(examples)
-    reading = read(bank.kind.reader(model), scan(model, text, max_tokens, progress), progress)
-    suggested = evaluation.suggest_strength(reading, replace(bank, strength=1).nats)
-    loss = evaluation.compare(reading, reading.shifted(bank.nats))
-    return Measurement(len(reading), loss, found, suggested)
+def require_tokens(tokens: int, least: int) -> None:
+    if tokens < least:
+        cause = f"the text has {tokens} tokens, and an estimate needs {least}"
+        raise Rejected(Reason.BAD_FILE, cause)
 
 
-class _Trial:
+class Trial:
     """A text under a bank at several strengths. Each takes one pass of the model."""
 
     def __init__(
         self,
         model: LanguageModel,
-        bank: PortableBank,
+        values: Tensor,
+        attach: Callable[[Tensor], BankHooks],
         documents: list[stream.DocumentExamples],
         progress: Progress,
     ) -> None:
-        self.documents, self._examples = documents, [*chain(*documents)]
-        self._model, self._bank, self._progress = model, bank, progress
+        """`attach` puts values on the model."""
+        self._model, self._values, self._attach = model, values, attach
+        self._examples, self._progress = [*chain(*documents)], progress
         self._predictor = Predictor(model)
         self._packs = list(self._predictor.pack(self._examples))
         self._measured: dict[float, Predictions] = {}
@@ -96,14 +81,14 @@ class _Trial:
             tokens = stream.size(self._examples)
             with (
                 self._progress(f"Reading {tokens} tokens at strength {strength:g}", tokens) as step,
-                Attachment(self._model.network, replace(self._bank, strength=strength)),
+                self._attach(strength * self._values),
             ):
                 self._measured[strength] = self._predictor.predict(self._packs, step)
         return self._measured[strength]
 
     def best_strength(self) -> float:
         """It walks downhill from 1, to spare most of the passes."""
-        if not self._bank.bank.values.any():
+        if not self._values.any():
             return 0.0
         at = STRENGTHS.index(1)
         while True:
@@ -113,14 +98,12 @@ class _Trial:
                 return best if self.at(best).loss() < self.at(0).loss() else 0.0
             at = STRENGTHS.index(best)
 
-    def answers(self, shown: int) -> Answers | None:
-        found, model = (
-            Answers.of(self._examples, self.at(0), self.at(self._bank.strength)),
-            self._model,
-        )
+    def answers(self, strength: float, shown: int) -> Answers | None:
+        model = self._model
+        found = Answers.of(self._examples, self.at(0), self.at(strength))
         asked = answers.questions(self._examples)[:shown]
         plain = [question.put_to(model) for question in asked]
-        with Attachment(model.network, self._bank):
+        with self._attach(strength * self._values):
             examples = tuple(
                 AnswerSample(
                     answers.decode(model, q.prompt),

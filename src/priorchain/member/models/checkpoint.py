@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import safetensors
 import torch
 import transformers
+from transformers.integrations import hub_kernels
 from transformers.utils.hub import cached_file
 
 from priorchain.member.corpus.text_files import check_not_lfs_pointer
@@ -37,6 +38,8 @@ class Checkpoint:
         """The hub is asked once, so that every file comes from the same commit."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        # Some architectures would fetch code from the Hub, whatever `network` asks for.
+        hub_kernels.get_kernel_hub = _refuse_kernel  # type: ignore[attr-defined]
         if Path(model_id).is_dir():
             if revision is not None:
                 cause = f"{model_id} is a folder, which has no revisions"
@@ -147,6 +150,11 @@ def check_causal(model_id: str, network: Any) -> None:
     if change[:-1].max() > rounding * change[-1].max():
         cause = "it is not a causal language model: like a masked one, it sees later tokens"
         raise _refused(model_id, cause)
+
+
+def _refuse_kernel(name: str, **options: Any) -> NoReturn:
+    """On this error, transformers falls back on its own code where it has any."""
+    raise FileNotFoundError(f"Priorchain runs no code from the Hub, such as the kernel {name}")
 
 
 def _check_whole(model_id: str, path: Path) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from priorchain.member.kinds.logits.basis import Basis
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
@@ -31,16 +30,6 @@ def check_weights(name: str, fingerprint: bytes, schema: Schema) -> None:
 
 def check_tokenizer(name: str, fingerprint: bytes, schema: Schema) -> None:
     _check_same(name, "tokenizer", fingerprint, schema.tokenizer_fingerprint, schema)
-
-
-def check_shape(name: str, head: Any, schema: Schema, basis: Basis) -> None:
-    if head.in_features != basis.width:
-        cause = f"its hidden size is {head.in_features}, not {basis.width}"
-    elif head.out_features <= schema.candidates[-1]:
-        cause = f"it has {head.out_features} tokens, and one candidate is {schema.candidates[-1]}"
-    else:
-        return
-    raise Rejected(Reason.MODEL_MISMATCH, f"{name} does not fit schema {schema.name}: {cause}")
 
 
 def _check_same(name: str, what: str, found: bytes, wanted: bytes, schema: Schema) -> None:

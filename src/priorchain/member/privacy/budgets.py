@@ -116,6 +116,10 @@ class Budget:
                     yield unit
 
 
+def budgets_file(home: Path) -> Path:
+    return home / "privacy.db"
+
+
 def spendings(file: Path) -> list[Spending]:
     if not file.exists():
         return []

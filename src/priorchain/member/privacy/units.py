@@ -21,9 +21,9 @@ from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.spool import decoded, encoded, scratch_database, spooling
 from priorchain.member.corpus import Corpus, Record, Tally, Text
-from priorchain.member.kinds.interface import Progress
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.privacy.budgets import Budget
+from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
 

@@ -1,5 +1,6 @@
 """Starting, stopping and asking after a devnet's nodes. On the embedded engine, node 0 orders."""
 
+import os
 import subprocess
 import sys
 import time
@@ -8,11 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Self
 
 from priorchain.chain.file_model import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
 from priorchain.client import Unavailable
+from priorchain.disk.home import home_folder
 from priorchain.disk.pid_lock import end_holders
 from priorchain.node.consensus import problems
 from priorchain.node.consensus.cometbft import binary
@@ -42,8 +45,17 @@ class NodeStatus:
 
 
 class Devnet:
-    def __init__(self, home: Path) -> None:
-        self.folder = home.absolute() / "devnet"
+    """Local nodes, kept in a home. As a context manager, it is up inside and down afterwards."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        self.folder = home_folder(home).absolute() / "devnet"
+
+    def __enter__(self) -> Self:
+        self.up()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.down()
 
     @property
     def exists(self) -> bool:

@@ -82,14 +82,14 @@ class SchemaPages:
         }
 
     def _read_moved(self, name: str, number: int) -> Values:
-        """What the bank moves most: tokens, or an adapter's layers."""
+        """What the bank moves most: tokens, or the layers of its layout."""
         with self._store.snapshot() as ledger:
             schema = schemas.schema_of(ledger, name)
             bank = Bank.decode(banks.encoded_as_of(ledger, name, number))
             layout = _layout(ledger, schema)
         if layout:
             return {"layout": layout, "moved": layout.most_moved(bank, _TOP_MOVED)}
-        columns = [] if schema.is_adapter else bank.most_moved(_TOP_MOVED)
+        columns = bank.most_moved(_TOP_MOVED) if schema.has_token_columns else []
         return {"layout": None, "moved": [(schema.candidate_text[c], size) for c, size in columns]}
 
 
@@ -101,7 +101,7 @@ def _origin(ledger: Snapshot, progress: records.Progress) -> pb.Origin | None:
 
 def _layout(ledger: Snapshot, schema: Schema) -> Layout | None:
     """None also for a basis that is damaged: anyone may store any bytes as one."""
-    if not (schema.is_adapter and schema.basis_parts):
+    if schema.has_token_columns or not schema.basis_parts:
         return None
     (first,) = ledger.scan(records.BasisPart, schema.basis_parts[0])
     try:

@@ -12,12 +12,13 @@ from torch import Tensor
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.predictor import Predictor
+from priorchain.member.kinds.adapter import AdapterInfo
 from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.layers import choose_layout, modules_of
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.priors import Rules, Schema
 from priorchain.priors.layout import MAX_RANK, ROW, Layout
-from priorchain.priors.schema import ADAPTER_BASIS, split_basis
+from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
@@ -54,7 +55,7 @@ def design_schema(
         candidates=tuple(range(ROW)),
         candidate_text=("",) * ROW,
         elements=layout.shape[0],
-        basis_kind=ADAPTER_BASIS,
+        basis_kind=AdapterInfo.basis_kind,
         basis_parts=tuple(map(sha256, split_basis(basis.encode()))),
         rules=RULES,
     )

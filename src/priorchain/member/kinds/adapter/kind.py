@@ -1,7 +1,7 @@
 """Adapter schemas behind the interface of a kind."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
@@ -10,31 +10,27 @@ from torch import Tensor
 
 from priorchain.member.batches import stream
 from priorchain.member.corpus import Chat, Corpus
-from priorchain.member.kinds.adapter import general
+from priorchain.member.kinds.adapter import AdapterDesign, AdapterLearning, exports, general
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.design import design_schema
+from priorchain.member.kinds.adapter.estimate import estimate
 from priorchain.member.kinds.adapter.hooks import LoraHooks
 from priorchain.member.kinds.adapter.judging import HoldoutJudge, chance_score
 from priorchain.member.kinds.adapter.layers import modules_of
 from priorchain.member.kinds.adapter.learning import Learner
 from priorchain.member.kinds.adapter.private_judging import PrivateJudge
 from priorchain.member.kinds.adapter.private_learning import PrivateLearner
-from priorchain.member.kinds.interface import (
-    DesignOptions,
-    Kind,
-    Learning,
-    LearningOptions,
-    Lora,
-    Progress,
-    Scoring,
-)
+from priorchain.member.kinds.exports import Export, Exported
+from priorchain.member.kinds.interface import Judging, Kind, Learning, Probe
+from priorchain.member.measures import answers
+from priorchain.member.measures.measurement import Measurement, Trial
 from priorchain.member.models.hooks import BankHooks
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.privacy.budgets import Budget
 from priorchain.member.privacy.units import Units
+from priorchain.member.progress import Progress
 from priorchain.priors import Schema
-from priorchain.priors.layout import MAX_RANK
 from priorchain_ledger import Reason, Rejected
 
 _QUESTIONS = 1_000  # of the sample, which show how the task's messages begin and end
@@ -45,7 +41,7 @@ class AdapterKind(Kind):
         super().__init__(schema, basis_data)
         self.basis: Basis = Basis.decode(schema, basis_data)
         # Each puts hooks on its model, and a member learns and judges again as its text changes.
-        self._on = cache(lambda model: AdaptedModel(model, self.basis))
+        self.on = cache(lambda model: AdaptedModel(model, self.basis))
 
     @classmethod
     def design(
@@ -53,7 +49,7 @@ class AdapterKind(Kind):
         model: LanguageModel,
         name: str,
         sample: Corpus,
-        options: DesignOptions,
+        options: AdapterDesign,
         progress: Progress,
     ) -> Self:
         can_chat = bool(model.tokenizer.chat_template)
@@ -67,9 +63,8 @@ class AdapterKind(Kind):
             with progress("Writing ordinary chats to protect", general.TOKENS) as advance:
                 chats = general.write(model, questions, advance)
         with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
-            rank = options.rank or MAX_RANK
             schema, basis = design_schema(
-                model, name, examples, rank=rank, general=chats, on_tokens=advance
+                model, name, examples, rank=options.rank, general=chats, on_tokens=advance
             )
         return cls(schema, basis.encode())
 
@@ -78,36 +73,67 @@ class AdapterKind(Kind):
         return chance_score(self.basis.layout.positions)
 
     def learn(
-        self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress
+        self,
+        model: LanguageModel,
+        text: Corpus,
+        options: AdapterLearning,
+        state_file: Path | None,
+        progress: Progress,
     ) -> Learning:
         with progress("Reading the text", text.size) as advance:
             examples = stream.examples_of(model, text.records(advance), text.tally)
             own = stream.Stream(examples, options.max_tokens)
         if not own.tokens:
             raise text.nothing_found("text to learn")
-        learner = Learner(self._on(model), own, options.round_tokens, options.state_file)
+        learner = Learner(self.on(model), own, options.round_tokens, state_file)
         return Learning(learner, own.id, own.tokens, learner.is_exhausted)
 
     def judge(
         self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
-    ) -> tuple[Scoring, int]:
+    ) -> Judging:
         examples = [*chain(*stream.scan(model, holdout, max_tokens, progress))]
-        return HoldoutJudge(self._on(model), examples), stream.size(examples)
+        return Judging(HoldoutJudge(self.on(model), examples), stream.size(examples))
 
     def learn_privately(
-        self, model: LanguageModel, text: Corpus, budget: Budget, state: Path, progress: Progress
+        self,
+        model: LanguageModel,
+        text: Corpus,
+        budget: Budget,
+        state_file: Path | None,
+        progress: Progress,
     ) -> Learning:
         units = Units.read(model, text, budget, progress)
-        learner = PrivateLearner(self._on(model), units.sample, budget.draw, state)
+        learner = PrivateLearner(self.on(model), units.sample, budget.draw, state_file)
         # Not the text's hash: an agent that woke when its text changed would show that it had.
         text_id = f"{budget.plan.name} at {budget.plan.epsilon}"
         return Learning(learner, text_id, units.tokens, learner.is_exhausted)
 
     def judge_privately(
         self, model: LanguageModel, holdout: Corpus, budget: Budget, progress: Progress
-    ) -> tuple[Scoring, int]:
+    ) -> Judging:
         units = Units.read(model, holdout, budget, progress)
-        return PrivateJudge(self._on(model), units.sample, budget.draw), units.tokens
+        return Judging(PrivateJudge(self.on(model), units.sample, budget.draw), units.tokens)
+
+    def measure(
+        self, model: LanguageModel, values: Tensor, strength: float, probe: Probe
+    ) -> Measurement:
+        documents = stream.scan(model, probe.text, probe.max_tokens, probe.progress)
+        attach = partial(self.attach, model.network, will_change=False)
+        trial = Trial(model, values, attach, documents, probe.progress)
+        before, after = trial.at(0), trial.at(strength)
+        return Measurement(
+            tokens=len(before.losses),
+            loss=answers.compare(documents, before, after),
+            answers=trial.answers(strength, probe.examples),
+            suggested_strength=trial.best_strength(),
+        )
+
+    @classmethod
+    def estimate(cls, model: LanguageModel, probe: Probe) -> Measurement:
+        return estimate(model, probe)
+
+    def estimate_beyond(self, model: LanguageModel, values: Tensor, probe: Probe) -> Measurement:
+        return estimate(model, probe, (self.basis, values))
 
     def check_fits(self, network: Any) -> None:
         modules_of(network, self.basis.layout)
@@ -115,14 +141,14 @@ class AdapterKind(Kind):
     def attach(self, network: Any, values: Tensor, *, will_change: bool) -> BankHooks:
         return LoraHooks(network, self.basis, values, will_change=will_change)
 
-    def export(self, values: Tensor, network: Callable[[], Any]) -> Lora:
-        layout, weights = self.basis.layout, {}
-        for name, up in self.basis.up(values).items():
-            weights[f"{name}.lora_A.weight"] = self.basis.down[name].float()
-            weights[f"{name}.lora_B.weight"] = up.T.contiguous()
-        names = [layer.name for layer in layout.layers]
-        config = {"target_modules": names, "r": layout.rank, "fan_in_fan_out": layout.is_conv1d}
-        return Lora(config, weights)
+    def export(self, export: Export) -> Exported:
+        exports.WRITERS[export.format](self.basis, export)
+        return Exported()
+
+    def step_to(self, folder: Path, values: Tensor) -> Tensor:
+        step = exports.values_in_peft(self.basis, folder) - values
+        step.view(-1)[self.basis.layout.positions :] = 0  # an export leaves the padding out
+        return step
 
 
 def _questions(sample: Corpus) -> Iterator[str]:

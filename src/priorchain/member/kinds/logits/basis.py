@@ -10,9 +10,7 @@ from torch import Tensor
 
 from priorchain.priors import Schema
 from priorchain.priors.layout import unusable
-from priorchain.priors.schema import LOGITS_BASIS
 
-KIND = LOGITS_BASIS
 MAX_GENERAL_TOKENS = 32_768
 
 
@@ -46,8 +44,6 @@ class Basis:
     @classmethod
     def decode(cls, schema: Schema, data: bytes) -> Self:
         """Nodes do not check a basis, so its reader must."""
-        if schema.basis_kind != KIND:
-            raise unusable(schema, f"its kind is {schema.basis_kind!r}, not {KIND!r}")
         try:
             basis = cls(**safetensors.torch.load(data))
         except (SafetensorError, TypeError) as error:

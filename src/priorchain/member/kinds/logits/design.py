@@ -6,8 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from priorchain.member.kinds.logits import basis as bases
-from priorchain.member.kinds.logits import general
+from priorchain.member.kinds.logits import DEFAULT_CANDIDATES, DEFAULT_FEATURES, LogitsInfo, general
 from priorchain.member.kinds.logits.basis import Basis
 from priorchain.member.kinds.logits.fitting import Background, Learner, similarity
 from priorchain.member.kinds.logits.reading import Reading
@@ -17,8 +16,6 @@ from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
-DEFAULT_FEATURES = 256
-DEFAULT_CANDIDATES = 1_024
 MIN_SAMPLE_TOKENS = 500
 
 # A loss of 0.0133 nats burns a bond by default. An honest prior must stay well clear of it.
@@ -64,7 +61,7 @@ def design_schema(
         candidates=tuple(chosen),
         candidate_text=tuple(model.tokenizer.decode([token]) for token in chosen),
         elements=basis.elements,
-        basis_kind=bases.KIND,
+        basis_kind=LogitsInfo.basis_kind,
         basis_parts=tuple(map(sha256, split_basis(basis.encode()))),
         rules=replace(Rules(), probe=_checked_probe(signs, second, probe)),
     )

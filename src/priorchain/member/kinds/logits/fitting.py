@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from priorchain.aggregation import quantize
+from priorchain.member.kinds.logits import DEFAULT_MIN_DOCUMENTS
 from priorchain.member.kinds.logits.reading import Reading, in_nats
 from priorchain.priors import Bank, Prior
 
-DEFAULT_MIN_DOCUMENTS = 2
 DEAD_ZONE = 0.3  # in standard errors: the vote, not each agent, is what removes noise
 STEP = 0.05  # of a Newton step: the diagonal ignores that all features move a logit at once
 # The general text's weight, against the agent's own. Pulling back as hard as it resists overshoots.
@@ -58,7 +58,7 @@ class Learner:
     def __init__(
         self, text: Reading, background: Background, min_documents: int = DEFAULT_MIN_DOCUMENTS
     ) -> None:
-        self._text, self._background = text, background
+        self.text, self._background = text, background
         self.is_shared = (text.document_counts() >= min_documents) | (min_documents <= 1)
 
     def __call__(self, bank: Bank) -> Prior | None:
@@ -72,7 +72,7 @@ class Learner:
         gradient, curvature = self._derivatives(bank[:, live], live)
         evidence = gradient / curvature.sqrt() * self.is_shared[live]
         # Few agents see a rare token, so the median would drop it. They do see tokens like it.
-        shrinkage = (damping(self._text) / curvature).sqrt()
+        shrinkage = (damping(self.text) / curvature).sqrt()
         evidence += shrinkage * (evidence @ self._background.similarity[live][:, live])
         is_clear = (evidence.abs() > DEAD_ZONE) & self.is_shared[live]
         if self._background.general and len(bank) > 1:
@@ -81,11 +81,11 @@ class Learner:
         return torch.zeros_like(bank).index_copy(1, live, step)
 
     def _derivatives(self, bank: Tensor, live: Tensor) -> tuple[Tensor, Tensor]:
-        gradient, curvature = self._text.narrowed(live).shifted(bank).derivatives()
+        gradient, curvature = self.text.narrowed(live).shifted(bank).derivatives()
         if self._background.general:
             general = self._background.general.narrowed(live)
             pull, general_curvature = general.shifted(bank).derivatives(towards=general)
-            size = len(self._text) / len(general)
+            size = len(self.text) / len(general)
             gradient = gradient + GENERAL_PULL * size * pull
             curvature = curvature + GENERAL_CURVATURE_WEIGHT * size * general_curvature
-        return gradient, curvature + damping(self._text)
+        return gradient, curvature + damping(self.text)

@@ -1,45 +1,46 @@
 """Logit schemas behind the interface of a kind."""
 
-import logging
-from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from priorchain.member.corpus import Corpus
-from priorchain.member.kinds.interface import (
-    DesignOptions,
-    Kind,
-    Learning,
-    LearningOptions,
-    Lora,
-    Progress,
-    Scoring,
+from priorchain.member.batches import stream
+from priorchain.member.corpus import Corpus, Text
+from priorchain.member.kinds.exports import Export, Exported
+from priorchain.member.kinds.interface import Judging, Kind, Learning, Probe
+from priorchain.member.kinds.logits import (
+    LogitsDesign,
+    LogitsLearning,
+    design,
+    estimate,
+    evaluation,
+    exports,
+    scoring,
 )
-from priorchain.member.kinds.logits import design, scoring
 from priorchain.member.kinds.logits.basis import Basis
-from priorchain.member.kinds.logits.fitting import DEFAULT_MIN_DOCUMENTS, Background, Learner
-from priorchain.member.kinds.logits.hooks import LogitHooks, rescales_logits
+from priorchain.member.kinds.logits.fitting import Background, Learner
+from priorchain.member.kinds.logits.hooks import LogitHooks
 from priorchain.member.kinds.logits.judge import HoldoutJudge
-from priorchain.member.kinds.logits.reader import PassageReader
+from priorchain.member.kinds.logits.reader import PassageReader, background, check_shape, read, scan
 from priorchain.member.kinds.logits.reading import Reading
-from priorchain.member.models import matching
+from priorchain.member.measures.measurement import Measurement, Trial
 from priorchain.member.models.hooks import BankHooks
-from priorchain.member.models.language_model import LanguageModel, Passage
-from priorchain.priors import Schema
+from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.options import USUAL_TOKENS
+from priorchain.member.progress import Progress
+from priorchain.priors import MICRO, Schema
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
-
-log = logging.getLogger(__name__)
-
-_AGENT_TOKENS = 10_000
 
 
 class LogitsKind(Kind):
     def __init__(self, schema: Schema, basis_data: bytes) -> None:
         super().__init__(schema, basis_data)
         self.basis: Basis = Basis.decode(schema, basis_data)
+        self._background: Background | None = None  # the same whatever the member's text
 
     @classmethod
     def design(
@@ -47,7 +48,7 @@ class LogitsKind(Kind):
         model: LanguageModel,
         name: str,
         sample: Corpus,
-        options: DesignOptions,
+        options: LogitsDesign,
         progress: Progress,
     ) -> Self:
         passages = scan(model, sample, options.max_tokens, progress)
@@ -58,9 +59,9 @@ class LogitsKind(Kind):
                 model,
                 name,
                 passages,
-                features=design.DEFAULT_FEATURES if options.features is None else options.features,
-                candidates=options.candidates or design.DEFAULT_CANDIDATES,
-                probe=options.probe,
+                features=options.features,
+                candidates=options.candidates,
+                probe=None if options.probe is None else round(options.probe * MICRO),
                 protect_general=protect,
                 on_tokens=advance,
             )
@@ -71,10 +72,15 @@ class LogitsKind(Kind):
         return scoring.chance_score(self.schema.rules.probe)
 
     def learn(
-        self, model: LanguageModel, text: Corpus, options: LearningOptions, progress: Progress
+        self,
+        model: LanguageModel,
+        text: Corpus,
+        options: LogitsLearning,
+        state_file: Path | None,
+        progress: Progress,
     ) -> Learning:
-        reader, guard = self.reader(model), options.min_documents or DEFAULT_MIN_DOCUMENTS
-        passages = scan(model, text, options.max_tokens or _AGENT_TOKENS, progress)
+        reader, guard = self.reader(model), options.min_documents
+        passages = scan(model, text, options.max_tokens or USUAL_TOKENS, progress)
         if (documents := len({passage.document for passage in passages})) < guard:
             raise Rejected(
                 Reason.BAD_FILE,
@@ -82,41 +88,64 @@ class LogitsKind(Kind):
                 f"has {documents}: split it into more, or lift the guard with --min-documents 1",
             )
         reading = read(reader, passages, progress)
-        learner = Learner(reading, background(reader, progress), guard)
+        self._background = self._background or background(reader, progress)
+        learner = Learner(reading, self._background, guard)
         return Learning(learner, digest("text/1", guard, *map(repr, passages)).hex(), len(reading))
 
     def judge(
         self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
-    ) -> tuple[Scoring, int]:
+    ) -> Judging:
         reading = read(self.reader(model), scan(model, holdout, max_tokens, progress), progress)
         if not reading.candidate_tokens:
             cause = (
                 f"the holdout has no usable token, since none is a candidate of {self.schema.name}"
             )
             raise Rejected(Reason.BAD_FILE, f"{cause}: this validator could only abstain")
-        return HoldoutJudge(reading, self.schema.rules.probe), len(reading)
+        return Judging(HoldoutJudge(reading, self.schema.rules.probe), len(reading))
+
+    def measure(
+        self, model: LanguageModel, values: Tensor, strength: float, probe: Probe
+    ) -> Measurement:
+        text, progress, answers = probe.text, probe.progress, None
+        if not isinstance(next(text.records(), Text(())), Text):
+            documents = stream.scan(model, text, probe.max_tokens, progress)
+            attach = partial(self.attach, model.network, will_change=False)
+            trial = Trial(model, values, attach, documents, progress)
+            answers = trial.answers(strength, probe.examples)
+        reading = read(self.reader(model), scan(model, text, probe.max_tokens, progress), progress)
+        return Measurement(
+            tokens=len(reading),
+            loss=evaluation.compare(reading, reading.shifted(strength * values)),
+            answers=answers,
+            suggested_strength=evaluation.suggest_strength(reading, values),
+        )
+
+    @classmethod
+    def estimate(cls, model: LanguageModel, probe: Probe) -> Measurement:
+        passages = scan(model, probe.text, probe.max_tokens, probe.progress)
+        reader, rest = estimate.local_schema(model, passages, probe)
+        return _estimated(reader, read(reader, rest, probe.progress), probe)
+
+    def estimate_beyond(self, model: LanguageModel, values: Tensor, probe: Probe) -> Measurement:
+        reader = self.reader(model)
+        passages = scan(model, probe.text, probe.max_tokens, probe.progress)
+        return _estimated(reader, read(reader, passages, probe.progress).shifted(values), probe)
 
     def check_fits(self, network: Any) -> None:
         name = network.config.name_or_path or "the model"
-        matching.check_shape(name, network.get_output_embeddings(), self.schema, self.basis)
+        check_shape(name, network.get_output_embeddings(), self.schema, self.basis)
 
     def attach(self, network: Any, values: Tensor, *, will_change: bool) -> BankHooks:
         return LogitHooks(network, self.basis, self.schema.candidates, values)
 
-    def export(self, values: Tensor, network: Callable[[], Any]) -> Lora:
-        """A LoRA on the output layer: A gives the features, and B is the bank."""
-        model, schema = network(), self.schema
-        if rescales_logits(model):
-            cause = "it rescales its logits after the output layer, where no adapter can reach"
-            raise Rejected(Reason.BAD_ARGUMENT, f"{schema.model_id} takes no PEFT export: {cause}")
-        head = model.get_output_embeddings()
-        (name,) = (name for name, module in model.named_modules() if module is head)
-        down, offset = self.basis.affine()
-        up = torch.zeros(head.out_features, schema.elements)
-        up[list(schema.candidates)] = values.T
-        weights = {"lora_A.weight": down, "lora_B.weight": up, "lora_B.bias": up @ offset}
-        config = {"target_modules": [name], "r": len(down), "lora_bias": True}
-        return Lora(config, {f"{name}.{part}": tensor for part, tensor in weights.items()})
+    def export(self, export: Export) -> Exported:
+        if (export.format == "logit-bias") != (export.options.text is not None):
+            cause = "--format logit-bias needs --text, and no other does"
+            raise Rejected(Reason.BAD_ARGUMENT, cause)
+        if export.format == "logit-bias":
+            return exports.save_logit_bias(self.schema, self.basis, export)
+        exports.save_peft(self.schema, self.basis, export)
+        return Exported()
 
     def plain_tensors(self) -> dict[str, Tensor]:
         down, offset = self.basis.affine()
@@ -126,20 +155,6 @@ class LogitsKind(Kind):
         return PassageReader(model, self.schema, self.basis)
 
 
-def scan(model: LanguageModel, text: Corpus, max_tokens: int, progress: Progress) -> list[Passage]:
-    with progress("Scanning the text", text.size) as advance:
-        passages = model.sample(text, max_tokens, advance)
-    if (tokens := sum(map(len, passages))) >= max_tokens - 1:
-        log.info("Using %d tokens from all over the text: --max-tokens reads more", tokens)
-    return passages
-
-
-def read(reader: PassageReader, passages: list[Passage], progress: Progress) -> Reading:
-    tokens = sum(map(len, passages))
-    with progress(f"Reading {tokens} tokens", tokens) as advance:
-        return reader.read(passages, advance)
-
-
-def background(reader: PassageReader, progress: Progress) -> Background:
-    with progress("Reading the schema's general text", reader.basis.general.numel()) as advance:
-        return reader.background(advance)
+def _estimated(reader: PassageReader, text: Reading, probe: Probe) -> Measurement:
+    loss = estimate.on_reading(text, background(reader, probe.progress))
+    return Measurement(len(text), loss, None)

@@ -1,0 +1,34 @@
+"""What the member's library returns, as several commands print it under --json."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from priorchain.member.measures.comparison import Comparison
+    from priorchain.member.rounds.reports import Membership, Summary
+
+
+def comparison(loss: "Comparison", label: str) -> dict[str, Any]:
+    return {
+        "perplexity": {"base": loss.before, label: loss.after},
+        "drop": loss.drop,
+        "drop_interval": [loss.low, loss.high],
+    }
+
+
+def membership(joined: "Membership") -> dict[str, Any]:
+    return vars(joined) | {"stake": str(joined.stake)}
+
+
+def summary(schema: str, run: "Summary") -> dict[str, Any]:
+    found: dict[str, Any] = membership(run.membership) if run.membership else {"schema": schema}
+    found["tokens"] = run.reading.tokens
+    if run.reading.holdout_tokens is not None:
+        found["holdout_tokens"] = run.reading.holdout_tokens
+    return found | {
+        **run.reading.tally.document(),
+        "rounds": run.rounds,
+        "earned": str(run.earned),
+        "earned_as": {role: str(amount) for role, amount in run.earned_as.items()},
+        "burned": str(run.burned),
+        "bank_id": run.bank_id.hex(),
+    }

@@ -1,0 +1,29 @@
+"""The options that say how records are read."""
+
+from functools import partial
+
+from priorchain.member.corpus.corpus import Corpus
+from priorchain.member.corpus.layouts import LayoutName
+from priorchain.member.corpus.sources import Records
+from priorchain.member.options import Options, option
+
+_option = partial(option, panel="Text")
+
+
+class TextOptions(Options):
+    encoding: str = _option("Of files with no byte-order mark, such as cp1252.", "utf-8")
+    layout: LayoutName | None = _option("For rows that fit several; by default the first.")
+    field: str | None = _option("Read only this key or column.")
+    question_field: str | None = _option("The key or column with the user's question.")
+    answer_field: str | None = _option("The one with the answer to learn.")
+
+    def find(self, records: Records, unit_field: str | None = None) -> Corpus:
+        return Corpus.find(
+            records,
+            encoding=self.encoding,
+            layout=self.layout,
+            field=self.field,
+            question_field=self.question_field,
+            answer_field=self.answer_field,
+            unit_field=unit_field,
+        )

@@ -1,0 +1,86 @@
+"""What the kinds' exports share: a PEFT folder, and writing files whole or not at all."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from priorchain.disk.files import sync_tree
+from priorchain.member.corpus import Tally
+from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.progress import Progress
+from priorchain_ledger import Reason, Rejected
+
+ORIGIN_FILE = "priorchain.json"
+PEFT_CONFIG, MODEL_CONFIG = "adapter_config.json", "config.json"
+PEFT_WEIGHTS, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
+
+
+@dataclass(frozen=True)
+class Export:
+    """A request to write one."""
+
+    format: str
+    out: Path
+    values: Tensor  # the bank at its strength
+    origin: dict[str, str]  # what the export records of where it came from
+    options: Any
+    load_model: Callable[[], LanguageModel]  # the export may change its weights
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An export that is only close to the bank says how close."""
+
+    note: str = ""
+    figures: dict[str, Any] = field(default_factory=dict)
+    read: Tally | None = None  # of the text that it was fitted on
+
+
+def save_peft(export: Export, config: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    """`config` has the keys of PEFT's config that vary, and `weights` are by module."""
+    refuse_to_mix(export.out, MODEL_CONFIG)
+    whole_config = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": export.origin["base_model"],
+        "revision": export.origin.get("revision"),
+        "lora_alpha": config["r"],  # a scale of 1, which every server reads alike
+        **config,
+    }
+    named = {PEFT_PREFIX + name: tensor for name, tensor in weights.items()}
+    with draft_of_folder(export) as draft:
+        (draft / PEFT_WEIGHTS).write_bytes(safetensors.torch.save(named, {"format": "pt"}))
+        (draft / PEFT_CONFIG).write_text(json.dumps(whole_config, indent=2), "utf-8")
+
+
+def refuse_to_mix(folder: Path, other: str) -> None:
+    """From a folder with both a model and an adapter, transformers would load the two together."""
+    if (folder / other).exists():
+        raise Rejected(Reason.ALREADY_EXISTS, f"{folder} has another format's {other}: empty it")
+
+
+@contextmanager
+def draft_of_folder(export: Export) -> Iterator[Path]:
+    with drafts_in(export.out) as draft:
+        yield draft
+        (draft / ORIGIN_FILE).write_text(json.dumps(export.origin, indent=2), "utf-8")
+
+
+@contextmanager
+def drafts_in(folder: Path) -> Iterator[Path]:
+    """Its files move to `folder` once all are whole, so a failure spoils no earlier export."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        draft = Path(scratch)
+        yield draft
+        sync_tree(draft)
+        for file in draft.iterdir():
+            file.replace(folder / file.name)

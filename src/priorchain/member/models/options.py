@@ -1,0 +1,65 @@
+"""The options that choose a model and where it runs. Importing them loads no torch."""
+
+import logging
+import threading
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import PlainValidator
+
+from priorchain.member.options import Options, option
+from priorchain.priors import Schema
+
+if TYPE_CHECKING:
+    from priorchain.member.models.language_model import LanguageModel
+
+log = logging.getLogger(__name__)
+
+# Several members may share a process. Neither transformers' lazy imports nor its loading, which
+# changes torch's global settings, is safe in two threads at once.
+LOADING = threading.RLock()
+
+ModelId = Annotated[str, PlainValidator(lambda name: str(name))]  # a folder may be a Path
+_option = partial(option, panel="Model")
+
+
+class Hardware(Options):
+    device: str = _option("Where it runs, such as cuda, cuda:1 or mps.", "cpu")
+    threads: int | None = _option("CPU threads; by default, one for each core.", ge=1, le=1024)
+
+    def load(self, model_id: str, revision: str | None = None) -> "LanguageModel":
+        log.info("Loading %r", model_id)
+        with LOADING:
+            import torch
+
+            from priorchain.member.models.language_model import LanguageModel
+
+            if self.threads:
+                torch.set_num_threads(self.threads)
+            return LanguageModel(model_id, self.device, revision)
+
+
+class ModelOptions(Hardware):
+    model: ModelId | None = _option(
+        "A Hugging Face id or a folder; by default the schema's.", typed_as=str
+    )
+
+    def load_for(self, schema: Schema, basis: bytes, *, strict: bool) -> "LanguageModel":
+        with LOADING:
+            from priorchain.member.models import pinning
+
+            return pinning.load_for(schema, basis, self.model, self.load, strict=strict)
+
+
+class NewModelOptions(Hardware):
+    model: ModelId = _option("A Hugging Face model id, or a folder.", ..., typed_as=str)
+    revision: str | None = _option(
+        "The commit, tag or branch to record; by default main.", metavar="COMMIT"
+    )
+
+    def load_to_pin(self) -> "LanguageModel":
+        model = self.load(self.model, self.revision)
+        if model.commit is None:
+            advice = "every member will need a copy of it, and must name that with --model"
+            log.warning("warning: %s is a folder on this machine: %s", self.model, advice)
+        return model

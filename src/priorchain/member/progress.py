@@ -1,0 +1,17 @@
+"""How slow work tells its caller that it is getting on."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+log = logging.getLogger(__name__)
+
+# Shows one piece of work, of a name and a size. Call what it yields with each amount done.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+
+@contextmanager
+def logged(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """The library's default. The commands draw a bar instead."""
+    log.info("%s", description)
+    yield lambda done: None

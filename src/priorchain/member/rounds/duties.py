@@ -1,0 +1,61 @@
+"""The one place that chooses a member's learner and judge, with privacy or without.
+
+It knows no chain, so the demo, the lab and the benchmarks get theirs here too.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from priorchain.disk.home import home_folder
+from priorchain.member import kinds
+from priorchain.member.corpus import Corpus
+from priorchain.member.kinds.info import Job
+from priorchain.member.options import Options
+from priorchain.member.progress import Progress, logged
+from priorchain.member.rounds.options import MemberOptions
+from priorchain.priors import Schema
+from priorchain_ledger import Reason, Rejected
+
+if TYPE_CHECKING:
+    from priorchain.member.kinds.interface import Judging, Kind, Learning
+    from priorchain.member.models.language_model import LanguageModel
+
+
+@dataclass(frozen=True)
+class Duties:
+    kind: "Kind"
+    model: "LanguageModel"
+    options: MemberOptions
+    learning_options: Options  # the kind's own
+    progress: Progress = logged
+
+    @classmethod
+    def of(cls, kind: "Kind", model: "LanguageModel", **given: Any) -> Self:
+        """With the options of `Member`, and its defaults."""
+        options, others = MemberOptions.split(given)
+        return cls(kind, model, options, learning_options_for(kind.schema, options, others))
+
+    def learner(self, text: Corpus, state_file: Path | None = None) -> "Learning":
+        budget = self.options.open_budget(home_folder(self.options.home), is_validator=False)
+        if budget:
+            return self.kind.learn_privately(self.model, text, budget, state_file, self.progress)
+        return self.kind.learn(self.model, text, self.learning_options, state_file, self.progress)
+
+    def judge(self, holdout: Corpus) -> "Judging":
+        budget = self.options.open_budget(home_folder(self.options.home), is_validator=True)
+        if budget:
+            return self.kind.judge_privately(self.model, holdout, budget, self.progress)
+        return self.kind.judge(self.model, holdout, self.options.holdout_tokens, self.progress)
+
+
+def learning_options_for(schema: Schema, options: MemberOptions, others: dict[str, Any]) -> Options:
+    """The options of the schema's kind. It refuses any that do not go together."""
+    info = kinds.info_of(schema)
+    own = kinds.own_options(info, Job.LEARN, others)
+    if options.epsilon is not None:
+        info.check_can_be_private()
+        if own.model_fields_set or "holdout_tokens" in options.model_fields_set:
+            cause = "one record could then push another out. To read less, lower --sampling-rate"
+            raise Rejected(Reason.BAD_ARGUMENT, f"--epsilon allows no limit on tokens, as {cause}")
+    return own

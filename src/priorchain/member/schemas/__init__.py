@@ -1,0 +1,1 @@
+"""Designing a schema, and recording it on a chain."""

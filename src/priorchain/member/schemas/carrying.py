@@ -1,0 +1,63 @@
+"""A design that takes over another schema's basis and bank, on a model of the same shape."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from priorchain.client import Client
+from priorchain.member import kinds
+from priorchain.member.corpus.sources import Records
+from priorchain.member.kinds.info import DesignOptions
+from priorchain.member.options import flag
+from priorchain.member.progress import Progress
+from priorchain.member.schemas.design import Design, SampleOptions
+from priorchain.priors import Schema
+from priorchain.priors.schema import Origin
+from priorchain_ledger import Reason, Rejected
+
+log = logging.getLogger(__name__)
+
+
+def carry_over(
+    client: Client, source: Schema, sample: Records, progress: Progress, given: dict[str, Any]
+) -> Design:
+    """It says whether the bank helps on the new model and the sample, and goes on either way."""
+    chosen, max_tokens = _options(source, given)
+    corpus = chosen.find(sample)
+    model = chosen.load_to_pin()
+
+    from priorchain.member.kinds.interface import Probe
+    from priorchain.member.models import matching
+    from priorchain.member.serving.portable import PortableBank
+
+    old = PortableBank.fetch(client, source.name)
+    # A bank means something only with its basis, which in turn fits one vocabulary and shape.
+    matching.check_tokenizer(model.id, model.tokenizer_fingerprint, source)
+    old.kind.check_fits(model.network)
+    loss = old.kind.measure(model, old.nats, 1.0, Probe(corpus, max_tokens, progress)).loss
+    corpus.tally.warn()
+    verdict = "helps" if loss.low > 0 else "harms" if loss.high < 0 else "makes no clear difference"
+    log.info("On this model and sample, the bank of %s %s. %s", source.name, verdict, loss)
+
+    status = client.schema_status(source.name)
+    schema = replace(
+        source,
+        model_id=model.id,
+        model_fingerprint=model.fingerprint,
+        origin=Origin(source.name, status.last_accepted_round, status.bank_id),
+    )
+    design = Design.of(kinds.kind_of(schema, old.basis_data), model, corpus.tally)
+    return replace(design, carried=loss)
+
+
+def _options(source: Schema, given: dict[str, Any]) -> tuple[SampleOptions, int]:
+    """With how much of the sample to read. Any other option of a design would do nothing."""
+    chosen, others = SampleOptions.split(given)
+    kind = kinds.info_of(source).name
+    unwanted = [name for name in others if name != "max_tokens"]
+    if chosen.kind not in (None, kind):
+        unwanted.append("kind")
+    if unwanted:
+        cause = f"--from keeps the design of {source.name}, whose kind is {kind}"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: leave out {flag(unwanted[0])}")
+    return chosen, DesignOptions.of(others).max_tokens

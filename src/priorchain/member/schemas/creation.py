@@ -1,0 +1,83 @@
+"""Recording a schema on a chain, for good."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from priorchain import v1 as pb
+from priorchain.chain.keys import Key
+from priorchain.client import Client
+from priorchain.member import kinds
+from priorchain.member.corpus.sources import Records
+from priorchain.member.kinds.info import Job
+from priorchain.member.options import flag
+from priorchain.member.progress import Progress, logged
+from priorchain.member.schemas.carrying import carry_over
+from priorchain.member.schemas.design import Design, SampleOptions, design_schema
+from priorchain.member.schemas.terms import Terms
+from priorchain.priors import Schema
+from priorchain_ledger import Amount, Reason, Rejected
+from priorchain_ledger.values import check_name
+
+
+@dataclass(frozen=True)
+class Created:
+    schema: Schema
+    design: Design
+    receipt: pb.Receipt = field(repr=False)
+
+
+def create_schema(
+    client: Client,
+    key: Key,
+    name: str,
+    sample: Records | Design,
+    *,
+    from_schema: str | None = None,
+    progress: Progress = logged,
+    **options: Any,
+) -> Created:
+    """Design a schema from a PUBLIC sample, or take what `design_schema` gave, and record it.
+
+    The options are those of `priorchain schema create`, with underscores, such as `model=`,
+    `kind=`, `allow=[...]` and `fund=`. `from_schema` is its `--from`.
+    """
+    given, design_options = Terms.split(options)
+    kinds.check_known(Job.DESIGN, design_options.keys() - SampleOptions.model_fields.keys())
+    source = None if from_schema is None else client.schema(from_schema)
+    terms = given.with_addresses(client)
+    _check_can_create(client, key, name, terms.fund)
+    if isinstance(sample, Design):
+        if source or design_options:
+            unwanted = flag(next(iter(design_options), "from"))
+            raise Rejected(Reason.BAD_ARGUMENT, f"the design is already made: leave out {unwanted}")
+        design = sample
+    elif source:
+        design = carry_over(client, source, sample, progress, design_options)
+    else:
+        design = design_schema(sample, progress=progress, **design_options)
+    schema = terms.applied_to(design.schema, name)
+    receipt = client.create_schema(key, schema, design.basis)
+    if terms.fund:
+        client.fund(key, name, terms.fund)
+    return Created(schema, design, receipt)
+
+
+def _check_can_create(client: Client, key: Key, name: str, pool: Amount | None) -> None:
+    """The node would refuse these too, but only after the model has read the whole sample."""
+    if client.status().protocol_version < 2:
+        cause = "a new schema needs protocol 2, and this chain runs 1"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: see `priorchain upgrade status`")
+    account = client.account(key.address)
+    if not account.name:
+        cause = "this key has no name yet: first run `priorchain register`, or `client.register`"
+        raise Rejected(Reason.NOT_REGISTERED, cause)
+    if pool and pool >= account.balance:
+        cause = f"cannot fund the pool with {pool}: the balance is {Amount(account.balance)}"
+        raise Rejected(Reason.BALANCE_TOO_LOW, cause)
+    try:
+        client.schema_status(check_name(name))
+    except Rejected as error:
+        if error.reason != Reason.NOT_FOUND:
+            raise
+    else:
+        raise Rejected(Reason.ALREADY_EXISTS, f"schema {name} already exists")

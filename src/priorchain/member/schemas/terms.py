@@ -1,0 +1,99 @@
+"""What a schema's creator decides besides its design: members, admins, pay and timing."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from priorchain import v1 as pb
+from priorchain.client import Client
+from priorchain.client.names import address_of
+from priorchain.member.options import Options, Tokens, TokensOrZero, Who, option
+from priorchain.priors import MICRO, Rules, Schema
+from priorchain_ledger import Address, Reason, Rejected
+
+MAX_SECONDS, MAX_APPROVALS = 10**9, 32
+
+_USUAL = Rules()
+_people = partial(option, default=(), metavar="WHO", typed_as=list[str])
+_amount = partial(option, metavar="AMOUNT", typed_as=str)
+_seconds = partial(option, metavar="SECONDS", ge=0, le=MAX_SECONDS)
+
+
+class Terms(Options):
+    allow: tuple[Who, ...] = _people("Seat only these, in either role.")
+    allow_validator: tuple[Who, ...] = _people(
+        "Seat only these, and those of --allow, as validators."
+    )
+    admin: tuple[Who, ...] = _people("Who may change the members, or roll the bank back.")
+    approvals: int | None = option(
+        "How many admins must approve; by default more than half.", ge=1, le=MAX_APPROVALS
+    )
+    min_gain: float | None = option(
+        "Nats per token that an aggregate must gain: 0.001, or 0.0001 for adapters.", ge=1e-6, le=16
+    )
+    min_signal: float | None = option(
+        "Nats that a prior must move validators' loss to be paid; 0 pays all who pass.", ge=0, le=16
+    )
+    min_stake: Tokens = _amount("The stake that a seat needs.", _USUAL.min_stake)
+    agent_reward: TokensOrZero = _amount("Shared by the agents each round.", _USUAL.agent_reward)
+    validator_reward: TokensOrZero = _amount(
+        "Shared by the validators each round.", _USUAL.validator_reward
+    )
+    window: float = _seconds("The longest wait in each window.", _USUAL.window_ms / 1_000)
+    interval: float = _seconds("The least pause between rounds.", _USUAL.interval_ms / 1_000)
+    grace: float | None = _seconds(
+        "The wait once two thirds of the stake has acted; by default 300."
+    )
+    fund: Tokens | None = _amount("Put this much in the reward pool.")
+
+    def with_addresses(self, client: Client) -> "Terms":
+        """Names are looked up before the design, which is slow, so that a wrong one fails early."""
+        admins = choose_admins([address_of(client, who) for who in self.admin], self.approvals)
+        found = {
+            "allow": tuple(address_of(client, who) for who in self.allow),
+            "allow_validator": tuple(address_of(client, who) for who in self.allow_validator),
+            "admin": tuple(admins.admins),
+            "approvals": admins.approvals,
+        }
+        return self.model_copy(update=found)
+
+    def applied_to(self, designed: Schema, name: str) -> Schema:
+        """Call it on what `with_addresses` gives. Only the design's own rules are kept."""
+        own = designed.rules
+        rules = Rules(
+            min_stake=self.min_stake,
+            agent_reward=self.agent_reward,
+            validator_reward=self.validator_reward,
+            window_ms=milliseconds(self.window),
+            interval_ms=milliseconds(self.interval),
+            probe=own.probe,
+            min_quality=own.min_quality,
+            min_gain=own.min_gain if self.min_gain is None else round(self.min_gain * MICRO),
+            min_signal=own.min_signal
+            if self.min_signal is None
+            else round(self.min_signal * MICRO),
+        )
+        return replace(
+            designed,
+            name=name,
+            rules=rules,
+            allowed_agents=tuple(map(Address, self.allow)),
+            allowed_validators=tuple(map(Address, (*self.allow, *self.allow_validator))),
+            admins=tuple(map(Address, self.admin)),
+            approvals=self.approvals or 0,
+            # The wire's 0 means the default, so a grace of 0 goes as 1 ms, and is refused as short.
+            grace_ms=0 if self.grace is None else milliseconds(self.grace) or 1,
+        )
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1_000)
+
+
+def choose_admins(addresses: Iterable[str], approvals: int | None) -> pb.Admins:
+    admins = list(dict.fromkeys(addresses))
+    if approvals and approvals > len(admins):
+        cause = f"--approvals {approvals} needs as many admins, and --admin names {len(admins)}"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    majority = len(admins) // 2 + 1 if admins else 0
+    return pb.Admins(admins=admins, approvals=approvals or majority)

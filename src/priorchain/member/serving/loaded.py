@@ -1,0 +1,188 @@
+"""A bank with its model: measure it, write with it, and export it."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from priorchain.client import Client
+from priorchain.disk.home import expanded
+from priorchain.member import kinds
+from priorchain.member.corpus import Chat, Tally
+from priorchain.member.corpus.sources import Records
+from priorchain.member.kinds.exports import Export, Exported
+from priorchain.member.kinds.info import Job
+from priorchain.member.measures.comparison import Comparison
+from priorchain.member.measures.measurement import Answers
+from priorchain.member.options import flag
+from priorchain.member.progress import Progress, logged
+from priorchain.member.serving import generation
+from priorchain.member.serving.estimation import Estimate, probe_of
+from priorchain.member.serving.options import (
+    OWN_FORMAT,
+    BankOptions,
+    EvaluationOptions,
+    ExportOptions,
+    GenerationOptions,
+)
+from priorchain.member.serving.portable import PortableBank
+from priorchain_ledger import Reason, Rejected
+
+if TYPE_CHECKING:
+    from priorchain.member.models.language_model import LanguageModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    tokens: int  # those that count in the loss
+    loss: Comparison  # the perplexity without the bank, and with it
+    answers: Answers | None  # the exact match, if the records have answers
+    suggested_strength: float
+    read: Tally
+    estimate: Estimate | None  # with `fit` or `epsilon`: what the records would add to the bank
+
+
+def load(
+    source: Client | str | os.PathLike[str],
+    schema: str | None = None,
+    *,
+    progress: Progress = logged,
+    **options: Any,
+) -> "LoadedBank":
+    """A schema's bank from a node, or one that was exported as safetensors.
+
+    It takes `round=`, `strength=`, `model=`, `device=` and `threads=`, as the commands do.
+    """
+    chosen = BankOptions.of(options)
+    if isinstance(source, Client) and schema is not None:
+        bank = PortableBank.fetch(source, schema, chosen.round)
+    elif not isinstance(source, Client) and schema is None:
+        bank = PortableBank.load(expanded(source))
+    else:
+        raise Rejected(Reason.BAD_ARGUMENT, "give either a client and a schema's name, or a file")
+    if chosen.round not in (None, bank.round):
+        cause = f"{source} holds round {bank.round}, not {chosen.round}"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    if not bank.bank.values.any():
+        log.warning("warning: the bank is still empty at round %d", bank.round)
+    if chosen.strength is not None:
+        bank = replace(bank, strength=chosen.strength)
+    return LoadedBank(bank, chosen, progress)
+
+
+class LoadedBank:
+    """It stays at one round. Its model is loaded when first needed, and serves one call at a time.
+
+    Each method takes the options of its command, with underscores.
+    """
+
+    def __init__(self, bank: PortableBank, options: BankOptions, progress: Progress) -> None:
+        self.bank, self._options, self._progress = bank, options, progress
+        self._info = kinds.info_of(bank.schema)
+        self._loaded: LanguageModel | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self._info.name} bank of {self.bank.schema.name} at round {self.round}>"
+
+    @property
+    def round(self) -> int:
+        return self.bank.round
+
+    def generate(self, prompt: str, **options: Any) -> str:
+        """What the model writes after the prompt, with the bank on it."""
+        chosen = GenerationOptions.of(options)
+        asked = _as_asked(prompt, chosen)
+        return generation.generate(self._model(), self.bank, asked, chosen)
+
+    def contrast(self, prompt: str, **options: Any) -> generation.Contrast:
+        """The same without the bank and with it, as `priorchain generate` shows them."""
+        chosen = GenerationOptions.of(options)
+        asked = _as_asked(prompt, chosen)
+        return generation.contrast(self._model(), self.bank, asked, chosen)
+
+    def evaluate(self, records: Records, **options: Any) -> Evaluation:
+        """What the bank gains on these records, as `priorchain eval` shows it."""
+        chosen, bank, name = EvaluationOptions.of(options), self.bank, self._info.name
+        if chosen.kind not in (None, name):
+            raise Rejected(Reason.BAD_ARGUMENT, f"the kind of {bank.schema.name} is {name}")
+        chosen.check(self._info)
+        text = chosen.find(records, chosen.privacy_unit)
+        model, probe = self._model(), probe_of(text, chosen, self._progress, chosen.examples)
+        found = bank.kind.measure(model, replace(bank, strength=1).nats, bank.strength, probe)
+        text.tally.warn()
+        estimate = None
+        if chosen.fit or probe.plan:
+            beyond = bank.kind.estimate_beyond(model, bank.nats, probe)
+            estimate = Estimate.of(beyond, name, model.id, probe)
+        return Evaluation(
+            tokens=found.tokens,
+            loss=found.loss,
+            answers=found.answers,
+            suggested_strength=found.suggested_strength,
+            read=text.tally,
+            estimate=estimate,
+        )
+
+    def export(self, out: str | os.PathLike[str], **options: Any) -> Exported:
+        """Write it in a `format=` that works without a node, as `priorchain export` does."""
+        chosen, others = ExportOptions.split(options)
+        path = expanded(out)
+        self._check_can_write(path, chosen)
+        own = kinds.own_options(self._info, Job.EXPORT, others)
+        if self._options.model:
+            self._model()  # most formats need no model, so naming one asks for a check
+        if chosen.format == OWN_FORMAT:
+            if own.model_fields_set:
+                cause = f"--format {OWN_FORMAT} takes no {flag(min(own.model_fields_set))}"
+                raise Rejected(Reason.BAD_ARGUMENT, cause)
+            self.bank.save(path, overwrite=chosen.force)
+            return Exported()
+        export = Export(
+            format=chosen.format,
+            out=path,
+            values=self.bank.nats,
+            origin=self.bank.origin(),
+            options=own,
+            load_model=self._give_up_model,
+            progress=self._progress,
+        )
+        return self.bank.kind.export(export)
+
+    def _check_can_write(self, out: Path, options: ExportOptions) -> None:
+        formats = {OWN_FORMAT: False, **self._info.formats}
+        if options.format not in formats:
+            cause = f"a schema of kind {self._info.name} exports as {', '.join(formats)}"
+            raise Rejected(Reason.BAD_ARGUMENT, f"{cause}, and not as {options.format:.60}")
+        if out.exists() and not options.force:
+            raise Rejected(Reason.ALREADY_EXISTS, f"{out} already exists: --force replaces it")
+        if out.exists() and out.is_dir() != formats[options.format]:
+            what = "folder" if formats[options.format] else "file"
+            cause = f"{out} is in the way: {options.format} is a {what}"
+            raise Rejected(Reason.ALREADY_EXISTS, cause)
+
+    def _model(self) -> "LanguageModel":
+        if self._loaded is None:
+            kind = self.bank.kind  # an unusable basis is refused before the model is fetched
+            model = self._options.load_for(self.bank.schema, self.bank.basis_data, strict=False)
+            kind.check_fits(model.network)
+            self._loaded = model
+        return self._loaded
+
+    def _give_up_model(self) -> "LanguageModel":
+        """An export may merge the bank into its weights, so the next call loads it again."""
+        model, self._loaded = self._model(), None
+        return model
+
+
+def _as_asked(prompt: str, options: GenerationOptions) -> str | Chat:
+    if not options.chat:
+        if options.system is not None:
+            raise Rejected(Reason.BAD_ARGUMENT, "--system needs --chat")
+        return prompt
+    turns = {"system": options.system, "user": prompt}
+    return Chat(
+        tuple({"role": r, "content": text} for r, text in turns.items() if text is not None)
+    )

@@ -1,0 +1,52 @@
+"""The options for using a bank. Importing them loads no torch."""
+
+from priorchain.member import kinds
+from priorchain.member.corpus.options import TextOptions
+from priorchain.member.kinds.info import KindInfo
+from priorchain.member.models.options import ModelOptions
+from priorchain.member.options import USUAL_TOKENS, Options, option
+from priorchain.member.privacy.options import Guarantee
+from priorchain_ledger import Reason, Rejected
+
+OWN_FORMAT = "safetensors"  # every kind has it, and `load` reads it
+_FORMATS = dict.fromkeys([OWN_FORMAT, *(one for info in kinds.KINDS for one in info.formats)])
+
+
+class BankOptions(ModelOptions):
+    round: int | None = option("By default, the latest.", ge=0, le=2**63 - 1)
+    strength: float | None = option("Multiplies the bank; by default 1, or the file's.", ge=0)
+
+
+class EstimateOptions(TextOptions, Guarantee):
+    kind: str | None = option(
+        "To estimate with --model alone; by default adapter, if it has answers.",
+        metavar="|".join(info.name for info in kinds.KINDS),
+    )
+    max_tokens: int = option("How much of the text to read and keep.", USUAL_TOKENS, ge=2)
+    members: int | None = option(
+        "With --epsilon: how many have as much; by default 1.", ge=1, le=256
+    )
+
+    def check(self, info: KindInfo) -> None:
+        if self.epsilon is not None:
+            info.check_can_be_private()
+        elif self.members:
+            raise Rejected(Reason.BAD_ARGUMENT, "--members is for an estimate with --epsilon")
+
+
+class EvaluationOptions(EstimateOptions):
+    fit: bool = option("Also estimate what your text would add to the bank.", False)
+    examples: int = option("How many answers to show.", 3, ge=0, le=100)
+
+
+class GenerationOptions(Options):
+    chat: bool = option("Send the prompt as a user's turn of a chat.", False)
+    system: str | None = option("With --chat: a system message.")
+    max_new_tokens: int = option("The most to write.", 80, ge=1)
+    temperature: float = option("0 is greedy.", 0.7, ge=0, le=100)
+    seed: int = option("Fixes the sampling.", 0, ge=0, le=2**63 - 1)
+
+
+class ExportOptions(Options):
+    format: str = option("Each kind has some.", OWN_FORMAT, metavar="|".join(_FORMATS))
+    force: bool = option("Replace what is there.", False)

@@ -1,0 +1,39 @@
+"""Choosing the demo or the lab's experiment that `--kind` names."""
+
+from collections.abc import Mapping
+from typing import Protocol, TypeVar
+
+from priorchain.member import kinds
+from priorchain.member.models.options import Hardware
+from priorchain.member.options import option
+from priorchain_ledger import Reason, Rejected
+
+
+class SimulationOptions(Hardware):
+    kind: str = option(
+        " ".join(info.summary for info in kinds.KINDS),
+        kinds.DEFAULT_KIND,
+        metavar="|".join(info.name for info in kinds.KINDS),
+    )
+    model: str = option("A Hugging Face model id.", "distilbert/distilgpt2")
+
+
+class _Choice(Protocol):
+    @property
+    def own_options(self) -> tuple[str, ...]: ...
+
+
+T = TypeVar("T", bound=_Choice)
+
+
+def choose(by_kind: Mapping[str, T], options: SimulationOptions) -> T:
+    """An option of another kind's would do nothing, so it is a mistake."""
+    if options.kind not in by_kind:
+        cause = f"there is no kind {options.kind!r:.60}: choose from {', '.join(by_kind)}"
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    chosen = by_kind[options.kind]
+    for kind, other in by_kind.items():
+        for name in other.own_options:
+            if name in options.model_fields_set and name not in chosen.own_options:
+                raise kinds.misplaced(name, belongs_to=kind, given_for=options.kind)
+    return chosen
