@@ -7,11 +7,11 @@ from hypothesis import settings
 from priorchain import Client
 from priorchain.node.consensus.cometbft import binary
 from priorchain.node.devnet import Devnet, creation
-from tests.first_release import FirstRelease
 from tests.in_process import Chain, SeatedSchema
 from tests.live import LiveSchema, configure, need
+from tests.previous_release import PreviousRelease
 
-SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft", "first_release"}
+SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft", "previous_release"}
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -112,5 +112,5 @@ def engine(request):
 
 
 @pytest.fixture(scope="session")
-def first_release(pytestconfig):
-    return FirstRelease(pytestconfig.cache.mkdir("releases"))
+def previous_release(pytestconfig):
+    return PreviousRelease(pytestconfig.cache.mkdir("releases"))

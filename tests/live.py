@@ -86,6 +86,17 @@ class LiveSchema:
     def step(self, participant):
         return participant.step(self.status())
 
+    @contextmanager
+    def validating(self):
+        validator = self.validator()
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(validator.run)
+            try:
+                yield
+            finally:
+                validator.stop()
+            running.result()
+
     def play(self, *participants, rounds=1):
         last = self.status().closed_rounds + rounds
         participants = participants or (self.agent(), self.validator())

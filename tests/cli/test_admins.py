@@ -36,7 +36,8 @@ def test_an_owner_signals_and_transactions_then_expire(start):
     terminal("keys", "import", "owner", devnet.nodes[0].key_file)
     assert terminal("faucet", "owner", 1)["receipt"]["expires"] == 0
     assert "owns no node" in terminal.fails("upgrade", "signal", terminal.new_key(1))
-    assert "protocol 1" in terminal.fails("unjail", "owner")
+    create = ("schema", "create", "new", "--key", "owner", "--model", "any", "--sample", "any")
+    assert "a new schema needs protocol 2" in terminal.fails(*create)
     assert "needs the signal of the orderer's owner" in terminal.text("upgrade", "status")
 
     terminal("upgrade", "signal", "owner", "--delay", 1_000)

@@ -1,6 +1,7 @@
 """`member run`, with real nodes, a process for each member and a tiny model."""
 
 import json
+import logging
 import os
 import re
 import shlex
@@ -105,12 +106,13 @@ def test_three_members_that_start_apart_play_their_first_round_together(
 
 
 @pytest.mark.parametrize("kind", ["adapter", "logits"])
-def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, create, kind):
+def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, create, kind, caplog):
+    caplog.set_level(logging.INFO)
     schema, key = create(kind), terminal.new_key(1_000)
     run = ["member", "run", schema, "--key", key, "--stake", 300, "--wait-for", 1, "--rounds", 1]
     write_pairs("mine.jsonl", range(2))
-    status, out, err = terminal.run(*run, "--text", "mine.jsonl")
-    assert (status, "stake 300" in out, "--holdout" in err) == (1, True, True)
+    status, _, err = terminal.run(*run, "--text", "mine.jsonl")
+    assert (status, "stake 300" in caplog.text, "--holdout" in err) == (1, True, True)
     assert terminal("account", key)["balance"] == "1000"
 
     write_pairs("mine.jsonl", range(2, 80))

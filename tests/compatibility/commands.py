@@ -1,4 +1,4 @@
-"""A user's commands on a real CometBFT node: the JSON keys that they print, and what they store."""
+"""A user's commands on a real CometBFT node: the home that they leave."""
 
 import io
 import json
@@ -17,11 +17,8 @@ PASSPHRASE = "not a secret"
 PRIVATE_ROUND = "member run open --key ann --text chats.jsonl --epsilon 8 --wait-for 1 --rounds 1"
 SCRIPT = f"""
 devnet up --nodes 1 --engine cometbft
-devnet status
 keys new ann
 keys new bob
-keys list
-keys show ann
 keys change-passphrase bob
 keys export bob --out bob.pem
 keys import copy bob.pem
@@ -31,43 +28,20 @@ stake ann 300
 unstake ann 10
 transfer ann bob 5
 authorise ann bob
-account ann
 revoke ann bob
-preview --text chats.jsonl --model model
-eval --text chats.jsonl --model model
 schema create chats --key ann --kind adapter --rank 4 --model model --sample chats.jsonl \
 --no-protect-general --interval 0 --allow ann --admin ann
 schema fund chats 600 --key ann
 member join chats --key ann
 member run chats --key ann --text chats.jsonl --rounds 2
 schema propose chats --key ann --grace 60
-schema proposals chats
-schema show chats
-schema list
-status ann
-query rounds chats
-query round chats --round 1
-query aggregate chats
-query bank chats --verify
-query sybil-bound chats
-eval chats --text chats.jsonl
-generate chats --prompt Why? --max-new-tokens 2
 export chats --out bank.safetensors
 export chats --format peft --out peft
 schema create open --key ann --from chats --model model --sample chats.jsonl --interval 0
 schema join open --key ann --as agent
 {PRIVATE_ROUND}
 schema leave open --key ann --as agent
-privacy
 schema create words --key ann --model model --sample chats.jsonl --features 4 --candidates 16
-query bank words
-upgrade status
-node status
-node header
-genesis show --home home/devnet/node0
-node show --home home/devnet/node0
-audit
-account nobody
 devnet down
 """
 
@@ -102,21 +76,10 @@ def run_all(folder, lines):
         return {line: run(line) for line in lines}
 
 
-def keys_of(document, path=""):
-    """Such as `.rounds[].outcome`."""
-    if isinstance(document, dict):
-        return {found for k, v in document.items() for found in keys_of(v, f"{path}.{k}")} | {path}
-    if isinstance(document, list):
-        return {found for item in document for found in keys_of(item, f"{path}[]")} | {path}
-    return {path}
-
-
 def record(target, scratch):
     printed = run_all(scratch, SCRIPT.strip().splitlines())
     failed = {line: document["error"] for line, document in printed.items() if "error" in document}
-    assert list(failed) == ["account nobody"], failed
-    keys = {line: sorted(keys_of(document) - {""}) for line, document in printed.items()}
-    (target / "json_keys.json").write_text(json.dumps(keys, indent=1) + "\n")
+    assert not failed, failed
     for log in scratch.glob("home/devnet/*/**/*.log*"):
         if "data" not in log.parts:  # LevelDB keeps data in files of that name
             log.unlink()

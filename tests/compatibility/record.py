@@ -2,7 +2,7 @@
 
     python -m tests.compatibility.record tests/compatibility/NEW_FOLDER
 
-Do that when a release adds a format, a method or a flag. A folder that is committed never changes.
+Do that for each release. A folder that is committed never changes.
 """
 
 import json
@@ -20,7 +20,8 @@ from google.protobuf import proto
 from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import node_id
-from priorchain.member.kinds.logits.basis import KIND, Basis
+from priorchain.member.kinds.logits import LogitsInfo
+from priorchain.member.kinds.logits.basis import Basis
 from priorchain.member.serving.portable import PortableBank
 from priorchain.node.api.limits import Limits
 from priorchain.node.server.backups import back_up
@@ -29,7 +30,7 @@ from priorchain.node.server.home import NodeHome
 from priorchain.roles import Journal
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Head, StoredBlock
-from tests.compatibility import commands, interface, refusals
+from tests.compatibility import commands, defaults, refusals
 from tests.compatibility.commands import PASSPHRASE
 from tests.in_process import (
     ALICE,
@@ -167,7 +168,7 @@ def record_files(folder):
 
     components, general = torch.tensor([[3, -4]]).to(torch.int8), torch.zeros(0, 0).int()
     basis = Basis(torch.zeros(2), torch.ones(2), components, torch.tensor([0.5]), general).encode()
-    schema = make_schema(basis_kind=KIND, basis_parts=(sha256(basis),))
+    schema = make_schema(basis_kind=LogitsInfo.basis_kind, basis_parts=(sha256(basis),))
     PortableBank(schema, basis, bank_of(prior()), 4, 0.5).save(folder / "bank.safetensors")
 
 
@@ -180,6 +181,6 @@ if __name__ == "__main__":
     for part in (refusals, commands):
         with tempfile.TemporaryDirectory() as scratch:
             part.record(target, Path(scratch))
-    interface.save(interface.current(), target / "interface.json")
+    (target / "defaults.json").write_text(json.dumps(defaults.current(), indent=1) + "\n")
     image = ["buf", "build", "proto", "--exclude-source-info", "--output", target / "api.binpb"]
     subprocess.run(image, check=True)

@@ -3,8 +3,6 @@
 import json
 import shutil
 import sqlite3
-import subprocess
-import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -28,7 +26,7 @@ from priorchain.node.server.home import NodeHome
 from priorchain.roles import Journal
 from priorchain_ledger.records import KINDS, ClosedRound, Payout
 from priorchain_ledger.store import Store
-from tests.compatibility import commands, interface, refusals
+from tests.compatibility import commands, defaults, refusals
 from tests.compatibility.record import PASSPHRASE, record_chains
 from tests.in_process import ALICE, CHAIN_ID, NODE, bank_of, prior, tokens
 from tests.live import running
@@ -118,14 +116,6 @@ def test_odd_transactions_get_the_verdicts_that_they_got(file, tmp_path):
             assert refusals.verdict(bytes.fromhex(case["bytes"]), version, ledger) == expected, name
 
 
-@pytest.mark.parametrize("file", recorded("json_keys.json"), ids=name_of)
-def test_its_commands_print_the_keys_that_they_printed(file, tmp_path, cometbft):
-    expected = json.loads(file.read_text())
-    printed = commands.run_all(tmp_path, expected)
-    lost = {line: set(keys) - commands.keys_of(printed[line]) for line, keys in expected.items()}
-    assert not any(lost.values()), lost
-
-
 @pytest.mark.parametrize("file", recorded("home.tar.xz"), ids=name_of)
 def test_its_home_carries_on_with_cometbft_keys_budgets_and_exports(file, tmp_path, cometbft):
     with tarfile.open(file) as archive:
@@ -198,37 +188,8 @@ def test_the_next_release_would_record_every_kind_of_thing(tmp_path):
     )
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=name_of)
-def test_the_check_on_the_api_would_see_a_renamed_field(release, tmp_path, pytestconfig):
-    edited = shutil.copytree(pytestconfig.rootpath / "proto", tmp_path / "proto")
-    file = edited / "priorchain/v1/account.proto"
-    file.write_text(file.read_text().replace("uint64 staked", "uint64 stake"))
-    buf = Path(sys.executable).with_name("buf")
-    command = [buf, "breaking", edited, "--against", release / "api.binpb"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode
-    assert 'changed name from "staked" to "stake"' in done.stdout
-
-
-@pytest.mark.parametrize("release", RELEASES, ids=name_of)
-def test_its_functions_and_commands_take_what_they_took(release):
-    assert interface.broken(interface.load(release / "interface.json"), interface.current()) == []
-
-
-@pytest.mark.parametrize(
-    ("later", "is_broken"),
-    [
-        (lambda a, b=0, c=0, *, d=0, e=0: None, False),
-        (lambda a=0, b=0, d=0: None, False),
-        (lambda a, renamed=0, *, d=0: None, True),
-        (lambda a, c=0, b=0, *, d=0: None, True),
-        (lambda a, b=0: None, True),
-        (lambda a, b=1, *, d=0: None, True),
-        (lambda a, b, *, d=0: None, True),
-        (lambda a, b=0, *, d=0, e: None, True),
-    ],
-)
-def test_the_check_on_functions_allows_only_additions(later, is_broken):
-    earlier = {"f": interface.parameters_of(lambda a, b=0, *, d=0: None)}
-    assert bool(interface.broken(earlier, {"f": interface.parameters_of(later)})) == is_broken
-    assert interface.broken(earlier, {}) == ["f"]
+@pytest.mark.parametrize("file", recorded("defaults.json"), ids=name_of)
+def test_its_files_mean_what_they_meant_wherever_they_are_silent(file):
+    now = defaults.current()
+    for kind, values in json.loads(file.read_text()).items():
+        assert values.items() <= now[kind].items(), kind

@@ -8,6 +8,7 @@ import torch
 
 from priorchain.lab import leakage, plots, report, study, trial
 from priorchain.lab.comparison import compare
+from priorchain.lab.experiments import EXPERIMENTS
 from priorchain.lab.logits import TextPopulation
 from priorchain.lab.outcomes import summarise
 from priorchain.lab.scenarios import SCENARIOS, Scenario
@@ -103,7 +104,7 @@ def test_rounds_off_the_chain_agree_with_the_chain(population):
 def test_a_study_reports_every_part_and_the_mean_breaks(population, tmp_path):
     found = study.Findings()
     plan = study.Plan(TOKENS, 1, (0,), (), ("random-signs", "huge-while-honest-pass"))
-    study.investigate(population, plan, found, lambda done: None)
+    study.investigate(EXPERIMENTS["logits"], population, plan, found, lambda done: None)
     worst = report.worst_drops(found.compared)
     assert list(worst["mean", True, True]) == [0, 10, 20, 30, 33, 45]
     assert worst["mean", True, True][30] <= 0 < worst["weighted median", True, True][30]

@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
 import tokenizers
 import torch
 import transformers
+
+from priorchain.member.progress import logged
+from priorchain.member.serving.loaded import LoadedBank
+from priorchain.member.serving.options import BankOptions
 
 WORDS = "Why is the boiler cold? The pilot light is out. user assistant system tool one two three"
 CHATML = (
@@ -46,3 +51,10 @@ def save(folder, family="llama", kind=transformers.AutoModelForCausalLM, *, conf
 
 def edit(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def export(bank, out, format, model=None):
+    """With a model that is already loaded. Without one, the export must not need it."""
+    loaded = LoadedBank(bank, BankOptions(), logged)
+    loaded._model = lambda: model or pytest.fail(f"{format} should need no model")
+    return loaded.export(out, format=format, force=True)

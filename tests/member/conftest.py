@@ -2,7 +2,8 @@ import pytest
 import torch
 import transformers
 
-from priorchain.member.kinds.logits.basis import KIND, Basis
+from priorchain.member.kinds.logits import LogitsInfo
+from priorchain.member.kinds.logits.basis import Basis
 from priorchain.member.models.matching import weights_fingerprint
 from priorchain.member.serving.portable import PortableBank
 from priorchain.priors import Bank
@@ -28,7 +29,7 @@ def tiny():
             shape=(5, 30),
             candidates=tuple(range(3, 93, 3)),
             model_fingerprint=weights_fingerprint(network),
-            basis_kind=KIND,
+            basis_kind=LogitsInfo.basis_kind,
             basis_parts=tuple(map(sha256, split_basis(basis.encode()))),
         )
         values = torch.randint(-(10**6), 10**6, schema.shape).numpy()

@@ -11,7 +11,7 @@ from priorchain.priors import Prior
 from priorchain.roles import gathering
 from priorchain.roles.enrolment import Enrolment
 from priorchain.roles.gathering import Gathering
-from priorchain.roles.member import Member
+from priorchain.roles.member import MemberLoop
 from priorchain_ledger import Amount, Reason, Rejected
 from tests.in_process import GOOD, HARMFUL, make_schema, rejected, tokens
 from tests.live import FixedJudge, LiveSchema, enrolled, eventually, funded
@@ -30,7 +30,7 @@ class Texts:
 
 def member_of(live, texts=None, **verdicts):
     roles = [live.agent(), live.validator(**verdicts)]
-    return Member(roles, texts or Texts(), Gathering(live.client, live.name, 1))
+    return MemberLoop(roles, texts or Texts(), Gathering(live.client, live.name, 1))
 
 
 def other_agent(live):

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 
+from ed25519_zebra import ed_verify
 from google.protobuf import proto, wrappers_pb2
 from google.protobuf.message import Message
 
@@ -50,6 +51,14 @@ def signed_bytes(block: pb.CometLightBlock, precommit: pb.CometLightBlock.Precom
     signed = io.BytesIO()
     proto.serialize_length_prefixed(vote, signed)
     return signed.getvalue()
+
+
+def is_signed(block: pb.CometLightBlock, precommit: pb.CometLightBlock.Precommit) -> bool:
+    """By ZIP 215, as CometBFT verifies it, which accepts some signatures that libsodium refuses.
+
+    A voter could sign in such a way, and a light client that refused its vote would refuse a block.
+    """
+    return bool(ed_verify(precommit.signature, signed_bytes(block, precommit), precommit.node_key))
 
 
 def _tree_hash(leaves: Sequence[bytes]) -> bytes:

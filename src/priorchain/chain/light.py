@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from priorchain import v1 as pb
-from priorchain.chain import cometbft, headers, zip215
+from priorchain.chain import cometbft, headers
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.parameters import Parameters
 from priorchain_ledger import PriorchainError
@@ -209,10 +209,6 @@ def _cometbft(block: pb.CometLightBlock) -> Header:
         hash=block.block_id.hash,
         state_hash=header.app_hash,
         voters=voters,
-        signers=frozenset(
-            p.node_key
-            for p in block.precommits
-            if zip215.verifies(p.node_key, p.signature, cometbft.signed_bytes(block, p))
-        ),
+        signers=frozenset(p.node_key for p in block.precommits if cometbft.is_signed(block, p)),
         next_voters_hash=header.next_validators_hash,
     )

@@ -48,6 +48,12 @@ def run(arguments: list[str]) -> int:
         status, code, message = getattr(error, "exit_status", 1), error.code, str(error)
     except OSError as error:
         status, code, message = 1, "OS_ERROR", str(error)
+    except ModuleNotFoundError as error:
+        status, code = 1, "NOT_INSTALLED"
+        message = (
+            f"this command needs {error.name}, which a node's install leaves out: run "
+            "`scripts/setup` without --node, or `pip install .` in Priorchain's folder"
+        )
     except typer.TyperException as error:
         status, code, message = error.exit_code, "USAGE", error.format_message()
     except typer.Abort:

@@ -62,8 +62,6 @@ class Actions(Queries):
 
     def unjail(self, key: Key) -> pb.Receipt:
         """Give the key's jailed node its seat back."""
-        if self.status().protocol_version < 2:
-            raise Rejected(Reason.NOT_FOUND, "this chain runs protocol 1, which jails no node")
         return self.send(key, pb.Action(unjail=pb.Unjail()))
 
     def signal_upgrade(
@@ -96,7 +94,6 @@ class Actions(Queries):
         self, key: Key, schema: str, change: pb.Change, *, lifetime_ms: int = 0
     ) -> tuple[int, pb.Receipt]:
         """As an admin. Returns the proposal's number. For a rollback, it uploads the old bank."""
-        self._require_admins(schema)
         request, parts = pb.Propose(schema=schema, change=change, lifetime_ms=lifetime_ms), []
         if change.HasField("rollback") and not change.rollback.bank_parts:
             parts = split_basis(self.bank(schema, change.rollback.round).encode())
@@ -110,7 +107,6 @@ class Actions(Queries):
         return request.number, receipt
 
     def approve(self, key: Key, schema: str, proposal: int) -> pb.Receipt:
-        self._require_admins(schema)
         return self.send(key, pb.Action(approve=pb.Approve(schema=schema, number=proposal)))
 
     def fund(self, key: Key, schema: str, amount: Amount) -> pb.Receipt:
@@ -230,15 +226,9 @@ class Actions(Queries):
             self.send(key, pb.Action(store_basis_part=pb.StoreBasisPart(data=part)))
         return send()
 
-    def _require_admins(self, schema: str) -> None:
-        if self.status().protocol_version < 2:
-            cause = f"{schema} has no admins: the chain runs protocol 1"
-            raise Rejected(Reason.NOT_AUTHORISED, cause)
-
     def _require_way_back(self, key: Key, stake: Amount) -> None:
-        status, fees = self.status(), Parameters()
-        if status.HasField("fee"):
-            fees = Parameters(fee=Amount(status.fee), fee_per_byte=Amount(status.fee_per_byte))
+        status = self.status()
+        fees = Parameters(fee=Amount(status.fee), fee_per_byte=Amount(status.fee_per_byte))
         balance = Amount(self.account(key.address).balance)
         most = Amount(max(balance - 2 * staking_fee(status.chain_id, fees), 0))
         # More than the balance is for the node to refuse: it may know of a payment on its way.

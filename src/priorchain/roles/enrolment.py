@@ -174,12 +174,10 @@ class Enrolment:
         return Amount(turns * fees.transaction_fee(_SMALL_TRANSACTION) + size * fees.fee_per_byte)
 
     def _submitted_bytes(self) -> int:
-        """The largest prior. From protocol 2, whoever opens a round also pays to store it."""
+        """The largest prior. Whoever opens a round also pays to store it."""
         from priorchain.priors.prior import largest_size  # NumPy is slow to load
 
         rules, prior = self.schema.rules, largest_size(*self.schema.shape)
-        if self.client.status().protocol_version == 1:
-            return prior
         record = _SEAT_BYTES * (rules.agent_seats + rules.validator_seats)
         return prior + record + math.prod(self.schema.shape) * 9 // 16  # a sixteenth of a bank
 
@@ -197,10 +195,8 @@ def _await_earlier_stake(client: Client, file: Path) -> None:
 
 
 def _parameters(client: Client) -> Parameters:
-    """The fees and the bond. A node of release 0.1 does not tell them, so it gets the defaults."""
+    """The fees and the bond."""
     told = client.status()
-    if not told.HasField("min_bond"):
-        return Parameters()
     return Parameters(
         fee=Amount(told.fee),
         fee_per_byte=Amount(told.fee_per_byte),

@@ -46,7 +46,7 @@ class Loop(ABC):
             try:
                 status = self.client.schema_status(self.schema)
                 self._observe(status)
-                if until(status):
+                if self._is_stopping or until(status):
                     return
                 if not self.step(status):
                     self._await_event(after=status.last_event)

@@ -14,13 +14,8 @@ def title(role: int) -> str:
 
 def access(client: Client, name: str) -> dict[pb.Role.ValueType, pb.Access]:
     """Who may take a seat in each role now."""
-    schema = client.schema(name)
-    if schema.admins:
-        charter = client.charter(name)
-        return {pb.ROLE_AGENT: charter.agents, pb.ROLE_VALIDATOR: charter.validators}
-    # The lists cannot have changed, and a node of release 0.1 has no charter to ask for.
-    lists = zip(ROLES, (schema.allowed_agents, schema.allowed_validators), strict=True)
-    return {role: pb.Access(open=not listed, allowed=listed) for role, listed in lists}
+    charter = client.charter(name)
+    return {pb.ROLE_AGENT: charter.agents, pb.ROLE_VALIDATOR: charter.validators}
 
 
 def allowed_roles(client: Client, name: str, address: str) -> list[pb.Role.ValueType]:

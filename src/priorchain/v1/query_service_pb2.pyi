@@ -94,14 +94,14 @@ class GetStatusResponse(_message.Message):
     problem: _builtins.str
     """Why the node is unhealthy. Empty while it is healthy."""
     fee: _builtins.int
-    """A transaction pays the first, and the second for each of its bytes. Release 0.1 sends neither."""
+    """A transaction pays the first, and the second for each of its bytes."""
     fee_per_byte: _builtins.int
     earliest_height: _builtins.int
     """The first height whose block this node serves, or 0 if it has the whole history. What went with
     earlier blocks is refused as PRUNED. Round records and current banks are always there.
     """
     newest_protocol: _builtins.int
-    """The newest version that this node can run. Release 0.1 sends none."""
+    """The newest version that this node can run."""
     min_bond: _builtins.int
     """An agent's seal locks the larger of the first, and the second's share of its stake."""
     bond_percent: _builtins.int

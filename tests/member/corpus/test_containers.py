@@ -136,9 +136,26 @@ def test_arrow_gives_the_records_that_json_does(tmp_path, name, save):
         ['"Never closed', "It was empty."],
     ],
 )
-def test_in_tsv_that_no_spreadsheet_wrote_a_quote_is_text(tmp_path, cells):
+def test_tsv_that_no_spreadsheet_wrote_is_refused_until_its_quotes_are_called_text(tmp_path, cells):
     write(tmp_path, {"a.tsv": "id\ttext\n" + "".join(f"1\t{cell}\n" for cell in cells)})
-    assert read(tmp_path / "a.tsv") == cells
+    with rejected(Reason.BAD_FILE, "line 2 .*--quoting none"):
+        read(tmp_path / "a.tsv")
+    assert read(tmp_path / "a.tsv", quoting="none") == cells
+
+
+def test_no_row_of_a_tsv_changes_how_another_is_read(tmp_path):
+    write(tmp_path, {"a.tsv": 'id\ttext\n1\t"say ""hi"" now"\n2\t"5" inch nail\n'})
+    records = Corpus.find(tmp_path / "a.tsv").records()
+    assert next(records).chunks == ('say "hi" now',)
+    with rejected(Reason.BAD_FILE, "line 3"):
+        next(records)
+
+
+def test_a_cell_that_looks_like_two_rows_is_read_once_its_quoting_is_stated(tmp_path):
+    write(tmp_path, {"a.tsv": 'id\ttext\n1\t"One\ntwo\tthree"\n'})
+    with rejected(Reason.BAD_FILE, "would join whole rows.*--quoting spreadsheet"):
+        read(tmp_path / "a.tsv")
+    assert read(tmp_path / "a.tsv", quoting="spreadsheet") == ["One\ntwo\tthree"]
 
 
 def test_a_comma_in_a_columns_name_is_not_the_delimiter(tmp_path):

@@ -7,9 +7,9 @@ import safetensors.torch
 import torch
 from huggingface_hub import constants
 
-from priorchain.cli.texts import NewModelOptions
 from priorchain.member.models import language_model, matching, pinning, settings
 from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.models.options import NewModelOptions
 from priorchain_ledger import Reason
 from tests.in_process import make_schema, rejected
 from tests.member.checkpoints import CHATML, edit, save

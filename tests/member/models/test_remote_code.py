@@ -79,6 +79,13 @@ def test_a_kernel_that_its_config_names_is_not_fetched(folder, monkeypatch):
     assert fetched == ["stranger/kernel"]
 
 
+def test_from_python_no_architecture_can_fetch_a_kernel_either(folder, monkeypatch):
+    monkeypatch.setattr(hub_kernels, "get_kernel_hub", lambda *_, **__: pytest.fail("fetched"))
+    LanguageModel(str(folder))
+    with pytest.raises(FileNotFoundError, match="runs no code from the Hub"):
+        hub_kernels.get_kernel("kernels-community/rwkv", version=1)
+
+
 def test_no_command_can_load_the_package_that_fetches_kernels(tmp_path):
     script = (
         "import atexit, importlib.util; from priorchain import cli\n"

@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import peft
 import pytest
@@ -11,12 +12,12 @@ from priorchain.member.kinds.logits.exports import logit_bias
 from priorchain.member.kinds.logits.reading import Reading
 from priorchain.member.models.language_model import Pass
 from priorchain.member.serving.attachment import ModelMismatchWarning
-from priorchain.member.serving.exports import save_peft
 from priorchain.member.serving.portable import PortableBank
 from priorchain.priors import Prior
 from priorchain_ledger import Reason
 from tests.in_process import bank_of, rejected
 from tests.live import LiveSchema, eventually
+from tests.member.checkpoints import export
 
 TOKENS = torch.tensor([[5, 9, 14, 2, 77]])
 
@@ -137,7 +138,7 @@ def test_a_damaged_export_is_named(tiny, tmp_path):
 def test_the_adapter_gives_the_same_logits_in_peft(tiny, tmp_path, tied):
     network, bank = tiny(tie_word_embeddings=tied)
     wanted = expected(network, bank, 0.5)
-    save_peft(replace(bank, strength=0.5), lambda: network, tmp_path)
+    export(replace(bank, strength=0.5), tmp_path, "peft", SimpleNamespace(network=network))
     adapted = peft.PeftModel.from_pretrained(network, tmp_path)
     assert torch.allclose(adapted(TOKENS).logits, wanted, atol=1e-5)
 
@@ -149,14 +150,14 @@ def test_logit_biases_recover_a_bank_that_ignores_the_context(tiny):
     read = Pass(output.hidden_states[-1][0], output.logits[0], TOKENS[0], 0)
     text = Reading.of([read], bank.basis, bank.schema.candidates)
     wanted = dict(zip(bank.schema.candidates[:10], bank.nats[0].tolist(), strict=False))
-    assert logit_bias(bank, text, limit=300) == pytest.approx(wanted, abs=2e-3)
-    assert len(logit_bias(bank, text, limit=4)) == 4
+    assert logit_bias(bank.schema, bank.nats, text, limit=300) == pytest.approx(wanted, abs=2e-3)
+    assert len(logit_bias(bank.schema, bank.nats, text, limit=4)) == 4
 
 
 def test_no_adapter_is_written_where_it_would_be_wrong(tiny, tmp_path):
     network, bank = tiny("cohere")
     with rejected(Reason.BAD_ARGUMENT, "rescales its logits"):
-        save_peft(bank, lambda: network, tmp_path)
+        export(bank, tmp_path, "peft", SimpleNamespace(network=network))
     assert not list(tmp_path.iterdir())
 
 

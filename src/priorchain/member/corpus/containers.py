@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from priorchain.member.corpus import csv_files, json_files, messages
+from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import Layout
 from priorchain.member.corpus.limits import Unreadable
 from priorchain.member.corpus.records import Record, Text
@@ -29,7 +30,9 @@ def holds_rows(path: Path) -> bool:
     return _suffix(path) in (*_JSON, *_CSV, *_ARROW)
 
 
-def records(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterator[Record]:
+def records(
+    file: TextFile, layout: Layout, quoting: Quoting | None, dropped: Counter[str]
+) -> Iterator[Record]:
     path, suffix = file.path, _suffix(file.path)
     if path.is_file():  # a pipe can be read only once
         check_not_lfs_pointer(path)
@@ -37,7 +40,7 @@ def records(file: TextFile, layout: Layout, dropped: Counter[str]) -> Iterator[R
         if suffix in suffixes:
             raise Unreadable(path, f"it is {advice}")
     if holds_rows(path):
-        yield from from_rows(path, _rows(file, layout), layout, dropped)
+        yield from from_rows(path, _rows(file, layout, quoting), layout, dropped)
     elif layout.unit:
         raise Unreadable(path, "it has no fields, and --privacy-unit needs JSON, CSV or Parquet")
     elif suffix == ".ipynb":
@@ -64,12 +67,12 @@ def from_rows(
         dropped["empty files"] += 1
 
 
-def _rows(file: TextFile, layout: Layout) -> Iterator[tuple[str, Any]]:
+def _rows(file: TextFile, layout: Layout, quoting: Quoting | None) -> Iterator[tuple[str, Any]]:
     suffix = _suffix(file.path)
     if suffix in _JSON:
         return json_files.rows(file)
     if suffix in _CSV:
-        return csv_files.rows(file, layout, is_tsv=suffix == ".tsv")
+        return csv_files.rows(file, layout, quoting, is_tsv=suffix == ".tsv")
     if file.path.suffix.lower() != suffix:
         raise Unreadable(file.path, "Parquet and Arrow compress themselves: decompress it first")
     from priorchain.member.corpus import arrow_files  # pyarrow is slow to load

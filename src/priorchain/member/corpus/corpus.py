@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from os.path import exists, realpath
 
 from priorchain.member.corpus import containers
+from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import Layout, LayoutName
 from priorchain.member.corpus.limits import Unreadable
 from priorchain.member.corpus.records import Record, plain_text
@@ -21,6 +22,7 @@ _TRIAL = 2**20  # characters of a file that show whether it can be read
 class Corpus:
     sources: tuple[Source, ...]
     encoding: str
+    quoting: Quoting | None
     layout: Layout
     tally: Tally  # of the latest pass over the records
 
@@ -30,6 +32,7 @@ class Corpus:
         records: Records,
         *,
         encoding: str = "utf-8",
+        quoting: Quoting | None = None,
         layout: LayoutName | None = None,
         field: str | None = None,
         question_field: str | None = None,
@@ -51,12 +54,12 @@ class Corpus:
                 files.setdefault(realpath(path), path)
                 continue
             for file in folders.expand(path, tally.skipped):
-                if cause := _fault(TextFile(file, encoding), chosen):
+                if cause := _fault(TextFile(file, encoding), chosen, quoting):
                     tally.skipped[file] = cause
                 else:
                     files.setdefault(realpath(file), file)
         tally.skipped = {f: why for f, why in tally.skipped.items() if realpath(f) not in files}
-        return cls(tuple(files.values()), encoding, chosen, tally)
+        return cls(tuple(files.values()), encoding, quoting, chosen, tally)
 
     @property
     def size(self) -> int:
@@ -74,7 +77,8 @@ class Corpus:
         layout, dropped = self.layout, self.tally.dropped
         if isinstance(source, Rows):
             return containers.from_rows(source, source.read(layout, on_bytes), layout, dropped)
-        return containers.records(TextFile(source, self.encoding, on_bytes), layout, dropped)
+        file = TextFile(source, self.encoding, on_bytes)
+        return containers.records(file, layout, self.quoting, dropped)
 
     def nothing_found(self, what: str = "text") -> Rejected:
         """The error for a corpus that gave nothing, with the likeliest reasons."""
@@ -86,11 +90,11 @@ class Corpus:
         return Rejected(Reason.BAD_FILE, "; ".join([f"there is no {what} in {where}", *reasons]))
 
 
-def _fault(file: TextFile, layout: Layout) -> str | None:
+def _fault(file: TextFile, layout: Layout, quoting: Quoting | None) -> str | None:
     """A later fault stops the command: that file is the user's data, and is damaged."""
     length = 0
     try:
-        for record in containers.records(file, layout, Counter()):
+        for record in containers.records(file, layout, quoting, Counter()):
             for chunk in plain_text(record):
                 if (length := length + len(chunk)) > _TRIAL:
                     return None

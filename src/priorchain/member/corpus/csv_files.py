@@ -3,51 +3,58 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from enum import StrEnum
 from itertools import chain
 from typing import Any
 
 from priorchain.member.corpus.layouts import Layout
-from priorchain.member.corpus.limits import MAX_RECORD, Unreadable, too_long
+from priorchain.member.corpus.limits import MAX_RECORD, too_long
 from priorchain.member.corpus.text_files import TextFile
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([^\n"])"?\n')
+_IF_UNQUOTED = "if its quotes are just text, add --quoting none"
 
 
-def rows(file: TextFile, layout: Layout, *, is_tsv: bool) -> Iterator[tuple[str, Any]]:
-    """Each row with its place, as the cells that the layout wants."""
-    is_quoted = not is_tsv or _is_quoted(replace(file, on_bytes=None))
-    table = _table(file, "\t" if is_tsv else ",", is_quoted)
+class Quoting(StrEnum):
+    SPREADSHEET = (
+        "spreadsheet"  # a cell in quotes may hold separators, line ends and "" for a quote
+    )
+    NONE = "none"  # a quote is just text
+
+
+def rows(
+    file: TextFile, layout: Layout, quoting: Quoting | None, *, is_tsv: bool
+) -> Iterator[tuple[str, Any]]:
+    """Each row with its place, as the cells that the layout wants.
+
+    Quotes are a spreadsheet's unless the user says otherwise. Guessing from the rows would let one
+    of them change how all the others are read.
+    """
+    is_in_doubt = is_tsv and quoting is None  # many programs write TSV with no quoting at all
+    advice = f": {_IF_UNQUOTED}" if is_in_doubt else ""
+    table = _table(file, "\t" if is_tsv else ",", quoting != Quoting.NONE, advice)
     for line, header, _ in table:
         try:
             columns = layout.columns(header)
         except ValueError as error:
             raise file.unreadable(line, str(error)) from error
-        for line, row, _ in table:
+        for line, row, lines in table:
+            if is_in_doubt and _joins_whole_rows(lines, len(header)):
+                advice = f"{_IF_UNQUOTED}, and otherwise --quoting spreadsheet"
+                raise file.unreadable(line, f"opens a quote that would join whole rows: {advice}")
             if len(row) != len(header):  # most likely an unquoted comma, which cuts the text
-                raise file.unreadable(line, f"has {len(row)} cells, and the header {len(header)}")
+                cause = f"has {len(row)} cells, and the header {len(header)}"
+                raise file.unreadable(line, cause + (advice if '"' in lines[0] else ""))
             yield f"line {line}", {key: row[at] for key, at in columns.items()}
 
 
-def _is_quoted(file: TextFile) -> bool:
-    """Spreadsheets quote a cell of TSV as they do in CSV. To other programs a quote is just text.
-
-    The first reading holds unless it fails, or joins lines that are each a whole row.
-    """
-    width = 0
-    try:
-        for _, row, lines in _table(file, "\t", is_quoted=True):
-            width = width or len(row)
-            widths = [line.count("\t") + 1 for line in lines if line.strip()]
-            if len(row) != width or (len(widths) > 1 and set(widths) == {width} != {1}):
-                return False
-    except Unreadable:
-        return False
-    return True
+def _joins_whole_rows(lines: list[str], width: int) -> bool:
+    widths = [line.count("\t") + 1 for line in lines if line.strip()]
+    return width > 1 and len(widths) > 1 and set(widths) == {width}
 
 
 def _table(
-    file: TextFile, usual: str, is_quoted: bool
+    file: TextFile, usual: str, is_quoted: bool, advice: str
 ) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each row that is not blank: its first line's number, its cells and its lines."""
     lines = enumerate(file.lines(), start=1)
@@ -75,7 +82,7 @@ def _table(
                 yield number, row, taken
             number, taken = number + len(taken), []
     except csv.Error as error:
-        raise file.unreadable(number, f"is not CSV ({error})") from error
+        raise file.unreadable(number, f"is not CSV ({error}){advice}") from error
 
 
 def _dialect(header: str, usual: str) -> dict[str, Any]:

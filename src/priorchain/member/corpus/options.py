@@ -3,6 +3,7 @@
 from functools import partial
 
 from priorchain.member.corpus.corpus import Corpus
+from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import LayoutName
 from priorchain.member.corpus.sources import Records
 from priorchain.member.options import Options, option
@@ -12,6 +13,7 @@ _option = partial(option, panel="Text")
 
 class TextOptions(Options):
     encoding: str = _option("Of files with no byte-order mark, such as cp1252.", "utf-8")
+    quoting: Quoting | None = _option("Of CSV and TSV; by default as in a spreadsheet.")
     layout: LayoutName | None = _option("For rows that fit several; by default the first.")
     field: str | None = _option("Read only this key or column.")
     question_field: str | None = _option("The key or column with the user's question.")
@@ -21,6 +23,7 @@ class TextOptions(Options):
         return Corpus.find(
             records,
             encoding=self.encoding,
+            quoting=self.quoting,
             layout=self.layout,
             field=self.field,
             question_field=self.question_field,

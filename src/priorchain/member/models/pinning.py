@@ -1,7 +1,7 @@
 """Recording which model a schema was made with, and loading that very model again.
 
-Nodes of release 0.1 refuse a schema with a new field. So the record is one key in the metadata of
-the schema's basis, a safetensors file whose hashes the schema holds, and which they never open.
+The record is one key in the metadata of the schema's basis: a safetensors file whose hashes the
+schema holds, and which nodes never open.
 """
 
 import json

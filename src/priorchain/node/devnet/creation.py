@@ -56,13 +56,9 @@ def add(nodes: list[NodeHome], source: NodeHome) -> None:
     config = source.config()
     with scratch_folder(source.path.parent) as scratch, SnapshotSource(config.listen) as client:
         draft = NodeHome(scratch / f"node{len(nodes)}")
-        if client.status().protocol_version == 1:  # it has no snapshots, so the node replays
-            draft.initialise(config)
-            Genesis.load(source.genesis_file).save(draft.genesis_file)
-        else:
-            client.wait_for(1)
-            header = read_header(client.light_block())
-            joining.join(draft, config, joining.Source(config.listen, (header.height, header.hash)))
+        client.wait_for(1)
+        header = read_header(client.light_block())
+        joining.join(draft, config, joining.Source(config.listen, (header.height, header.hash)))
         assign_ports([*nodes, draft], [len(nodes)], afresh=True)
         draft.path.rename(source.path.with_name(draft.path.name))
 

@@ -136,8 +136,7 @@ class Devnet:
         return len(nodes)
 
     def upgrade(self) -> None:
-        """Run this release on every node, and return once all are on its newest protocol."""
-        _stop([node for node in self.nodes if node.pid() and owners.is_outdated(node)])
+        """Start every node, and return once all are on the newest protocol."""
         self.up()
         owners.upgrade(self.nodes, self.faucet())
 

@@ -19,11 +19,6 @@ _FEES = Amount.tokens(1)
 _WAIT_SECONDS = 120.0
 
 
-def is_outdated(node: NodeHome) -> bool:
-    with node.client() as client:
-        return client.status().newest_protocol < NEWEST_VERSION
-
-
 def unjail(node: NodeHome, faucet: Key) -> None:
     """Give a node that has caught up its seat back, if it lost that while it was stopped."""
     owner = Key.load(node.key_file)

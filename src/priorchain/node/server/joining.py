@@ -103,9 +103,6 @@ def _download(
 
 def _require_servable(status: pb.GetStatusResponse, source: Source) -> None:
     node, height = f"the node at {source.endpoint}", source.trusted[0]
-    if status.protocol_version < 2:
-        cause = f"{node} is on protocol 1, which has no snapshots: copy its genesis.json instead"
-        raise Rejected(Reason.NOT_FOUND, cause)
     if height < status.earliest_height:
         cause = f"{node} has no header below {status.earliest_height}, and {height} is trusted"
         raise Rejected(Reason.PRUNED, f"{cause}: get a newer one with `priorchain node header`")

@@ -16,10 +16,10 @@ from priorchain.member.batches import stream
 from priorchain.member.corpus import Text
 from priorchain.member.kinds.adapter.design import design_schema
 from priorchain.member.models.language_model import LanguageModel
-from priorchain.member.serving import exports
 from priorchain.member.serving.portable import PortableBank
 from priorchain.priors import Bank
 from tests.live import need
+from tests.member.checkpoints import export
 
 pytestmark = [pytest.mark.model, pytest.mark.slow]
 CONTEXT, CHUNKS = 128, 2
@@ -71,8 +71,8 @@ def test_llama_cpp_gives_the_perplexity_that_peft_does(tmp_path):
     values = np.random.default_rng(0).integers(-30_000, 30_000, schema.shape)
     bank = PortableBank(schema, basis.encode(), Bank(values), 1)
     write_base(model, tmp_path / "base.gguf")
-    exports.save_gguf(bank, tmp_path / "lora.gguf")
-    exports.save_peft(bank, None, tmp_path / "peft")
+    export(bank, tmp_path / "lora.gguf", "gguf")
+    export(bank, tmp_path / "peft", "peft")
     (tmp_path / "text.txt").write_text(text)
 
     options = (

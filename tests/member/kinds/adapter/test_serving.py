@@ -10,13 +10,14 @@ import torch
 import transformers
 
 from priorchain import attach, detach
-from priorchain.member.serving import exports
+from priorchain.member.kinds import exports
 from priorchain.member.serving.attachment import Attachment, ModelMismatchWarning
 from priorchain.member.serving.portable import PortableBank
-from priorchain.model.own_prior import prior_from, step_to_adapter
+from priorchain.model.own_prior import prior_from
 from priorchain.priors import Bank
 from priorchain_ledger import Reason
 from tests.in_process import rejected
+from tests.member.checkpoints import export
 
 pytestmark = pytest.mark.slow
 
@@ -34,18 +35,18 @@ def test_every_export_gives_the_logits_of_the_attached_bank(adapt, tmp_path, fam
     assert not torch.allclose(wanted, plain, atol=1e-3)
     assert torch.equal(network(TOKENS).logits, plain)
 
-    exports.save_peft(bank, lambda: pytest.fail("an adapter needs no model"), tmp_path / "peft")
+    export(bank, tmp_path / "peft", "peft")
     adapted = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "peft")
     assert torch.allclose(adapted(TOKENS).logits, wanted, atol=1e-5)
     assert torch.allclose(adapted.merge_and_unload()(TOKENS).logits, wanted, atol=1e-5)
     with rejected(Reason.ALREADY_EXISTS, "another format"):
-        exports.save_merged(bank, model, tmp_path / "peft")
-    exports.save_merged(bank, model, tmp_path / "merged")
+        export(bank, tmp_path / "peft", "merged", model)
+    export(bank, tmp_path / "merged", "merged", model)
     merged = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "merged")
     assert torch.allclose(merged(TOKENS).logits, wanted, atol=1e-5)
     assert transformers.AutoTokenizer.from_pretrained(tmp_path / "merged").eos_token == "</s>"
 
-    exports.save_gguf(bank, tmp_path / "lora.gguf")
+    export(bank, tmp_path / "lora.gguf", "gguf")
     fields = gguf.GGUFReader(tmp_path / "lora.gguf").fields
     origin = {"base_model": model.id, "schema": "tiny", "round": "3", "bank_id": bank.bank.id.hex()}
     with safetensors.safe_open(tmp_path / "bank.safetensors", "pt") as file:
@@ -57,7 +58,7 @@ def test_every_export_gives_the_logits_of_the_attached_bank(adapt, tmp_path, fam
 
 
 def test_the_peft_export_meets_the_rules_of_vllm(adapt, tmp_path):
-    exports.save_peft(adapt()[2], None, tmp_path)
+    export(adapt()[2], tmp_path, "peft")
     config = peft.LoraConfig.from_pretrained(tmp_path)
     tensors = safetensors.torch.load_file(tmp_path / exports.PEFT_WEIGHTS)
     assert config.r == config.lora_alpha <= 16
@@ -73,26 +74,26 @@ def test_the_peft_export_meets_the_rules_of_vllm(adapt, tmp_path):
 
 def test_no_gguf_is_written_for_an_architecture_that_it_could_get_wrong(adapt, tmp_path):
     with rejected(Reason.BAD_ARGUMENT, "its model is a bloom.*merged"):
-        exports.save_gguf(adapt("bloom")[2], tmp_path / "out" / "lora.gguf")
+        export(adapt("bloom")[2], tmp_path / "out" / "lora.gguf", "gguf")
     assert not list((tmp_path / "out").iterdir())
 
 
 def test_a_peft_export_that_was_trained_further_is_a_prior(adapt, tmp_path):
     bank, file = adapt()[2], tmp_path / exports.PEFT_WEIGHTS
-    exports.save_peft(bank, None, tmp_path)
+    export(bank, tmp_path, "peft")
     tensors, name = (
         safetensors.torch.load(file.read_bytes()),
         "base_model.model.model.layers.1.self_attn.v_proj",
     )
     tensors[f"{name}.lora_B.weight"][3, 1] += 0.25
     safetensors.torch.save_file(tensors, file)
-    step = step_to_adapter(tmp_path, bank)
+    step = bank.kind.step_to(tmp_path, bank.nats)
     assert bank.basis.up(step)["model.layers.1.self_attn.v_proj"][1, 3] == pytest.approx(0.25)
     assert prior_from(step, bank.schema, dead_zone=1e-4).nonzeros == 1
     tensors[f"{name}.lora_A.weight"] += 1
     safetensors.torch.save_file(tensors, file)
     with rejected(Reason.BAD_FILE, "freeze every lora_A"):
-        step_to_adapter(tmp_path, bank)
+        bank.kind.step_to(tmp_path, bank.nats)
     with rejected(Reason.BAD_ARGUMENT, "or a PEFT folder"):
         prior_from(torch.ones(1_024), bank.schema)
 

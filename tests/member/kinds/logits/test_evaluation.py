@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from priorchain.member.kinds.logits import evaluation
+from priorchain.member.kinds.logits import estimate, evaluation
 from priorchain.member.kinds.logits.fitting import Background
 from priorchain.member.kinds.logits.reading import Reading
 from priorchain.member.measures import comparison
-from priorchain.simulation import estimates
 from priorchain_ledger import Reason
 from tests.in_process import rejected
 
@@ -45,10 +44,10 @@ def test_the_suggested_strength_recovers_the_truth(bank, strength):
 
 def test_there_is_nothing_to_gain_where_the_model_is_right():
     background = Background(torch.zeros(6, 6), None)
-    assert estimates.on_reading(text_from(TRUTH), background).is_worthwhile
-    assert not estimates.on_reading(text_from(0 * TRUTH), background).is_worthwhile
+    assert estimate.on_reading(text_from(TRUTH), background).is_worthwhile
+    assert not estimate.on_reading(text_from(0 * TRUTH), background).is_worthwhile
     with rejected(Reason.BAD_FILE, "needs 1000 tokens"):
-        estimates.on_reading(text_from(TRUTH, tokens=999), background)
+        estimate.on_reading(text_from(TRUTH, tokens=999), background)
 
 
 def test_no_document_is_dealt_twice():

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from priorchain import v1 as pb
-from priorchain.chain import cometbft, zip215
+from priorchain.chain import cometbft
 from priorchain.chain.keys import node_id
 from priorchain.disk.files import sync_tree
 from priorchain.node.consensus.cometbft import leveldb
@@ -93,11 +93,7 @@ def _validators(block: pb.CometLightBlock, priorities: Mapping[bytes, int]) -> p
 
 def _commit(block: pb.CometLightBlock, voters: pb.CometValidators) -> pb.CometCommit:
     """CometBFT panics on a bad signature here, however many good ones there are."""
-    votes = {
-        vote.node_key: vote
-        for vote in block.precommits
-        if zip215.verifies(vote.node_key, vote.signature, cometbft.signed_bytes(block, vote))
-    }
+    votes = {vote.node_key: vote for vote in block.precommits if cometbft.is_signed(block, vote)}
     commit = pb.CometCommit(height=block.header.height, round=block.round, block_id=block.block_id)
     for voter in voters.validators:
         if vote := votes.get(voter.pub_key.ed25519):

@@ -5,8 +5,9 @@ The format is in LevelDB's doc/log_format.md. Whoever opens the database replays
 
 import struct
 from collections.abc import Mapping
-from functools import reduce
 from pathlib import Path
+
+import google_crc32c
 
 _BLOCK_BYTES, _HEADER_BYTES = 32 * 1024, 7
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4  # which part of a record a fragment is
@@ -44,8 +45,5 @@ def _log(record: bytes) -> bytes:
 
 def _checksum(data: bytes) -> int:
     """CRC-32C, rotated and offset as LevelDB stores it."""
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc = reduce(lambda c, _: c >> 1 ^ (c & 1) * 0x82F63B78, range(8), crc ^ byte)
-    crc ^= 0xFFFFFFFF
+    crc: int = google_crc32c.value(data)
     return (crc >> 15 | crc << 17) + 0xA282EAD8 & 0xFFFFFFFF

@@ -1,4 +1,4 @@
-"""Release 0.1, from this repository's history, to run beside today's code."""
+"""The previous release, from this repository's history, to run beside today's code."""
 
 import io
 import json
@@ -12,10 +12,10 @@ from pathlib import Path
 
 from tests.live import need
 
-COMMIT = "43318b6"
+COMMIT = "62f55b6"  # release 0.2
 
 
-class FirstRelease:
+class PreviousRelease:
     def __init__(self, cache):
         """`cache` outlives the tests, so that its kernels are compiled only once."""
         self.source = cache / COMMIT
