@@ -23,6 +23,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("model") or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # The node's files go first, since they wait longest. Those of quick tests fill in at the end.
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(
+        key=lambda item: (item.path not in slow_files, not item.nodeid.startswith("tests/node/"))
+    )
 
 
 @pytest.fixture

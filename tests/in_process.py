@@ -1,8 +1,10 @@
 """The state machine, driven in-process on real SQLite, with block times that tests supply."""
 
+import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger import Amount, Rejected, money
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.money import Pool
+from priorchain_ledger.store import Store
 
 tokens = Amount.tokens
 CHAIN_ID = "test"
@@ -88,9 +91,19 @@ def make_genesis(version=1, **parameters):
     )
 
 
+@cache
+def blank_ledger():
+    """Migrating an empty file takes longer than most tests do."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Store(file := Path(scratch, "ledger.db")).close()
+        return file.read_bytes()
+
+
 class Chain(LocalChain):
     def __init__(self, path, engine="embedded", version=1, **parameters):
         genesis = make_genesis(version, **parameters).model_copy(update={"engine": engine})
+        if not path.exists():
+            path.write_bytes(blank_ledger())
         super().__init__(path, genesis, NODE)
 
     def restart(self):

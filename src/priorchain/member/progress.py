@@ -13,5 +13,5 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 @contextmanager
 def logged(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """The library's default. The commands draw a bar instead."""
-    log.info("%s", description)
+    log.debug("%s", description)
     yield lambda done: None

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from tests.in_process import GOOD, HARMFUL, USELESS, WORTHLESS, prior, tokens
-from tests.live import LiveSchema, connect, enrolled, funded, get, signed
+from tests.live import LiveSchema, connect, enrolled, eventually, funded, get, signed
 
 
 @pytest.fixture
@@ -128,7 +128,10 @@ def test_search_and_links_lead_through_accounts_transactions_and_blocks(page, cl
         expect(page.locator("h1")).to_contain_text(title)
 
 
-def test_long_lists_come_in_pages(page, client, devnet):
+def test_long_lists_come_in_pages(page, new_devnet, stack):
+    devnet = new_devnet(1)  # the shared one may have thousands of blocks by now
+    client, site = stack.enter_context(connect(devnet, 0)), devnet.status()[0].explorer.rstrip("/")
+    eventually(lambda: funded(client, devnet) and client.status().height > 60)
     key, recipients = funded(client, devnet), [Key.generate().address for _ in range(30)]
     batch = [
         signed(client, key, nonce, transfer={"recipient": recipient, "amount": 1})
@@ -137,12 +140,12 @@ def test_long_lists_come_in_pages(page, client, devnet):
     height = client.await_receipt(client.send_batch(batch)[-1].transaction_id).height
 
     def first_cells(path):
-        page.goto(path)
+        page.goto(site + path)
         while True:
             yield from page.locator("td:first-child").all_inner_texts()
             if not (following := page.locator("a[rel=next]")).count():
                 return
-            page.goto(path + following.get_attribute("href"))
+            page.goto(site + path + following.get_attribute("href"))
 
     assert list(first_cells("/accounts")) == [account.address for account in client.accounts()]
     assert len(set(first_cells(f"/blocks/{height}"))) == 30
