@@ -3,12 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 
 from priorchain import v1 as pb
+from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.v1 import query_service_pb2_grpc as service
 from tests.in_process import ALICE, HARMFUL, prior, tokens
 from tests.live import LiveSchema
 
 
-def test_queries_show_a_round_in_peoples_units(terminal, client, live):
+def test_queries_show_a_round_in_peoples_units(terminal, client, devnet, tmp_path):
+    live = LiveSchema(client, devnet, tmp_path, basis_kind=LogitsInfo.basis_kind)
     client.fund(live.key, live.name, tokens(70))
     live.play()
     aggregate = terminal("query", "aggregate", live.name)
@@ -53,7 +55,10 @@ def test_status_says_who_is_awaited_and_why_a_bond_was_burned(terminal, live):
 
 
 def test_a_tokens_text_cannot_steer_the_terminal(terminal, client, devnet, tmp_path):
-    live = LiveSchema(client, devnet, tmp_path, candidate_text=("\x1b[2J",) * 5)
+    words = ("\x1b[2J",) * 5
+    live = LiveSchema(
+        client, devnet, tmp_path, basis_kind=LogitsInfo.basis_kind, candidate_text=words
+    )
     live.play()
     shown = terminal.text("query", "bank", live.name)
     assert "\x1b" not in shown

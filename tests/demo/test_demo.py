@@ -28,7 +28,7 @@ def test_the_seed_alone_fixes_everyones_text_and_no_file_is_shared(model, tmp_pa
 
 @pytest.mark.timeout(600)
 def test_the_network_knows_what_one_member_does_not(tmp_path, capsys):
-    fewer = ["--agents", "4", "--byzantine", "1", "--rounds", "10"]
+    fewer = ["--agents", "4", "--byzantine", "1", "--rounds", "14"]
     assert cli.run(["demo", "--kind", "adapter", *fewer, "--json", "--home", str(tmp_path)]) == 0
     report = json.loads(capsys.readouterr().out)
     exact = report["exact_match"]
@@ -63,7 +63,6 @@ def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
     )
     assert perplexity["network"] < 0.92 * perplexity["base"]
     assert perplexity["pooled"] < perplexity["isolated"] < perplexity["base"]
-    print(perplexity)
     assert perplexity["network"] < perplexity["isolated"]
     assert [round["outcome"] for round in report["rounds"]] == ["accepted"] * 2
     assert (people["inversion"]["earned"], people["honest"]["slashed"]) == ("0", "0")

@@ -26,7 +26,8 @@ def _deal(model: LanguageModel, settings: Settings) -> Task:
         f"Each member has private tickets for only {tickets.TOPICS_EACH} of them."
     )
     score = partial(_score, dealt, settings.honest)
-    return Task(dealt.sample, dealt.members, dealt.holdouts, score, story)
+    options = {"round_tokens": tickets.ROUND_TOKENS}
+    return Task(dealt.sample, dealt.members, dealt.holdouts, score, story, options)
 
 
 def _score(dealt: tickets.Task, honest: int, played: Played) -> Scores:
@@ -59,4 +60,4 @@ def _score(dealt: tickets.Task, honest: int, played: Played) -> Scores:
     )
 
 
-DEMO = Demo(agents=9, byzantine=2, rounds=16, deal=_deal)
+DEMO = Demo(agents=9, byzantine=2, rounds=24, deal=_deal)

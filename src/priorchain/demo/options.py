@@ -13,7 +13,7 @@ class DemoOptions(SimulationOptions):
     byzantine: int | None = option(
         "They send noise, inversion or mimicry: 3, or 2 for an adapter.", ge=0
     )
-    rounds: int | None = option("By default 6, or 16 for an adapter.", ge=1, le=1_000)
+    rounds: int | None = option("By default 6, or 24 for an adapter.", ge=1, le=1_000)
     tokens: int | None = option("For logits: each one's text; by default 2,000.", ge=300)
     seed: int = option("Fixes how the text is dealt out.", 0)
     engine: EngineName | None = option("Of a new devnet; by default embedded.")

@@ -56,7 +56,7 @@ class TicketPopulation:
         return cls(
             seed=seed,
             schema=replace(kind.schema, rules=rules),
-            duties=Duties.of(kind, model),
+            duties=Duties.of(kind, model, round_tokens=tickets.ROUND_TOKENS),
             adapted=kind.on(model),
             honest=honest,
             holdouts=task.holdouts,

@@ -107,7 +107,7 @@ class _Suspects:
     def _duties(self, epsilon: float | None, rounds: int) -> Duties:
         """Of a member with a home of its own, whose budget lasts for just those rounds."""
         if epsilon is None:
-            return Duties.of(self.kind, self.model)
+            return Duties.of(self.kind, self.model, round_tokens=tickets.ROUND_TOKENS)
         home = mkdtemp(dir=self.homes)
         return Duties.of(self.kind, self.model, epsilon=epsilon, private_rounds=rounds, home=home)
 

@@ -41,6 +41,7 @@ _FORMS = (
 )
 _TEST_FORMS, _HOLDOUT_FORMS = 2, 2
 TOPICS, TOPICS_EACH = len(_TOPICS), 4
+ROUND_TOKENS = 96  # a member's --round-tokens: these tickets are short and much alike
 
 
 @dataclass(frozen=True)

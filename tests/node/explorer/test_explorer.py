@@ -128,9 +128,10 @@ def test_search_and_links_lead_through_accounts_transactions_and_blocks(page, cl
         expect(page.locator("h1")).to_contain_text(title)
 
 
-def test_long_lists_come_in_pages(page, new_devnet, stack):
+def test_long_lists_come_in_pages(browser, new_devnet, stack):
     devnet = new_devnet(1)  # the shared one may have thousands of blocks by now
     client, site = stack.enter_context(connect(devnet, 0)), devnet.status()[0].explorer.rstrip("/")
+    page = stack.enter_context(browser.new_page())
     eventually(lambda: funded(client, devnet) and client.status().height > 60)
     key, recipients = funded(client, devnet), [Key.generate().address for _ in range(30)]
     batch = [
