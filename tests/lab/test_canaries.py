@@ -6,12 +6,16 @@ from priorchain.lab.canaries import audit, lower_bound, plant
 from priorchain.member.batches import stream
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.design import design_schema
+from priorchain.member.models.language_model import LanguageModel
 from priorchain.simulation import tickets
+from tests.member import checkpoints
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_audit_refutes_only_the_agents_that_are_broken(model):
+def test_the_audit_refutes_only_the_agents_that_are_broken(tmp_path):
+    wide = {"hidden_size": 128, "intermediate_size": 512, "head_dim": 64}  # to tell canaries apart
+    model = LanguageModel(checkpoints.save(tmp_path, config=wide))
     sample = list(stream.examples_of(model, tickets.deal(1, 1, seed=0).sample))
     chance, (_, basis) = np.random.default_rng(0), design_schema(model, "audit", sample)
     with AdaptedModel(model, basis) as adapted:

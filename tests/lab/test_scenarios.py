@@ -16,6 +16,7 @@ from priorchain.member.kinds.logits.fitting import Background
 from priorchain.member.kinds.logits.judge import HoldoutJudge
 from priorchain.member.kinds.logits.reading import Reading
 from priorchain.roles import offchain
+from priorchain.simulation import baselines
 from tests.in_process import make_schema
 
 pytestmark = pytest.mark.slow
@@ -85,6 +86,13 @@ def test_stalling_costs_time_and_an_unopened_seal_costs_money(outcome):
     lengths = [round(found.windows_per_round) for found in (prompt, late, silent, unopened)]
     assert lengths == [0, 6, 2, 1]  # a silent seat is not awaited twice
     assert (silent.hostile_return, unopened.slashed) == (0, ROUNDS)
+
+
+def test_the_network_beats_one_agent_alone(population):
+    played, schema = trial.run(population, Scenario("clean"), 0, 8), population.schema
+    alone = baselines.fit_in_rounds(population.honest[0], population.holdouts, schema, 8)
+    test = population.test
+    assert test.with_bank(played.bank).perplexity() < 0.99 * test.shifted(alone).perplexity()
 
 
 def test_rounds_off_the_chain_agree_with_the_chain(population):

@@ -153,11 +153,12 @@ def command(
             ("passphrase_file", _PassphraseFile, None),
         ]
 
-        def invoke(as_json: bool, home: Path, **arguments: Any) -> None:
+        def invoke(call: typer.Context, as_json: bool, home: Path, **arguments: Any) -> None:
             arguments = {name: _expanded(value) for name, value in arguments.items()}
             settings = {name: arguments.pop(name) for name, _, _ in shared}
             for flag in flags:
-                if arguments[flag.name] == flag.default:
+                source = call.get_parameter_source(flag.name)
+                if source is None or source.name == "DEFAULT":
                     del arguments[flag.name]
             report = function(Env(_expanded(home), as_json, **settings), **arguments)
             print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
@@ -173,6 +174,7 @@ def command(
                 *shared,
                 ("home", _Home, DEFAULT_HOME),
                 ("as_json", _Json, False),
+                ("call", typer.Context, inspect.Parameter.empty),
             ]
         ]
         invoke.__signature__ = inspect.Signature([*own, *common])  # type: ignore[attr-defined]

@@ -10,6 +10,7 @@ import torch
 
 from priorchain.aggregation import dequantize
 from priorchain.chain.parameters import Parameters
+from priorchain.member import kinds
 from priorchain.member.kinds.logits import scoring
 from priorchain.member.kinds.logits.basis import Basis
 from priorchain.member.kinds.logits.design import design_schema
@@ -131,13 +132,14 @@ def test_features_have_a_constant_and_unit_mean_square_and_survive_the_chain(des
     for wrong_schema, data in [
         (schema, b"junk"),
         (replace(schema, elements=3), basis.encode()),
-        (replace(schema, basis_kind="other"), basis.encode()),
         (schema, replace(basis, spread=basis.spread * 0).encode()),
         (schema, replace(basis, general=-basis.general).encode()),
         (schema, replace(basis, general=torch.zeros(10**9, 0).int()).encode()),
     ]:
         with rejected(Reason.BAD_SCHEMA):
             Basis.decode(wrong_schema, data)
+    with rejected(Reason.BAD_SCHEMA, "its kind is 'other'"):
+        kinds.kind_of(replace(schema, basis_kind="other"), basis.encode())
 
 
 def test_a_probe_that_would_burn_honest_bonds_is_refused(model):
