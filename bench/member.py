@@ -40,9 +40,9 @@ def write_records() -> None:
 
 def measure() -> None:
     create = "schema create s --kind adapter --model distilbert/distilgpt2 --sample public.jsonl"
-    for line in ["keys new a", "faucet a 1000", "register a", f"{create} --key a --allow a"]:
+    for line in ["keys new a", "faucet a 1000", "register a", f"{create} --key a --no-privacy"]:
         run(line)
-    seat = f"run s --key a --rounds {ROUNDS}"
+    seat = f"run s --key a --rounds {ROUNDS} --no-privacy"
     (member,) = run(f"member {seat} --text mine.jsonl --holdout holdout.jsonl")
     agent, validator = run(
         f"agent {seat} --text mine.jsonl", f"validator {seat} --text holdout.jsonl"

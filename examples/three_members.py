@@ -3,7 +3,7 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from priorchain import Amount, Client, Devnet, Key, Member, create_schema, load
+from priorchain import Amount, Client, Devnet, Key, Member, create_schema, design_schema, load
 
 FORMS = ["Can you check my {}?", "My {} is broken.", "Any news on my {}?", "Help with my {}."]
 
@@ -26,12 +26,13 @@ with tempfile.TemporaryDirectory() as home, Devnet(home) as net, Client(net.endp
     for key in keys.values():
         client.transfer(net.faucet(), key.address, Amount.tokens(2_000))
     client.register(keys["ann"], "ann")
-    terms = {"model": "distilbert/distilgpt2", "allow": [*keys.values()], "fund": 900}
-    create_schema(client, keys["ann"], "tickets", public, kind="adapter", interval=0, **terms)
+    design = design_schema(public, kind="adapter", model="distilbert/distilgpt2", no_privacy=True)
+    create_schema(client, keys["ann"], "tickets", design, allow=[*keys.values()], interval=0)
     members = [Member(client, keys[name], "tickets", private[name], home=home) for name in keys]
     with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda member: member.run(rounds=15), members))
-    shared = load(client, "tickets")
+        # These tickets are made up, and too few to learn from through noise.
+        list(threads.map(lambda member: member.run(rounds=15, no_privacy=True), members))
+    shared = load(client, "tickets", home=home)
 
 for thing in ("parcel", "invoice", "router"):
     print(thing, "->", shared.generate(f"Who can fix my {thing}? Desk:", temperature=0).strip())

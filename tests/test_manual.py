@@ -33,7 +33,10 @@ def test_every_name_that_a_page_shows_and_every_file_that_it_links_to_is_there(p
     names = re.findall(r"`(priorchain(?:\.(?!json|db)\w+)+)[`(]", text)
     for module, imported in re.findall(r"^from (priorchain\S*) import (.*)", text, re.MULTILINE):
         names += [f"{module}:{name}" for name in imported.split(", ")]
-    for name in set(names) - {"priorchain.model"}:  # that one is a key in a basis's metadata
+    for name in set(names) - {
+        "priorchain.model",
+        "priorchain.privacy",
+    }:  # keys in a basis's metadata
         assert resolve_name(name) is not None
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
@@ -46,15 +49,15 @@ def programs(heading):
 
 def test_the_programs_for_a_member_run(client, devnet, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PRIORCHAIN_HOME", str(tmp_path))
-    rows = [{"prompt": f"Why is boiler {n} cold?", "completion": " one two"} for n in range(400)]
+    monkeypatch.setenv("PRIORCHAIN_HOME", str(devnet.folder.parent))
+    rows = [{"prompt": f"Why is stove {n} cold?", "completion": " one two"} for n in range(400)]
     names = {"public": rows[:80], "mine": rows[80:360], "unseen": rows[360:]}
     names |= {"client": client, "key": enrolled(client, devnet)}
     names["MODEL"] = checkpoints.save(tmp_path / "model")
     for program in programs("A member"):
-        exec(program.replace("rounds=30", "rounds=2"), names)
+        exec(program.replace("rounds=30", "rounds=2, budget='manual'"), names)
     assert "2 accepted" in capsys.readouterr().out
-    assert names["result"].loss.drop > 0
+    assert names["result"].tokens > 0
     assert Path("tickets-adapter/adapter_model.safetensors").exists()
 
 

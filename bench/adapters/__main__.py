@@ -9,7 +9,6 @@ from functools import partial
 
 from bench.adapters import network, privacy, speed, studies, tasks
 from bench.quality.corpora import TUNING_SEED
-from priorchain.member.privacy.options import SAMPLING_RATE
 from priorchain.simulation.attacks import ATTACKS
 
 _SHARES = ("exact", "drop", "loss on")
@@ -60,22 +59,13 @@ def hostile(options):
 
 
 def private(options):
+    rows = {"8": (8, {}), "3": (3, {}), "three-members": (8, {"agents": 3, "each": 12})}
+    flags = ["--sampling-rate", options.sampling_rate] if options.sampling_rate else []
     for seed in options.seeds or (0,):
-        task = tasks.intents(options.banking77, seed)
-        # Three of the rows read a tenth of the records a round, which takes half the time.
-        rows = {
-            "8": (task, 8, SAMPLING_RATE, False),
-            "3": (task, 3, 0.1, False),
-            "1": (task, 1, 0.1, False),
-            "tenth": (privacy.with_a_tenth(task), 8, SAMPLING_RATE, False),
-            "holdouts": (task, 8, 0.1, True),
-        }
         for name in options.rows or rows:
-            dealt, epsilon, rate, is_both = rows[name]
-            values, found = privacy.with_network(dealt, epsilon, rate, protects_holdouts=is_both)
-            show(f"{dealt.name}, ε = {epsilon}{', also for holdouts' * is_both}", found)
-            if name == "8":
-                show("The same, fine-tuned by the first agent", privacy.fine_tuned(task, values))
+            epsilon, members = rows[name]
+            task = tasks.intents(options.banking77, seed, **members)
+            show(f"{task.name}, ε = {epsilon}", privacy.with_members(task, epsilon, *flags))
 
 
 def costs(options):
@@ -98,6 +88,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--rate", type=float, help="The baselines' learning rate; by default it is searched for."
     )
+    parser.add_argument("--sampling-rate", help="For private members, in place of their default.")
     chosen = parser.parse_args()
     for name in chosen.only:
         PARTS[name](chosen)

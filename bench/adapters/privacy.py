@@ -1,53 +1,84 @@
-"""The network when every agent has differential privacy, with each record as a unit."""
+"""Private members, each a whole `priorchain member run` of its own, on real nodes."""
 
-from dataclasses import replace
+import json
+import os
+import subprocess
+import sys
 from itertools import compress
+from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 
-from bench.adapters import network, studies
+import priorchain
+from bench.adapters import studies
+from bench.quality.corpora import load
 from bench.quality.kept import kept
+from priorchain import Amount, Client, Devnet, Key
 from priorchain.member.measures import answers
-from priorchain.member.rounds.duties import Duties
-from priorchain.simulation import baselines
-from priorchain.simulation.records import corpus_of
+from priorchain.member.privacy.options import ROUNDS
+
+_PASSPHRASE = "bench"
+_POOL = 2_000  # tokens: more than all the rounds pay
 
 
-def with_a_tenth(task):
-    agents = [text[::10] for text in task.agents]
-    return replace(task, name=f"{task.name}-tenth", agents=agents)
+def with_members(task, epsilon, *options):
+    name = "-".join(["members", task.name, str(epsilon), *options])
+    return kept(name, lambda: _play(task, epsilon, options))
 
 
-def with_network(task, epsilon, sampling_rate, *, protects_holdouts=False):
-    """The bank's values, and the figures."""
-    kind, model = network.designed(task)
+def _play(task, epsilon, options):
+    with TemporaryDirectory() as scratch, Devnet(scratch) as net, Client(net.endpoints()) as client:
+        keys = [Key.generate() for _ in task.agents]
+        for key in keys:
+            client.transfer(net.faucet(), key.address, Amount.tokens(2 * _POOL))
+        client.register(keys[0], "member0")
+        design = {"kind": "adapter", "model": task.model_id, "epsilon": epsilon}
+        terms = {"allow": keys, "fund": _POOL}
+        priorchain.create_schema(client, keys[0], "s", _rows(task.sample), **design, **terms)
+        members = [
+            _start(
+                Path(scratch, f"member{number}"),
+                key,
+                records,
+                ["--node", client.endpoint, *options],
+            )
+            for number, (key, records) in enumerate(zip(keys, task.agents, strict=True))
+        ]
+        try:
+            summaries = [json.loads(member.communicate()[0]) for member in members]
+        finally:
+            for member in members:
+                member.kill()
+        spent = priorchain.privacy_spent(Path(scratch, "member0"))
+        rounds, bank = list(client.rounds("s")), priorchain.load(client, "s", home=scratch).bank
+    pay = [float(summary["earned"]) for summary in summaries]
+    return _figures(task, bank) | {
+        "rounds": len(rounds),
+        "accepted rounds": sum(round.aggregate.accepted for round in rounds),
+        "ε spent": sum(budget.spent for budget in spent),
+        "least pay, over the mean": min(pay) / fmean(pay),
+        "tokens burned": sum(float(summary["burned"]) for summary in summaries),
+    }
 
-    def duties(homes, **privacy):
-        return Duties.of(kind, model, home=mkdtemp(dir=homes), **privacy)
 
-    def run():
-        as_agent = {"epsilon": epsilon, "sampling_rate": sampling_rate}
-        as_validator = {"epsilon": epsilon} if protects_holdouts else {}
-        with TemporaryDirectory() as homes:
-            agents = [duties(homes, **as_agent).learner(corpus_of(t)) for t in task.agents]
-            judges = [duties(homes, **as_validator).judge(corpus_of(t)) for t in task.holdouts]
-            seated = [one.behaviour for one in agents], [one.judge for one in judges]
-            values, rounds = network.play(kind, *seated, len(agents))
-        return values, _figures(task, kind.on(model), values) | rounds
-
-    return kept(f"private-{task.name}-{epsilon}-{sampling_rate}-{protects_holdouts}", run)
+def _rows(pairs):
+    return [{"prompt": pair.prompt, "completion": pair.completion} for pair in pairs]
 
 
-def fine_tuned(task, values):
-    """The first agent trains the private bank on its own records, for one pass and no noise."""
-    kind, model = network.designed(task)
-    tuned = baselines.train_adapter(kind.on(model), task.examples(task.agents[0]), 1, start=values)
-    return _figures(task, kind.on(model), tuned)
+def _start(home, key, records, options):
+    (home / "keys").mkdir(parents=True)
+    key.save(home / "keys" / f"{home.name}.pem", _PASSPHRASE)
+    (text := home / "records.jsonl").write_text("\n".join(map(json.dumps, _rows(records))))
+    command = [sys.executable, "-m", "priorchain", "member", "run", "s", "--key", home.name]
+    command += ["--text", text, "--home", home, "--rounds", str(ROUNDS), "--json", *options]
+    settings = {"PRIORCHAIN_PASSPHRASE": _PASSPHRASE, "OMP_NUM_THREADS": "1"}
+    return subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE)
 
 
-def _figures(task, adapted, values):
-    predicted = adapted.predict(adapted.pack(task.test), values)
+def _figures(task, bank):
+    adapted = bank.kind.on(load(task.model_id))
+    predicted = adapted.predict(adapted.pack(task.test), bank.nats)
     known = {question.answer for question in answers.questions(task.examples(task.agents[0]))}
     is_own = [question.answer in known for question in answers.questions(task.test)]
     own = fmean(compress(answers.exact_matches(task.test, predicted), is_own))
-    return studies.figures(task, predicted) | {"exact, the first agent's intents": own}
+    return studies.figures(task, predicted) | {"exact, the first member's intents": own}

@@ -31,9 +31,10 @@ class Task:
         return list(examples_of(load(self.model_id), records))
 
 
-def intents(folder, seed):
-    """10 agents with 8 intents each, as prompts and completions."""
-    return _banking(f"intents-{seed}", DISTILGPT2, _as_pair, folder, seed, agents=10, each=8)
+def intents(folder, seed, *, agents=10, each=8):
+    """As prompts and completions. Each agent has `each` of the intents."""
+    name = f"intents-{seed}" if agents == 10 else f"intents-{seed}-for-{agents}"
+    return _banking(name, DISTILGPT2, _as_pair, folder, seed, agents=agents, each=each)
 
 
 def chats(folder, seed):

@@ -81,7 +81,7 @@ def main() -> None:
         work = []
         for filled in ledgers:
             client = stack.enter_context(filled.served())
-            trust = Trust.genesis(filled.node.genesis_file)
+            trust = Trust.genesis(filled.node.genesis_file, expires=False)
             work.append(
                 query_work(filled, client, stack.enter_context(filled.node.client(trust=trust)))
             )

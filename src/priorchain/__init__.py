@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from priorchain.chain.keys import Key
     from priorchain.client import Client
     from priorchain.member.previews import preview
-    from priorchain.member.privacy.statement import privacy_spent
+    from priorchain.member.privacy.spent import privacy_spent
+    from priorchain.member.privacy.statement import write_privacy_statement
     from priorchain.member.rounds.member import Member
     from priorchain.member.rounds.reports import Interrupted
     from priorchain.member.schemas.creation import create_schema
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from priorchain.member.serving.attachment import attach, detach
     from priorchain.member.serving.estimation import estimate
     from priorchain.member.serving.loaded import load
+    from priorchain.member.serving.verification import verify
     from priorchain.node.devnet import Devnet
 
 __all__ = [
@@ -38,6 +40,8 @@ __all__ = [
     "load",
     "preview",
     "privacy_spent",
+    "verify",
+    "write_privacy_statement",
 ]
 
 # Lazy, so that importing only the arithmetic loads neither gRPC nor torch.
@@ -54,7 +58,9 @@ _HOMES = {
     "estimate": "member.serving.estimation",
     "load": "member.serving.loaded",
     "preview": "member.previews",
-    "privacy_spent": "member.privacy.statement",
+    "privacy_spent": "member.privacy.spent",
+    "verify": "member.serving.verification",
+    "write_privacy_statement": "member.privacy.statement",
 }
 
 

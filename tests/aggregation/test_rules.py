@@ -132,7 +132,7 @@ def test_known_values():
 def test_one_poisoned_worker_in_eight_leaves_the_result_among_the_rest(rule, poison, attacker):
     honest = 1 + noise(7, 100) / 100
     stacked = torch.cat([honest[:attacker], torch.full((1, 100), poison), honest[attacker:]])
-    result = aggregate(buffer_of(stacked), rule)["w"]
+    result = aggregate(buffer_of(stacked), rule, f=1 if rule == "bulyan" else None)["w"]
     margin = 0.01 if rule == "geometric_median" and math.isfinite(poison) else 0
     assert ((honest.amin(0) - margin <= result) & (result <= honest.amax(0) + margin)).all()
 
@@ -157,7 +157,7 @@ def test_krum_is_right_at_any_scale_beside_a_huge_outlier(offset, size):
 @pytest.mark.parametrize("rule", ["mean", "median", "trimmed_mean", "bulyan"])
 @pytest.mark.parametrize("dtype", DTYPES[:4])
 def test_the_largest_floats_do_not_overflow(rule, dtype):
-    stacked = torch.full((8, 3), torch.finfo(dtype).max / 1.01, dtype=dtype)
+    stacked = torch.full((11, 3), torch.finfo(dtype).max / 1.01, dtype=dtype)
     torch.testing.assert_close(aggregate(buffer_of(stacked), rule)["w"], stacked[0])
 
 
@@ -168,6 +168,11 @@ def test_with_too_few_workers_a_robust_rule_warns_and_gives_the_median(rule):
     assert caught[0].filename == __file__
     with pytest.warns(RobustnessWarning):
         assert getattr(aggregation, rule)(column(1, 2, 3, 4, 5, 6, 1e9), f=0) == 4
+
+
+def test_a_default_f_is_not_lowered_to_what_the_rule_can_withstand():
+    with pytest.raises(ValueError, match=r"withstand f = 2, and has 8: it can withstand f = 1"):
+        aggregate(buffer_of(noise(8, 3)), "bulyan")
 
 
 def test_dropping_non_finite_workers_does_not_use_up_the_trim():
@@ -187,7 +192,7 @@ def test_a_rule_that_counts_workers_says_that_it_ignores_their_weights():
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("workers", [1, 8])
+@pytest.mark.parametrize("workers", [1, 11])
 def test_a_models_state_keeps_its_form_and_the_inputs_are_untouched(rule, workers):
     def state(seed):
         return {

@@ -54,8 +54,10 @@ def test_a_trusted_header_expires_with_the_unbonding_period(genesis, period):
         from_header(genesis=genesis).verify(light_block(9, end), end)
 
 
-def test_an_idle_client_starts_from_its_genesis_again_and_still_knows_what_is_stale():
-    client = LightClient(Trust.genesis(GENESIS), fetch=None)
+def test_a_genesis_expires_unless_the_client_takes_that_risk():
+    with pytest.raises(Unverified, match=r"the genesis is 86400 s old.* --trust"):
+        LightClient(Trust.genesis(GENESIS), fetch=None).verify(light_block(5, DAY_MS), DAY_MS)
+    client = LightClient(Trust.genesis(GENESIS, expires=False), fetch=None)
     client.verify(light_block(5, DAY_MS), DAY_MS)
     with pytest.raises(Unverified, match="5 is already known"):
         client.verify(light_block(4, 2 * DAY_MS), 2 * DAY_MS)

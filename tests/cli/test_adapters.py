@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,7 @@ def member(terminal, tmp_path, monkeypatch):
     made = terminal(
         *("schema", "create", key, "--key", key, "--kind", "adapter", "--rank", 4),
         *("--model", model, "--sample", "chats.jsonl", "--interval", 0),
+        *("--no-privacy", "--no-protect-general"),
     )
     assert (made["kind"], made["basis_kind"]) == ("adapter", "lora-f16/1")
     for role in ("agent", "validator"):
@@ -41,10 +43,19 @@ def member(terminal, tmp_path, monkeypatch):
 
 def test_a_member_trains_measures_and_ships_an_adapter(terminal, devnet, member, stack):
     name, text = member[0], ("--text", "chats.jsonl")
-    command = [sys.executable, "-m", "priorchain", "validator", "run", *member, *text]
+    command = [
+        sys.executable,
+        "-m",
+        "priorchain",
+        "validator",
+        "run",
+        *member,
+        *text,
+        "--no-privacy",
+    ]
     validator = stack.enter_context(subprocess.Popen([*command, "--home", terminal.home]))
     stack.callback(validator.kill)
-    ran = terminal("agent", "run", *member, *text, "--rounds", 4)
+    ran = terminal("agent", "run", *member, *text, "--rounds", 4, "--no-privacy")
     assert (ran["rounds"], ran["burned"], ran["documents"]) == (4, "0", 80)
 
     bank = terminal("query", "bank", name, "--top", 2)
@@ -67,6 +78,7 @@ def test_a_member_trains_measures_and_ships_an_adapter(terminal, devnet, member,
 
     for format in ("merged", "gguf", "safetensors"):
         assert terminal("export", name, "--format", format, "--out", format)["round"] == 4
+        assert terminal("verify", format)["round"] == 4
     assert terminal("eval", "--bank", "safetensors", *text)["drop"] == measured["drop"]
     terminal("export", name, "--format", "peft", "--out", "peft", "--strength", 1.5)
     submitted = terminal("agent", "submit", *member, "--prior", "peft")
@@ -77,25 +89,26 @@ def test_a_private_member_spends_its_budget_once_and_then_passes(terminal, membe
     name, text = member[0], ("--text", "chats.jsonl")
     private = ("--epsilon", 8, "--private-rounds", 2, "--budget", name)
     for members, pays in [(256, True), (1, False)]:
-        asked = ("--epsilon", 50 if pays else 0.1, "--members", members, "--private-rounds", 8)
+        asked = ("--epsilon", 50 if pays else 0.1, "--members", members)
         assert terminal("eval", name, *text, *asked)["estimate"]["worthwhile"] == pays
     assert terminal("privacy")["budgets"] == []
 
     for _ in range(2):
         ran = terminal("member", "run", *member, *text, *private, "--rounds", 1, "--wait-for", 1)
         assert ran["burned"] == "0"
-    agent, validator = terminal("privacy")["budgets"]
-    assert (agent["releases"], agent["releases_left"], validator["releases"]) == (2, 0, 4)
+    (agent,) = terminal("privacy", "--out", "statement.md")["budgets"]
+    assert (agent["releases"], agent["releases_left"]) == (2, 0)
+    assert name in Path("statement.md").read_text()
     assert 7.9 < agent["spent"] <= 8
     terminal("agent", "run", *member, *text, *private, "--until-converged")
     assert "has spent ε = " in caplog.text
     assert terminal("privacy")["budgets"][0] == agent
 
     run = ("agent", "run", *member, *text)
-    status, _, error = terminal.run(*run, "--epsilon", 8)
+    status, _, error = terminal.run(*run, "--budget", "other")
     assert (status, "another privacy budget has" in error) == (1, True)
     assert "no limit on tokens" in terminal.fails(*run, *private, "--max-tokens", 500)
-    assert "without --epsilon" in terminal.fails(*run, "--delta", 1e-6)
+    assert "not both" in terminal.fails(*run, "--delta", 1e-6, "--no-privacy")
     logits = ("--model", "model", "--kind", "logits", "--epsilon", 8)
     assert "use a schema of kind adapter" in terminal.fails("eval", *text, *logits)
 
@@ -107,8 +120,11 @@ def test_an_option_of_the_other_kind_is_refused(terminal, member):
         ((*create, "--kind", "adapter", "--features", 256), "--features is for"),
         ((*create, "--kind", "adapter", "--candidates", 9), "--candidates is for"),
         ((*create, "--kind", "adapter", "--probe", 0.1), "--probe is for"),
-        ((*create, "--rank", 4), "--rank is for"),
-        (("agent", "run", *member, *text, "--min-documents", 2), "--min-documents is for"),
+        ((*create, "--kind", "logits", "--rank", 4), "--rank is for"),
+        (
+            ("agent", "run", *member, *text, "--min-documents", 2, "--epsilon", 8),
+            "--min-documents is for",
+        ),
         (("export", name, "--out", "x", "--limit", 5), "--limit is for"),
         (("export", name, "--out", "x", "--format", "logit-bias", *text), "not as logit-bias"),
         (("generate", name, "--prompt", "a", "--system", "b"), "--system needs --chat"),
@@ -127,6 +143,8 @@ def test_an_agent_whose_text_is_now_refused_still_opens_its_seal(terminal, devne
         prior = Prior.from_signs([[1] * columns] * rows, [1] * rows)
         journal = Journal.under(terminal.home, client.chain_id, name, key.address, pb.ROLE_AGENT)
         Agent(client, key, name, journal, lambda bank: prior).step(client.schema_status(name))
-        status, _, error = terminal.run("agent", "run", *member, "--text", "missing.jsonl")
+        status, _, error = terminal.run(
+            "agent", "run", *member, "--text", "missing.jsonl", "--no-privacy"
+        )
         assert (status != 0, "missing.jsonl" in error) == (True, True)
         assert client.round(name, 1).submissions[0].act == pb.ACT_OPENED

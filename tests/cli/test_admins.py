@@ -111,7 +111,20 @@ def test_a_bank_is_measured_on_a_new_model_and_carried_over(start, tmp_path):
         common = ("--key", key, "--model", model, "--sample", text, "--interval", 0)
         return "schema", "create", name, *common, *options
 
-    old = terminal(*create("old", first, "--kind", "adapter", "--rank", 2, "--fund", 5))
+    old = terminal(
+        *create(
+            "old",
+            first,
+            "--kind",
+            "adapter",
+            "--rank",
+            2,
+            "--fund",
+            5,
+            "--no-privacy",
+            "--no-admins",
+        )
+    )
     assert (old["pool"], old["admins"], old["grace_ms"]) == ("5", [], 300_000)
     assert old["rules"]["min_signal"] > 0
     assert "leave out --rank" in terminal.fails(

@@ -15,6 +15,8 @@ from tests.member import checkpoints
 from tests.node.consensus.cometbft.test_machines import Machine, each, ip
 
 STEPS = manual("consortium.md")
+# Rounds are quick here, and the usual budget would be spent before Dan came.
+STEPS["run the member"] = STEPS["run the member"].rstrip() + " --private-rounds 200"
 PATIENCE = 600  # seconds: four nodes and four models share the machine
 
 

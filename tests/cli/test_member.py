@@ -13,7 +13,7 @@ import pytest
 
 from priorchain.node.devnet import Devnet
 from priorchain.node.devnet.ports import free_endpoint
-from tests.live import eventually, manual
+from tests.live import eventually, get, manual
 from tests.member import checkpoints
 
 pytestmark = pytest.mark.slow
@@ -67,6 +67,7 @@ def create(terminal, model_folder):
         terminal(
             *("schema", "create", key, "--key", key, "--kind", kind, *size),
             *("--model", model_folder, "--sample", "public.jsonl", "--interval", 0),
+            *("--open", "--no-privacy"),
         )
         return key
 
@@ -95,13 +96,18 @@ def test_three_members_that_start_apart_play_their_first_round_together(
     second.says(f"waiting for {terminal('keys', 'show', 'cat')['address']} to join")
     results = [terminal(*cat), first.result(), second.result()]
 
+    assert terminal("query", "rounds", "tickets")["total_gain"] is None
+    page = get(f"{Devnet(terminal.home).status()[0].explorer.rstrip('/')}/schemas/tickets")[1]
+    assert ("ε = 8" in page, "measure no gain" in page) == (True, True)
     played = terminal("query", "round", "tickets", "--round", 1)
     assert [turn["act"] for turn in played["submissions"] + played["appraisals"]] == ["opened"] * 6
     assert {(r["rounds"], r["stake"], r["burned"]) for r in results} == {(2, "100", "0")}
     assert all(float(pay) > 0 for result in results for pay in result["earned_as"].values())
-    assert second.log.startswith("Will register as bob, stake 100, take a seat")
+    protecting, spending, *_ = second.log.splitlines()
+    assert protecting.startswith("Protecting each record at ε = 8")
+    assert spending.startswith("Will register as bob, stake 100, take a seat")
     assert re.search(
-        r"round 1: accepted.*earned [\d.]+ as agent and [\d.]+ as validator", first.log
+        r"round 1: accepted; earned [\d.]+ as agent and [\d.]+ as validator", first.log
     )
 
 
@@ -110,6 +116,7 @@ def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, cre
     caplog.set_level(logging.INFO)
     schema, key = create(kind), terminal.new_key(1_000)
     run = ["member", "run", schema, "--key", key, "--stake", 300, "--wait-for", 1, "--rounds", 1]
+    run += ["--no-privacy"]
     write_pairs("mine.jsonl", range(2))
     status, _, err = terminal.run(*run, "--text", "mine.jsonl")
     assert (status, "stake 300" in caplog.text, "--holdout" in err) == (1, True, True)
@@ -130,7 +137,7 @@ def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, cre
 
 def test_a_carried_bank_is_judged_on_the_holdout_that_it_never_saw(terminal, create, model_folder):
     key = old = create("adapter")
-    options = ["--key", key, "--text", "mine.jsonl", "--wait-for", 1, "--rounds", 1]
+    options = ["--key", key, "--text", "mine.jsonl", "--wait-for", 1, "--rounds", 1, "--no-privacy"]
     write_pairs("mine.jsonl", range(40))
     before = terminal("member", "run", old, *options)
     source = ["--from", old, "--model", model_folder, "--sample", "public.jsonl"]
@@ -149,6 +156,7 @@ def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(
     Path("text").mkdir()
     write_pairs("text/a.jsonl", range(80))
     options = f"--key hot --account {terminal('keys', 'show', owner)['address']} --text text"
+    options += " --no-privacy"
     monkeypatch.setenv("OPTIONS", f"{options} --wait-for 1 --node {client.endpoint}")
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(Path.cwd()))
     (start,) = re.findall("^ExecStart=/usr/bin/env priorchain (.*)", UNIT.read_text(), re.M)
@@ -165,12 +173,12 @@ def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(
     member.says("round 1: accepted")
     with Path("text/a.jsonl").open("a") as file:
         print('{"prompt": "Why is', end="", file=file, flush=True)
-        member.says("going on with the text as it was")
+        member.says("is not JSON")
         print(' it cold?", "completion": " one two"}', file=file)
     write_pairs("text/b.jsonl", range(80, 160))
-    eventually(lambda: member.log.count("Learning from") == 2, PATIENCE)
+    eventually(lambda: member.log.count("Learning from") >= 3, PATIENCE)
     member.says(f"round {client.schema_status(schema).closed_rounds + 2}: ")
     member.process.terminate()
     assert member.result()["documents"] == 161
-    (first, holdout), (second, same) = re.findall(r"from (\d+) tokens, .* on (\d+)", member.log)
+    (first, holdout), *_, (second, same) = re.findall(r"from (\d+) tokens, .* on (\d+)", member.log)
     assert (int(second) > 2 * int(first), same) == (True, holdout)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from priorchain.chain.key_encryption import is_weak
 from priorchain.chain.keys import Key
+from priorchain.cli.keyring import Keyring
 from tests.compatibility.record import PASSPHRASE
 from tests.in_process import ALICE
 
@@ -71,7 +73,17 @@ def test_an_old_key_gets_a_new_passphrase_from_a_pipe(terminal, old_key):
     assert "wrong passphrase" in terminal.fails("keys", "change-passphrase", "old")
 
 
+def test_a_weakly_encrypted_key_is_encrypted_again_when_it_is_unlocked(old_key):
+    keys, files = [], [old_key.read_text()]
+    for _ in range(2):
+        keys.append(Keyring(old_key.parent).unlock("old").address)
+        files.append(old_key.read_text())
+    assert [is_weak(text, old_key) for text in files] == [True, False, False]
+    assert (keys[0], files[1]) == (keys[1], files[2])
+
+
 def test_a_change_that_fails_leaves_the_key_as_it_was(terminal, old_key, monkeypatch):
+    Keyring(old_key.parent).unlock("old")  # which encrypts it again
     before, change = old_key.read_bytes(), ["keys", "change-passphrase", "old"]
     assert "set PRIORCHAIN_NEW_PASSPHRASE" in terminal.fails(*change)
     monkeypatch.setenv("PRIORCHAIN_NEW_PASSPHRASE", "")

@@ -65,3 +65,11 @@ def test_commands_load_no_reader_that_they_do_not_need():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "priorchain.member.corpus" in loaded
     assert {"pyarrow", "dulwich", "xopen", "torch"}.isdisjoint(loaded)
+
+
+def test_it_counts_the_privacy_units(new_terminal, tmp_path):
+    rows = [{"text": f"ticket {n % 5}", "customer": f" C{n % 2}"} for n in range(6)]
+    write(tmp_path, {"a.jsonl": as_lines(rows)})
+    preview = ("preview", "--text", tmp_path / "a.jsonl")
+    assert new_terminal()(*preview)["units"] == 5
+    assert new_terminal()(*preview, "--privacy-unit", "customer")["units"] == 2

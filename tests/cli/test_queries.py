@@ -1,3 +1,5 @@
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -6,7 +8,7 @@ from priorchain import v1 as pb
 from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.v1 import query_service_pb2_grpc as service
 from tests.in_process import ALICE, HARMFUL, prior, tokens
-from tests.live import LiveSchema
+from tests.live import LiveSchema, connect
 
 
 def test_queries_show_a_round_in_peoples_units(terminal, client, devnet, tmp_path):
@@ -76,9 +78,24 @@ def test_a_verified_query_names_a_header_that_the_next_can_trust(
     stranger, ask = new_terminal(), ["query", "bank", live.name, "--node", client.endpoint]
     assert stranger(*ask, "--trust", header)["id"] == live.status().bank_id.hex()
     assert "HEIGHT:HASH" in stranger.fails(*ask, "--trust", "7")
-    assert "cannot read" in stranger.fails(*ask, "--verify")
+    stranger = new_terminal("another")
+    assert "no genesis or trusted header" in stranger.fails(*ask, "--verify")
     stranger("genesis", "new")
     assert stranger.fails(*ask, "--verify").startswith("UNVERIFIED: the answer is from chain")
+
+
+def test_a_home_starts_from_the_last_header_that_it_verified(new_devnet, new_terminal):
+    devnet, stranger = new_devnet(1), new_terminal("stranger")
+    with connect(devnet, 0) as client:
+        name = LiveSchema(client, devnet, stranger.home).name
+    genesis = json.loads(devnet.nodes[0].genesis_file.read_text())
+    genesis["time_ms"] -= genesis["parameters"]["unbonding_ms"]
+    stranger.home.mkdir(exist_ok=True)
+    (stranger.home / "genesis.json").write_text(json.dumps(genesis))
+    ask = ("query", "bank", name, "--node", client.endpoint, "--verify")
+    assert re.search("the genesis is .* s old.* --trust", stranger.fails(*ask))
+    header = new_terminal("home0")("query", "bank", name, "--verify")["verified_by"]
+    assert stranger(*ask, "--trust", header)["id"] == stranger(*ask)["id"]
 
 
 class Hostile(service.QueryServiceServicer):

@@ -19,6 +19,7 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
     key, hot = terminal.new_key(funds=1_000), terminal.new_key()
     create = ["schema", "create", key, "--key", key, "--model", "distilbert/distilgpt2"]
     create += ["--sample", tmp_path / "sample", "--max-tokens", 600, "--features", 16]
+    create += ["--kind", "logits", "--no-privacy"]
     create += ["--allow", key, "--interval", 0, "--min-gain", 0.02, "--no-protect-general"]
     assert "priorchain register" in terminal.fails(*create)
     terminal("register", key)
@@ -40,6 +41,7 @@ def test_an_agent_and_a_validator_run_until_the_bank_converges(terminal, tmp_pat
             str(tmp_path / text),
             "--max-tokens",
             "512",
+            "--no-privacy",
         ]
 
     assert "priorchain authorise" in terminal.fails(*run("agent", "mine"))

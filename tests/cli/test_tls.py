@@ -98,6 +98,8 @@ def test_init_refuses_an_exposed_node_and_bad_files_and_writes_nothing(new_termi
     terminal = new_terminal()
     for options, cause in [
         (["--listen", "0.0.0.0:7450"], "--allow-plaintext"),
+        (["--listen", "0.0.0.0:7450", "--allow-plaintext"], "--mutual-tls, or accept"),
+        (["--explorer", "[::]:7452", "--allow-plaintext"], "with --public"),
         (["--tls-cert", files.node], "a certificate and its key go together"),
         (["--tls-cert", files.node, "--tls-key", files.member_key], "is not the key of"),
         (["--tls-cert", files.node_key, "--tls-key", files.node_key], "not a PEM certificate"),
@@ -106,6 +108,7 @@ def test_init_refuses_an_exposed_node_and_bad_files_and_writes_nothing(new_termi
     ]:
         assert cause in terminal.fails("node", "init", *options)
     assert not terminal.home.exists()
+    assert terminal("node", "init", "--listen", "0.0.0.0:7450", "--allow-plaintext", "--public")
 
 
 def test_a_node_with_a_self_signed_certificate_is_trusted_by_its_own_home(files):

@@ -66,7 +66,9 @@ def through_mock(world, trust=None, **edits):
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
         try:
-            with Client(f"127.0.0.1:{port}", trust=trust or Trust.genesis(world.genesis)) as client:
+            with Client(
+                f"127.0.0.1:{port}", trust=trust or Trust.genesis(world.genesis, expires=False)
+            ) as client:
                 yield client
         finally:
             server.stop(None).wait()
@@ -85,7 +87,7 @@ def test_honest_answers_verify_from_a_genesis_and_from_a_header(world):
     with through_mock(world, Trust.header(header.height, header.hash)) as client:
         assert client.bank(name) == bank_of(prior(), 2)
     with (
-        Client(plain.endpoint, trust=Trust.genesis(world.genesis)) as client,
+        Client(plain.endpoint, trust=Trust.genesis(world.genesis, expires=False)) as client,
         rejected(Reason.NOT_FOUND),
     ):
         client.round(name, 4)
@@ -186,7 +188,7 @@ def test_a_stale_answer_is_refused(world):
         lying = True
         with pytest.raises(Unverified, match=r"stale: .* is already known"):
             client.bank(world.name)
-    strict = replace(Trust.genesis(world.genesis), max_age=0.001)
+    strict = replace(Trust.genesis(world.genesis, expires=False), max_age=0.001)
     with (
         through_mock(world, strict, GetProof=replay) as client,
         pytest.raises(Unverified, match="s old"),
@@ -224,7 +226,7 @@ def test_a_carried_over_bank_and_a_rollback_verify(live, client, devnet, tmp_pat
     client.propose(admin, heir.name, pb.Change(rollback={"round": 0}))
     eventually(lambda: heir.status().closed_rounds == 2)
 
-    trust = Trust.genesis(devnet.nodes[0].genesis_file)
+    trust = Trust.genesis(devnet.nodes[0].genesis_file, expires=False)
     with Client(client.endpoint, trust=trust) as wary:
         banks = [wary.bank(heir.name, number) for number in (0, 1, 2, None)]
         assert banks == [bank_of(prior(), times) for times in (1, 2, 1, 1)]

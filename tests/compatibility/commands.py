@@ -30,18 +30,19 @@ transfer ann bob 5
 authorise ann bob
 revoke ann bob
 schema create chats --key ann --kind adapter --rank 4 --model model --sample chats.jsonl \
---no-protect-general --interval 0 --allow ann --admin ann
+--no-protect-general --interval 0 --no-privacy
 schema fund chats 600 --key ann
 member join chats --key ann
-member run chats --key ann --text chats.jsonl --rounds 2
+member run chats --key ann --text chats.jsonl --rounds 2 --no-privacy
 schema propose chats --key ann --grace 60
 export chats --out bank.safetensors
 export chats --format peft --out peft
-schema create open --key ann --from chats --model model --sample chats.jsonl --interval 0
+schema create open --key ann --from chats --model model --sample chats.jsonl --open
 schema join open --key ann --as agent
 {PRIVATE_ROUND}
 schema leave open --key ann --as agent
-schema create words --key ann --model model --sample chats.jsonl --features 4 --candidates 16
+schema create words --key ann --model model --sample chats.jsonl --features 4 --candidates 16 \
+--kind logits --no-privacy
 devnet down
 """
 

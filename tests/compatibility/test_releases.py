@@ -84,7 +84,10 @@ def test_a_node_serves_the_first_ledger_and_carries_it_on(tmp_path):
         shutil.copy(chain / file.name, file)
     NODE.save(home.key_file, None)
     Config(listen=free_endpoint()).save(home.config_file)
-    with running(home), home.client(patience=90, trust=Trust.genesis(home.genesis_file)) as client:
+    with (
+        running(home),
+        home.client(patience=90, trust=Trust.genesis(home.genesis_file, expires=False)) as client,
+    ):
         assert client.stake(ALICE, tokens(1)).height >= len(hashes_in(chain))
         first, latest = client.bank("code", 15), client.bank("code")
     assert first.values.tolist() == [[2_000, -2_000, 0, 0, 2_000]] * 2
@@ -124,10 +127,18 @@ def test_its_home_carries_on_with_cometbft_keys_budgets_and_exports(file, tmp_pa
         commands.run("devnet up")
         export = PortableBank.load("bank.safetensors")
         assert commands.run("query bank chats --verify")["id"] == export.bank.id.hex()
-        ran = commands.run("member run chats --key ann --text chats.jsonl --rounds 1")
+        for name in ("bank.safetensors", "peft"):
+            assert "from before release 0.3" in commands.run(f"verify {name}")["error"]["message"]
+        run = "member run chats --key ann --text chats.jsonl --rounds 1"
+        assert "states no privacy, so choose" in commands.run(run)["error"]["message"]
+        ran = commands.run(f"{run} --no-privacy")
         assert (ran["burned"], commands.run("query round chats")["number"]) == ("0", 3)
-        commands.run(commands.PRIVATE_ROUND)
-        assert [budget["releases"] for budget in commands.run("privacy")["budgets"]] == [2, 4]
+        before = commands.run("privacy")["budgets"]
+        assert [budget["releases"] for budget in before] == [1, 2]
+        assert commands.run(commands.PRIVATE_ROUND)["rounds"] == 1
+        agent, validator = commands.run("privacy")["budgets"]
+        assert (agent["releases"], validator) == (2, before[1])
+        assert agent["noise_multiplier"] == before[0]["noise_multiplier"]
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=name_of)

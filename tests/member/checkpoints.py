@@ -19,6 +19,10 @@ CHATML = (
 )
 
 
+def pairs(numbers):
+    return [{"prompt": f"Why is boiler {n} cold?", "completion": " one two"} for n in numbers]
+
+
 def new_tokenizer(template=None, adds_bos=False):
     """Like Llama 2's, it puts a space before a text."""
     rules = tokenizers.Tokenizer(tokenizers.models.BPE())

@@ -2,6 +2,7 @@ import pytest
 import torch
 import transformers
 
+import priorchain
 from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.member.kinds.logits.basis import Basis
 from priorchain.member.models.matching import weights_fingerprint
@@ -10,6 +11,7 @@ from priorchain.priors import Bank
 from priorchain.priors.schema import split_basis
 from priorchain_ledger.hashing import sha256
 from tests.in_process import make_schema
+from tests.member import checkpoints
 
 
 @pytest.fixture
@@ -36,3 +38,22 @@ def tiny():
         return network, PortableBank(schema, basis.encode(), Bank(values), round=3)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return checkpoints.save(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def design(tiny_model):
+    sample = checkpoints.pairs(range(1_000, 1_080))
+    return priorchain.design_schema(
+        sample, kind="adapter", model=tiny_model, rank=4, no_privacy=True
+    )
+
+
+@pytest.fixture(scope="session")
+def private_design(tiny_model):
+    sample = checkpoints.pairs(range(1_000, 1_080))
+    return priorchain.design_schema(sample, kind="adapter", model=tiny_model, rank=4, epsilon=8)

@@ -245,6 +245,6 @@ def test_what_would_fail_halfway_is_refused_before_anything_is_spent(client, dev
 
 
 def test_it_can_play_through_a_client_that_verifies(live, devnet):
-    trust = Trust.genesis(devnet.nodes[0].genesis_file)
+    trust = Trust.genesis(devnet.nodes[0].genesis_file, expires=False)
     with Client(live.client.endpoint, trust=trust) as live.client:
         assert live.play(member_of(live), rounds=2).outcome == pb.OUTCOME_ACCEPTED

@@ -182,7 +182,7 @@ def _apply(name: str, rule: _Rule, given: Workers, trim_ratio: float, f: int | N
     wanted = default_f(len(given), trim_ratio) if f is None else f
     if rule.tolerance is None:
         return rule.merge(given, wanted)
-    rule.tolerance.check(name, f, len(given))
+    rule.tolerance.check(name, wanted, len(given))
     workers = given.finite()
     if len(given) == 1:
         return workers.copy_of(0)

@@ -24,13 +24,15 @@ class Tolerance:
     def most(self, workers: int) -> int:
         return (workers - self.spare) // self.per_attacker
 
-    def check(self, rule: str, f: int | None, workers: int) -> None:
-        if f is not None and (not isinstance(f, Integral) or f < 0):
+    def check(self, rule: str, f: int, workers: int) -> None:
+        if not isinstance(f, Integral) or f < 0:
             raise ValueError(f"f must be a whole number, zero or more, not {f!r}")
         if f and f > self.most(workers) and workers > 1:
             needed = self.per_attacker * f + self.spare
+            most = self.most(workers)
             raise ValueError(
-                f"{rule} needs {needed} workers to withstand f = {f}, and has {workers}"
+                f"{rule} needs {needed} workers to withstand f = {f}, and has {workers}: "
+                + (f"it can withstand f = {most}" if most > 0 else "use the median")
             )
 
 

@@ -17,6 +17,7 @@ LABEL = "ENCRYPTED PRIVATE KEY"
 # OWASP's setting for 16 MiB. OpenSSL refuses a file that takes 32 MiB.
 _COST: Any = {"iteration_count": 2**14, "block_size": 8, "parallelization": 5, "salt_size": 16}
 MAX_ROUNDS, MAX_SCRYPT_WORK, MAX_SCRYPT_BYTES = 10_000_000, 2**24, 2**29
+_LEAST_ROUNDS = 600_000  # of PBKDF2, by OWASP
 
 _ED25519, _PBES2, _SCRYPT = "1.3.101.112", "1.2.840.113549.1.5.13", "1.3.6.1.4.1.11591.4.11"
 
@@ -44,6 +45,15 @@ def affordable_der(pem: str, path: Path) -> bytes | None:
         advice = "if it is yours, lower that with `openssl pkcs8 -topk8 -scrypt`"
         raise Rejected(Reason.BAD_FILE, f"opening {path} would take {excess}: {advice}")
     return der
+
+
+def is_weak(pem: str, path: Path) -> bool:
+    """Whether guessing its passphrase is as cheap as for a file of release 0.1."""
+    der = affordable_der(pem, path)
+    if der is None:
+        return False
+    name, parameters = _derivation(der)
+    return name != _SCRYPT and parameters[1] < _LEAST_ROUNDS
 
 
 def _derivation(der: bytes) -> tuple[str, list[Any]]:

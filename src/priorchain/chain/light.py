@@ -52,10 +52,13 @@ class Trust:
     start: Header | tuple[int, bytes]
     max_age: float = 60.0
     known_genesis: Genesis | None = None
+    expires: bool = True
 
     @classmethod
-    def genesis(cls, source: Genesis | Path | str, *, max_age: float = 60.0) -> Self:
-        """It cannot expose a history forged with keys whose stake unbonded long ago."""
+    def genesis(
+        cls, source: Genesis | Path | str, *, max_age: float = 60.0, expires: bool = True
+    ) -> Self:
+        """It expires as a header does. If not, keys whose stake has unbonded can forge answers."""
         genesis = _loaded(source)
         start = Header(
             engine=genesis.engine,
@@ -68,7 +71,7 @@ class Trust:
             signers=frozenset(),
             next_voters_hash=cometbft.voters_hash(genesis.voters),
         )
-        return cls(start, max_age, genesis)
+        return cls(start, max_age, genesis, expires)
 
     @classmethod
     def header(
@@ -91,7 +94,7 @@ class LightClient:
     """Moves its trust forward. `fetch` gives the light block at a height, and may lie."""
 
     def __init__(self, trust: Trust, fetch: Callable[[int], pb.LightBlock]) -> None:
-        self._fetch, self._max_age = fetch, trust.max_age
+        self._fetch, self._max_age, self._expires = fetch, trust.max_age, trust.expires
         self.trusted = self._start = (
             trust.start if isinstance(trust.start, Header) else self._pinned(*trust.start)
         )
@@ -117,14 +120,14 @@ class LightClient:
 
     def _expire(self, now_ms: int) -> None:
         """Once its voters may have unbonded, they have nothing to lose by signing a forgery."""
-        if (age := now_ms - self.trusted.time_ms) < self._unbonding_ms:
-            return
-        if self._start.height:
+        age = now_ms - self.trusted.time_ms
+        if self._expires and age >= self._unbonding_ms:
+            what = f"trusted header {self.trusted.height}" if self.trusted.height else "genesis"
             raise Unverified(
-                f"the trusted header {self.trusted.height} is {age / 1000:.0f} s old, and stake "
-                f"unbonds in {self._unbonding_ms / 1000:.0f} s: get a newer one"
+                f"the {what} is {age / 1000:.0f} s old, and stake unbonds in "
+                f"{self._unbonding_ms / 1000:.0f} s: run `priorchain node header` on a node that "
+                "you trust, and give what it prints as --trust"
             )
-        self.trusted = self._start  # whoever starts from a genesis has accepted that risk
 
     def _advance_to(self, target: Header) -> None:
         """Where too many voters changed to jump there at once, go by way of the middle."""

@@ -22,6 +22,7 @@ from priorchain.cli import (
     schema,
     upgrade,
     usage,
+    verify,
     wallet,
 )
 
@@ -44,6 +45,7 @@ app.add_typer(privacy.commands)
 app.add_typer(evaluate.commands)
 app.add_typer(generate.commands)
 app.add_typer(export.commands)
+app.add_typer(verify.commands)
 app.add_typer(query.commands, name="query", help="Read banks, aggregates and rounds.")
 app.add_typer(genesis.commands, name="genesis", help="Assemble a new network's genesis.")
 app.add_typer(node.commands, name="node", help="Run one node.")

@@ -27,7 +27,7 @@ def choose(
         raise Rejected(Reason.BAD_ARGUMENT, "give either a schema's NAME or --bank FILE")
     from priorchain.member.serving.loaded import load
 
-    ours, others = BankOptions.split(options)
+    ours, others = BankOptions.split(options | {"home": env.home})
     return load(file or env.client, name, progress=progress, **dict(ours)), others
 
 

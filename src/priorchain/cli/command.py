@@ -96,11 +96,6 @@ class Env:
             return own.client(trust=trust)
         return Client(devnet.endpoints(), trust=trust)
 
-    @property
-    def genesis_file(self) -> Path:
-        devnet = Devnet(self.home)
-        return (devnet.nodes[0] if devnet.exists else NodeHome(self.home)).genesis_file
-
     def address(self, who: str) -> Address:
         """From an address, the name of a key in this home, or else a registered name."""
         if not looks_like_address(who) and who in self.keys.names():

@@ -2,9 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
+from priorchain.client import Client
+from priorchain.priors import Schema
+from priorchain.priors.stated_privacy import in_words
+
 if TYPE_CHECKING:
     from priorchain.member.measures.comparison import Comparison
     from priorchain.member.rounds.reports import Membership, Summary
+
+
+def privacy(client: Client, schema: Schema) -> dict[str, Any]:
+    stated = client.stated_privacy(schema)
+    return {"privacy": in_words(stated), "epsilon": stated and stated.epsilon}
 
 
 def comparison(loss: "Comparison", label: str) -> dict[str, Any]:

@@ -51,7 +51,13 @@ def evaluate(
 
 
 def _without_a_bank(text: list[Path], options: dict[str, Any]) -> Report:
-    if "model" not in options or options.keys() & {"round", "strength"}:
+    if "model" not in options or options.keys() & {
+        "round",
+        "strength",
+        "verify",
+        "genesis",
+        "trust",
+    }:
         cause = "give a schema's NAME or --bank FILE; or --model alone, for an estimate"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     # An estimate always fits, and shows no answers.

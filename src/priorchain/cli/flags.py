@@ -11,9 +11,9 @@ from priorchain.member.options import Options, flag
 
 
 def flags_of(groups: Sequence[type[Options]]) -> list[inspect.Parameter]:
-    """An option that several kinds have is one flag."""
+    """An option that several kinds have is one flag. One with no help is every command's."""
     fields = {name: field for group in groups for name, field in group.model_fields.items()}
-    return [_parameter(name, field) for name, field in fields.items()]
+    return [_parameter(name, field) for name, field in fields.items() if field.description]
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:

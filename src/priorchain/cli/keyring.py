@@ -1,14 +1,19 @@
 """The keys in a home: one encrypted file each."""
 
 import getpass
+import logging
 import os
 import sys
 from pathlib import Path
 
-from priorchain.chain.keys import Key, stated_public_key
+from priorchain.chain import key_encryption
+from priorchain.chain.keys import Key, read_key_file, stated_public_key
+from priorchain.disk.files import write_durably
 from priorchain.disk.short_files import read_short_text
 from priorchain_ledger import Address, Reason, Rejected
 from priorchain_ledger.values import check_name
+
+log = logging.getLogger(__name__)
 
 MAX_PASSPHRASE_FILE_BYTES = 4_096
 
@@ -39,10 +44,22 @@ class Keyring:
 
     def unlock(self, name: str) -> Key:
         file = self.file(name)
-        key = Key.load(file, passphrase(f"Passphrase for {name}: ", self._passphrase_file))
+        secret = passphrase(f"Passphrase for {name}: ", self._passphrase_file)
+        key = Key.load(file, secret)
         if key.address != self.address(name):
             raise Rejected(Reason.BAD_FILE, f"the first line of {file} is not its key's public key")
+        if key_encryption.is_weak(read_key_file(file), file):
+            _encrypt_again(key, file, secret)
         return key
+
+
+def _encrypt_again(key: Key, file: Path, secret: str) -> None:
+    try:
+        write_durably(file.resolve(), key.pem(secret), overwrite=True)
+    except OSError as error:
+        log.warning("warning: %s is weakly encrypted, and cannot be rewritten: %s", file, error)
+    else:
+        log.info("Encrypted %s again with scrypt. Replace any older copy of it.", file)
 
 
 def passphrase(

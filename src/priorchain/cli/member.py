@@ -18,7 +18,7 @@ from priorchain.member.corpus.options import TextOptions
 from priorchain.member.kinds.info import Job
 from priorchain.member.models.options import ModelOptions
 from priorchain.member.options import USUAL_TOKENS, Options
-from priorchain.member.privacy.options import PrivacyOptions
+from priorchain.member.privacy.options import NoPrivacyOptions, PrivacyOptions
 from priorchain.member.rounds.options import (
     AccountOptions,
     ConvergenceOptions,
@@ -55,7 +55,7 @@ class NodeAway(Unavailable):
 def run(env: Env, schema: SchemaName, key: KeyOption, text: Text, **options: Any) -> Report:
     """Register, stake and take both seats, and then submit priors and vote in every round.
 
-    Priors and ballots are public. Without --epsilon, they reveal some of your text.
+    Priors and ballots are public. They have the schema's privacy, unless you choose your own.
     """
     try:
         return _played(schema, _member(env, schema, key, text, options).run)
@@ -82,11 +82,11 @@ def join(
 
 @command(agent_commands, "run", options=[ConvergenceOptions, *_AGENT])
 def run_agent(env: Env, schema: SchemaName, key: KeyOption, text: Text, **options: Any) -> Report:
-    """Submit a prior each round. Priors are public: without --epsilon, they reveal your text."""
+    """Submit a prior each round. It has the schema's privacy, unless you choose your own."""
     return _played(schema, _member(env, schema, key, text, options).run_agent)
 
 
-@command(agent_commands, options=[AccountOptions, OwnPriorOptions])
+@command(agent_commands, options=[AccountOptions, OwnPriorOptions, NoPrivacyOptions])
 def submit(
     env: Env,
     schema: SchemaName,
@@ -96,7 +96,7 @@ def submit(
     ],
     **options: Any,
 ) -> Report:
-    """Submit a prior of your own making, and wait for its round. No privacy guard applies."""
+    """Submit a prior of your own making, and wait for its round. It needs --no-privacy."""
     sent = _member(env, schema, key, None, options).submit(prior)
     found = {"schema": schema, "round": sent.round.number, "outcome": sent.round.outcome}
     return Report(found | document(sent.turn) | {"nonzeros": sent.nonzeros})

@@ -1,7 +1,6 @@
 """priorchain node"""
 
 import logging
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from priorchain.chain.file_model import check_target
+from priorchain.chain.file_model import check_target, is_loopback
 from priorchain.chain.keys import Key, stated_public_key
 from priorchain.chain.light import read_header
 from priorchain.chain.readable import document
@@ -18,6 +17,7 @@ from priorchain.cli.devnet import KeepBlocks
 from priorchain.cli.output import Report, fields, progress
 from priorchain.cli.wallet import committed
 from priorchain.client import Unavailable
+from priorchain.client.anchors import parse_header
 from priorchain.node.consensus import problems
 from priorchain.node.server.config import Config
 from priorchain.node.server.home import NodeHome
@@ -67,6 +67,9 @@ def init(
     allow_plaintext: Annotated[
         bool, typer.Option("--allow-plaintext", help="Serve other machines without TLS.")
     ] = False,
+    public: Annotated[
+        bool, typer.Option("--public", help="Let anyone who reaches the node read every schema.")
+    ] = False,
     keep_blocks: KeepBlocks = None,
     sync_from: Annotated[
         str | None, _endpoint("Join a running chain from this node's snapshot. Needs --trust.")
@@ -91,6 +94,11 @@ def init(
         "tls": {"certificate": certificate, "key": key, "ca": ca, "mutual": mutual_tls},
     }
     home, config = NodeHome(env.home), Config.checked(settings, "", Reason.BAD_ARGUMENT)
+    exposed = [one for one in (listen, explorer) if one and not is_loopback(one)]
+    if exposed and not (mutual_tls or public):
+        cause = f"anyone who reaches {exposed[0]} could read every prior and bank, in any schema"
+        advice = "admit only members with --mutual-tls, or accept that with --public"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: {advice}")
     if sync_from is None or trust is None:
         home.initialise(config)
         return show_node(env)
@@ -117,11 +125,8 @@ def sync(
 def _source(endpoint: str, trust: str, max_gib: int | None) -> "Source":
     from priorchain.node.server.joining import Source
 
-    if not (match := re.fullmatch("([1-9][0-9]{0,17}):([0-9a-fA-F]{64})", trust.strip())):
-        cause = f"{trust!r:.100} is not HEIGHT:HASH, as `priorchain node header` prints it"
-        raise Rejected(Reason.BAD_ARGUMENT, cause)
     limit = {} if max_gib is None else {"max_bytes": max_gib * 2**30}
-    return Source(check_target(endpoint), (int(match[1]), bytes.fromhex(match[2])), **limit)
+    return Source(check_target(endpoint), parse_header(trust), **limit)
 
 
 def _downloading(size: int) -> AbstractContextManager[Callable[[int], None]]:

@@ -19,6 +19,7 @@ def preview(env: Env, text: Text, **options: Any) -> Report:
     """Show what would be read from your text, and what would not. Nothing is published."""
     found = previews.preview(text, progress=partial(progress, quiet=True), **options)
     document = found.read.document() | {
+        "units": found.units,
         "files": [{"file": str(file), "documents": n} for file, n in found.read.read.items()],
         "examples": [{"text": one.text, "learned": one.learned} for one in found.examples],
     }
@@ -29,7 +30,10 @@ def _describe(found: dict[str, Any], shown: list[previews.ShownExample], context
     files = table(found["files"][:_MOST_FILES])
     if (more := len(found["files"]) - _MOST_FILES) > 0:
         files += f"\nand {more} more files, which --json lists"
-    blocks = [f"Documents: {found['documents']}", *([files] if found["files"] else [])]
+    blocks = [
+        f"Documents: {found['documents']}\nPrivacy units: {found['units']}",
+        *([files] if found["files"] else []),
+    ]
     blocks += [f"{k.title()}:\n{table(found[k])}" for k in ("skipped", "dropped") if found[k]]
     if found["cut_short"]:
         blocks.append(f"Cut short to fit {context} tokens: {found['cut_short']}")

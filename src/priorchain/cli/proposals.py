@@ -11,7 +11,7 @@ from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report, table
 from priorchain.cli.seats import RoleName
 from priorchain.cli.wallet import committed
-from priorchain.member.schemas.terms import MAX_APPROVALS, MAX_SECONDS, choose_admins, milliseconds
+from priorchain.member.schemas.terms import MAX_ADMINS, MAX_SECONDS, choose_admins, milliseconds
 from priorchain_ledger import Reason, Rejected
 
 commands = typer.Typer()
@@ -19,7 +19,7 @@ commands = typer.Typer()
 Approvals = Annotated[
     int | None,
     typer.Option(
-        min=1, max=MAX_APPROVALS, help="How many admins must approve; by default more than half."
+        min=1, max=MAX_ADMINS, help="How many admins must approve; by default more than half."
     ),
 ]
 

@@ -1,6 +1,5 @@
 """priorchain query"""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +8,14 @@ import typer
 from priorchain import v1 as pb
 from priorchain.chain import gains
 from priorchain.chain.readable import document
+from priorchain.cli import documents
 from priorchain.cli.command import Env, SchemaName, command
 from priorchain.cli.output import Report, fields, table
-from priorchain.client import Client, Trust
+from priorchain.client import Client
+from priorchain.client.anchors import Anchors
 from priorchain.member import kinds
 from priorchain.priors import MICRO
+from priorchain.priors.stated_privacy import measures_gain
 from priorchain_ledger import Amount, Reason, Rejected
 
 commands = typer.Typer()
@@ -43,12 +45,13 @@ def bank(
     summary = {
         "schema": name,
         "kind": kinds.name_of(schema),
+        **documents.privacy(client, schema),
         "round": number,
         "id": found.id.hex(),
         "elements": schema.elements,
         "candidates": len(schema.candidates),
         "nonzeros": int((found.values != 0).sum()),
-        **_verification(client),
+        **_verification(env, client),
     }
     if info := kinds.known(schema):
         summary |= info.summarise(schema, lambda: client.basis(schema), found, top)
@@ -68,7 +71,7 @@ def aggregate(
     client = _client(env, verify, genesis, trust)
     found, prior = client.aggregate(name, round)
     size = {"nonzeros": prior.nonzeros, "bytes": len(prior.data)}
-    return Report(document(found) | size | _verification(client))
+    return Report(document(found) | size | _verification(env, client))
 
 
 @command(commands, "round")
@@ -82,7 +85,7 @@ def show_round(
 ) -> Report:
     """Show a round: every prior's score and fate, and every ballot."""
     client = _client(env, verify, genesis, trust)
-    found, checked = client.round(name, round), _verification(client)
+    found, checked = client.round(name, round), _verification(env, client)
     whole, summary = document(found) | checked, round_summary(found) | checked
     if not found.outcome:
         summary |= {key: whole[key] for key in ("phase", "window", "closes_in_ms", "awaited")}
@@ -113,14 +116,17 @@ def rounds(env: Env, name: SchemaName) -> Report:
     for record in env.client.rounds(name):
         summaries.append(round_summary(record))
         totals.append(gains.total_after(record, totals))
-    total, drop = totals[-1] / MICRO, gains.perplexity_drop(totals[-1])
     columns = ["round", "outcome", "priors", "weighted", "quality", "gain", "strength"]
-    verdict = (
-        f"By the validators' holdouts, perplexity is {gains.drop_in_words(totals[-1])} lower "
-        f"than at the start ({total:.4f} nats per token)."
-    )
+    total = drop = None
+    verdict = "Private members vote for each step, and measure no gain: use `priorchain eval`."
+    if measures_gain(env.client.stated_privacy(env.client.schema(name))):
+        total, drop = totals[-1] / MICRO, float(f"{gains.perplexity_drop(totals[-1]):.4f}")
+        verdict = (
+            f"By the validators' holdouts, perplexity is {gains.drop_in_words(totals[-1])} lower "
+            f"than at the start ({total:.4f} nats per token)."
+        )
     return Report(
-        {"rounds": summaries, "total_gain": total, "perplexity_drop_percent": float(f"{drop:.4f}")},
+        {"rounds": summaries, "total_gain": total, "perplexity_drop_percent": drop},
         table(summaries, columns) + (f"\n\n{verdict}" if summaries else ""),
     )
 
@@ -165,21 +171,14 @@ def round_summary(round: pb.Round) -> dict[str, Any]:
 
 
 def _client(env: Env, verify: bool, genesis: Path | None, header: str | None) -> Client:
-    if header:
-        if not (match := re.fullmatch("([1-9][0-9]{0,17}):([0-9a-fA-F]{64})", header)):
-            raise Rejected(
-                Reason.BAD_ARGUMENT, f"{header!r} is not HEIGHT:HASH, as `node status` shows"
-            )
-        # A genesis only says how soon the header expires.
-        genesis = genesis or (env.genesis_file if env.genesis_file.exists() else None)
-        trust = Trust.header(int(match[1]), bytes.fromhex(match[2]), genesis=genesis)
-    elif verify or genesis:
-        trust = Trust.genesis(genesis or env.genesis_file)
-    else:
+    if not (verify or genesis or header):
         return env.client
-    return env.connect(trust)
+    return env.connect(Anchors(env.home, genesis, header).required_for(env.client))
 
 
-def _verification(client: Client) -> dict[str, Any]:
+def _verification(env: Env, client: Client) -> dict[str, Any]:
     header = client.trusted_header
-    return {"verified_by": str(header)} if header else {}
+    if header is None:
+        return {}
+    Anchors(env.home).keep(header)
+    return {"verified_by": str(header)}

@@ -32,7 +32,11 @@ def create(
     sample: Annotated[list[Path], typer.Option(help=f"PUBLIC text like everyone's. {TEXT_HELP}")],
     source: Annotated[
         str | None,
-        typer.Option("--from", metavar="SCHEMA", help="Start from its bank, with its design."),
+        typer.Option(
+            "--from",
+            metavar="SCHEMA",
+            help="Start from its bank, with its design, members and terms.",
+        ),
     ] = None,
     **options: Any,
 ) -> Report:
@@ -67,9 +71,13 @@ def fund(env: Env, name: SchemaName, amount: TokensArgument, key: KeyOption) -> 
 @command(commands, "list")
 def list_schemas(env: Env) -> Report:
     """List every schema."""
-    schemas = [document(status) for status in env.client.schemas()]
+    schemas = [
+        document(status) | documents.privacy(env.client, env.client.schema(status.name))
+        for status in env.client.schemas()
+    ]
     return Report(
-        {"schemas": schemas}, table(schemas, ["name", "model_id", "closed_rounds", "pool"])
+        {"schemas": schemas},
+        table(schemas, ["name", "model_id", "privacy", "closed_rounds", "pool"]),
     )
 
 
@@ -77,7 +85,8 @@ def list_schemas(env: Env) -> Report:
 def show(env: Env, name: SchemaName) -> Report:
     """Show a schema's model, its terms as they are now, its pool, seats and open proposals."""
     schema = env.client.schema(name)
-    definition = {"kind": kinds.name_of(schema)} | document(schema.to_wire())
+    definition = {"kind": kinds.name_of(schema)} | documents.privacy(env.client, schema)
+    definition |= document(schema.to_wire())
     del definition["candidate_text"]
     definition["candidates"] = len(definition["candidates"])
     as_created = document(env.client.schema_status(name)) | definition

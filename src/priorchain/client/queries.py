@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -13,6 +14,7 @@ from priorchain.chain.errors import Unavailable
 from priorchain.chain.light import Unverified
 from priorchain.client.connection import RETRY_SECONDS, Connection
 from priorchain.priors import Schema
+from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256
 
@@ -72,6 +74,10 @@ class Queries(Connection):
             self._verified(self._call(self._queries.GetBasisPart, r).data, r.id) for r in requests
         )
         return b"".join(parts)
+
+    def stated_privacy(self, schema: Schema) -> StatedPrivacy | None:
+        """None for a schema that states none, as before release 0.3."""
+        return StatedPrivacy.read(self.basis(replace(schema, basis_parts=schema.basis_parts[:1])))
 
     def seats(self, *, schema: str = "", address: str = "") -> Iterator[pb.Seat]:
         request = pb.ListSeatsRequest(schema=schema, address=address)

@@ -3,14 +3,18 @@
 import threading
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from priorchain import priors
 from priorchain import v1 as pb
-from priorchain.chain.light import Header, LightClient, Trust, Unverified
+from priorchain.chain.light import Header, LightClient, Trust
 from priorchain.client.queries import Queries
 from priorchain.client.tls import Tls
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
+
+if TYPE_CHECKING:
+    from priorchain.client.evidence import Evidence
 
 
 class VerifiedQueries(Queries):
@@ -29,6 +33,10 @@ class VerifiedQueries(Queries):
         self._light: LightClient | None = None
         # Proofs are fetched in turn, or an honest answer could arrive after a newer one.
         self._proving = threading.Lock()
+
+    @property
+    def trust(self) -> Trust | None:
+        return self._trust
 
     @property
     def trusted_header(self) -> Header | None:
@@ -79,6 +87,14 @@ class VerifiedQueries(Queries):
         response = self._call(self._queries.GetBank, pb.GetBankRequest(schema=schema, round=round))
         return priors.Bank.decode(self._verified(response.bank, bank_id))
 
+    def evidence(self, schema: str, round: int) -> "Evidence":
+        """For the bank after a closed round. Nothing in it is checked here."""
+        from priorchain.client.evidence import Evidence
+
+        response = self._call(self._queries.GetSchema, pb.GetSchemaRequest(schema=schema))
+        proof = self._call(self._proofs.GetProof, pb.GetProofRequest(schema=schema, round=round))
+        return Evidence(response.definition, proof)
+
     def _definition(self, name: str) -> pb.Schema:
         response = self._call(self._queries.GetSchema, pb.GetSchemaRequest(schema=name))
         schema_id = self._prove(name).leaf.schema_id
@@ -92,7 +108,7 @@ class VerifiedQueries(Queries):
         raise Rejected(Reason.NOT_FOUND, f"no aggregate has joined the bank of {schema} yet")
 
     def _prove(self, schema: str, round: int = 0) -> pb.GetProofResponse:
-        from priorchain.chain import proofs  # it loads the ledger's records
+        from priorchain.client.evidence import check_proof  # it loads the ledger's records
 
         assert self._trust is not None
         with self._proving:
@@ -101,10 +117,5 @@ class VerifiedQueries(Queries):
                 self._proofs.GetProof, pb.GetProofRequest(schema=schema, round=round)
             )
             header = self._light.verify(proof.light_block, time.time_ns() // 1_000_000)
-        claims = [(proofs.bank_leaf(schema, proof.leaf), proof.leaf_path)]
-        if round:
-            claims.append((proofs.round_leaf(schema, round, proof.record), proof.record_path))
-        for leaf, path in claims:
-            if proofs.proven_state(leaf, path, proof.state) != header.state_hash:
-                raise Unverified(f"{leaf[0]} is not in the state that header {header.height} signs")
+        check_proof(proof, schema, round, header)
         return proof

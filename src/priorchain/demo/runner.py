@@ -25,6 +25,7 @@ from priorchain.member.rounds.duties import Duties
 from priorchain.member.schemas.creation import create_schema
 from priorchain.member.schemas.design import Design
 from priorchain.node.devnet import Devnet, NodeStatus
+from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain.roles import Agent, Journal, Validator
 from priorchain.simulation import attacks
 from priorchain.simulation.choosing import choose
@@ -63,7 +64,8 @@ def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Resu
         info, sample = kinds.named(options.kind), corpus_of(task.sample)
         usual = info.options[Job.DESIGN]()
         kind = info.implementation().design(model, name, sample, usual, display.progress)
-        _found(follower, devnet.faucet(), name, Design.of(kind, model, sample.tally), settings)
+        design = Design.of(kind, model, StatedPrivacy(epsilon=None), sample.tally)
+        _found(follower, devnet.faucet(), name, design, settings)
 
         duties = Duties.of(kind, model, **task.member_options)
         with display.progress("Reading everyone's text", len(task.agents) + 1) as advance:
@@ -125,7 +127,7 @@ def _found(client: Client, faucet: Key, name: str, design: Design, settings: Set
     founder, rules = Key.generate(), design.schema.rules
     pool = Amount(settings.rounds * (rules.agent_reward + rules.validator_reward))
     participants.enrol(client, faucet, founder, f"{name}-founder", settings.rounds)
-    create_schema(client, founder, name, design, interval=0, fund=pool)
+    create_schema(client, founder, name, design, open=True, interval=0, fund=pool)
 
 
 def _members(

@@ -20,7 +20,8 @@ from torch.nn.functional import normalize
 from priorchain.lab.leakage import auc, unmixed
 from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
-from priorchain.member.kinds.adapter.private_learning import PrivateLearner
+from priorchain.member.kinds.adapter.private_learning import CLIP, PrivateLearner
+from priorchain.member.privacy.curator import Curator, Simulated, Vector
 from priorchain.member.privacy.mechanism import calibrate
 from priorchain.member.privacy.units import sampler_of
 from priorchain.priors import Bank
@@ -44,9 +45,9 @@ class Audited:
         return self.lower_bound > self.claimed_epsilon
 
 
-class _Unclipped(PrivateLearner):
-    def contribution(self, gradient: Tensor) -> NDArray[np.float64]:
-        return np.asarray(gradient.double())
+class _Unclipped(Curator):
+    def _bounded(self, vector: Vector) -> Vector:
+        return CLIP * vector
 
 
 def plant(count: int, vocabulary: int, chance: np.random.Generator) -> list[Example]:
@@ -68,11 +69,12 @@ def audit(
     sample = sampler_of([[one] for one in (*known, *compress(canaries, is_in))])
     mechanism = calibrate(epsilon, DELTA, ROUNDS, SAMPLING_RATE)
     silent = replace(mechanism, noise_multiplier=0.0)
-    agents = {
-        "as shipped": PrivateLearner(adapted, sample, lambda: mechanism),
-        "without noise": PrivateLearner(adapted, sample, lambda: silent),
-        "without clipping": _Unclipped(adapted, sample, lambda: mechanism),
+    curators = {
+        "as shipped": Curator(sample, Simulated(mechanism, ROUNDS)),
+        "without noise": Curator(sample, Simulated(silent, ROUNDS)),
+        "without clipping": _Unclipped(sample, Simulated(mechanism, ROUNDS)),
     }
+    agents = {name: PrivateLearner(adapted, curator) for name, curator in curators.items()}
     seen = np.stack([_summed_signs(agent, adapted) for agent in agents.values()])
     found = []
     for name, scores in zip(agents, _scores(adapted, known, canaries, seen), strict=True):

@@ -54,7 +54,9 @@ def investigate(
     def read(records: Iterable[Pair]) -> list[Example]:
         return list(stream.examples_of(model, records))
 
-    kind = AdapterKind.design(model, "lab", corpus_of(task.sample), AdapterDesign(), logged)
+    kind = AdapterKind.design(
+        model, "lab", corpus_of(task.sample), AdapterDesign(), logged, is_private=True
+    )
     adapted = kind.on(model)
     # Each ticket is in a member's text on the toss of a coin, if the member has its desk.
     desks = [{ticket.completion for ticket in member} for member in task.members]

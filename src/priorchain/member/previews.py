@@ -1,6 +1,7 @@
 """What would be read from some records, and what would not. It needs no node."""
 
 from collections import deque
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from priorchain.member.corpus.sources import Records
 from priorchain.member.corpus.tally import NOTHING_TO_LEARN
 from priorchain.member.models.options import Hardware, ModelId
 from priorchain.member.options import option
+from priorchain.member.privacy.counting import Hashed, UnitCounter
 from priorchain.member.progress import Progress, logged
 
 if TYPE_CHECKING:
@@ -26,6 +28,9 @@ class PreviewOptions(TextOptions, Hardware):
     model: ModelId | None = option("Use this model's chat template and tokenizer.", typed_as=str)
     context: int = option(
         "The most tokens in an example, if the model allows.", 2_048, ge=8, le=2**20
+    )
+    privacy_unit: str | None = option(
+        "Count all the records that share this key's value as one.", metavar="FIELD", min_length=1
     )
     examples: int = option("How many to show.", 5, ge=0, le=1_000)
 
@@ -47,28 +52,32 @@ class ShownExample:
 class Preview:
     read: Tally
     examples: list[ShownExample]
+    units: int  # for privacy
     context: int  # the tokens to which records were cut
 
 
 def preview(records: Records, *, progress: Progress = logged, **options: Any) -> Preview:
     """As `priorchain preview` shows it, with the same options. Nothing is published."""
     chosen = PreviewOptions.of(options)
-    corpus, context, wanted = chosen.find(records), chosen.context, chosen.examples
+    corpus = chosen.find(records, chosen.privacy_unit)
+    context, wanted = chosen.context, chosen.examples
     model = chosen.load(chosen.model) if chosen.model else None
     if model:
         from priorchain.member.batches.stream import context_of
 
         context = context_of(model, context)
     shown: list[Spans] = []
-    with progress("Scanning the text", corpus.size) as advance:
-        for record in corpus.records(advance):
+    with progress("Scanning the text", corpus.size) as advance, closing(UnitCounter()) as units:
+        for hashed in map(Hashed, corpus.records(advance)):
+            record = hashed.record
             if isinstance(record, Text):
                 record = _opening(record, _SHOWN)
+            units.add(hashed)
             if model is None:
                 shown += _as_written(record, corpus)[: wanted - len(shown)]
             else:
                 shown += _as_tokens(model, record, context, corpus, len(shown) < wanted)
-    return Preview(corpus.tally, [ShownExample(spans) for spans in shown], context)
+    return Preview(corpus.tally, [ShownExample(spans) for spans in shown], units.count, context)
 
 
 def _opening(text: Text, size: int) -> Text:

@@ -5,13 +5,13 @@ flattened, padded with zeros and cut into equal rows. The layout is JSON in the 
 schema's basis, so reading it takes only the first part of the basis, and no torch.
 """
 
-import json
 from itertools import accumulate
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from priorchain.priors import basis_metadata
 from priorchain.priors.bank import Bank
 from priorchain.priors.schema import Schema
 from priorchain.priors.voting import MICRO
@@ -37,14 +37,14 @@ class Layout(BaseModel, frozen=True):
     is_conv1d: bool  # GPT-2's layers keep their weights transposed
     rank: Annotated[int, Field(gt=0, le=MAX_RANK)]
     layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=MAX_LAYERS)]
+    for_noise: bool = False  # whether each A was chosen for members with differential privacy
 
     @classmethod
     def read(cls, schema: Schema, basis: bytes) -> Self:
         """Nodes do not check a basis, so its reader must."""
         try:
-            header = json.loads(basis[8 : 8 + int.from_bytes(basis[:8], "little")])
-            layout = cls.model_validate_json(header["__metadata__"][METADATA_KEY])
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            layout = cls.model_validate_json(basis_metadata.read(basis, METADATA_KEY) or "")
+        except ValueError as error:
             raise unusable(schema, "its layout does not decode") from error
         if layout.shape != schema.shape:
             raise unusable(schema, f"its layout does not fit a bank of {list(schema.shape)}")

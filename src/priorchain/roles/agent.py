@@ -10,7 +10,7 @@ from priorchain.client import Client
 from priorchain.priors import Bank, Prior
 from priorchain.roles.journal import Journal
 from priorchain.roles.loop import current_round
-from priorchain.roles.participant import Participant
+from priorchain.roles.participant import Metered, Participant
 from priorchain_ledger import Amount, PriorchainError, Rejected
 
 # Given the current bank: a prior to add on top of it, or None to pass.
@@ -84,9 +84,18 @@ class Agent(Participant):
         """Whether the agent will open no round until its text, the bank or the seats change."""
         if status.open_round:
             return False
-        return (
-            self._is_resting(status) or self._propose(status.closed_rounds, status.bank_id) is None
-        )
+        if self._is_resting(status):
+            return True
+        if isinstance(self._behaviour, Metered):  # it is asked only for a prior that will be sealed
+            return not (self._has_proposal_for(status) or self._behaviour.has_room())
+        return self._propose(status.closed_rounds, status.bank_id) is None
+
+    def _has_proposal_for(self, status: pb.SchemaStatus) -> bool:
+        occasion = self._occasion(status.closed_rounds, status.bank_id)
+        return bool(self._proposal and self._proposal[0] == occasion and self._proposal[1])
+
+    def _occasion(self, closed_rounds: int, bank_id: bytes) -> bytes | int:
+        return closed_rounds if self._is_exhausted else bank_id
 
     def _between_rounds(self, status: pb.SchemaStatus) -> bool:
         if self.has_converged(status):
@@ -100,6 +109,7 @@ class Agent(Participant):
         return self._submit(round.number, round.bank_id)
 
     def _submit(self, round: int, bank_id: bytes) -> bool:
+        self._require_funds()  # before a budget is spent on a prior that cannot be sent
         prior = self._propose(round - 1, bank_id)
         self.journal.remember(text_id=self._text_id, at_risk=round)
         if prior is None:
@@ -113,7 +123,7 @@ class Agent(Participant):
         return True
 
     def _propose(self, closed_rounds: int, bank_id: bytes) -> Prior | None:
-        occasion = closed_rounds if self._is_exhausted else bank_id
+        occasion = self._occasion(closed_rounds, bank_id)
         with self._proposing:  # another thread may be asking `has_converged`
             if self._proposal is None or self._proposal[0] != occasion:
                 bank = self.client.bank(self.schema, closed_rounds)

@@ -1,6 +1,5 @@
 """Becoming a member: a name, a stake and the seats. Only what the chain lacks is sent."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,13 +14,10 @@ from priorchain.chain.parameters import Parameters
 from priorchain.chain.staking_fee import staking_fee
 from priorchain.client import Client
 from priorchain.priors import Schema
+from priorchain.roles.costs import SMALL_TRANSACTION, Costs
 from priorchain.roles.seats import allowed_roles, held_roles, title
 from priorchain_ledger import Address, Amount, Reason, Rejected
 from priorchain_ledger.values import check_name
-
-_SMALL_TRANSACTION = 512  # bytes: more than a registration, a join, a seal or a ballot of ten takes
-_SEAT_BYTES = 128
-_TURNS = {pb.ROLE_AGENT: 2, pb.ROLE_VALIDATOR: 4}  # transactions in a round
 
 
 class SentStake(FileModel):
@@ -102,8 +98,13 @@ class Enrolment:
             self._check_name(self.new_name)
         for role in self.new_seats:
             self._check_room(role)
-        fees = _parameters(self.client)
-        kept = self._bond(fees) + self._round_fees(fees) + staking_fee(self.client.chain_id, fees)
+        costs = Costs.of(self.client, self.schema)
+        fees = costs.parameters
+        kept = (
+            self._bond(fees)
+            + costs.round_fees(self.roles)
+            + staking_fee(self.client.chain_id, fees)
+        )
         needed = self.new_stake + self._fees(fees) + kept
         balance = Amount(self.client.account(self.address).balance)
         if (self.new_stake or self.new_seats) and balance < needed:
@@ -119,12 +120,13 @@ class Enrolment:
             )
 
     def costs(self) -> Iterator[str]:
-        fees = _parameters(self.client)
+        costs = Costs.of(self.client, self.schema)
+        fees = costs.parameters
         if self.steps:
             yield f"Will {', '.join(self.steps)}, for at most {self._fees(fees)} in fees."
         else:
             yield f"Already seated in {self.schema.name}, with a stake of {self.stake}."
-        each_round = f"Each round will cost up to about {self._round_fees(fees)} in fees"
+        each_round = f"Each round will cost up to about {costs.round_fees(self.roles)} in fees"
         if bond := self._bond(fees):
             each_round += f", and lock a bond of {bond}, which is burned if the prior does harm"
         yield f"{each_round}."
@@ -166,20 +168,7 @@ class Enrolment:
         return fees.bond(self.stake) if pb.ROLE_AGENT in self.roles else Amount(0)
 
     def _fees(self, fees: Parameters) -> Amount:
-        return Amount(len(self.steps) * fees.transaction_fee(_SMALL_TRANSACTION))
-
-    def _round_fees(self, fees: Parameters) -> Amount:
-        turns = sum(_TURNS[role] for role in self.roles)
-        size = self._submitted_bytes() if pb.ROLE_AGENT in self.roles else 0
-        return Amount(turns * fees.transaction_fee(_SMALL_TRANSACTION) + size * fees.fee_per_byte)
-
-    def _submitted_bytes(self) -> int:
-        """The largest prior. Whoever opens a round also pays to store it."""
-        from priorchain.priors.prior import largest_size  # NumPy is slow to load
-
-        rules, prior = self.schema.rules, largest_size(*self.schema.shape)
-        record = _SEAT_BYTES * (rules.agent_seats + rules.validator_seats)
-        return prior + record + math.prod(self.schema.shape) * 9 // 16  # a sixteenth of a bank
+        return Amount(len(self.steps) * fees.transaction_fee(SMALL_TRANSACTION))
 
 
 def _await_earlier_stake(client: Client, file: Path) -> None:
@@ -192,14 +181,3 @@ def _await_earlier_stake(client: Client, file: Path) -> None:
         if refusal.reason not in (Reason.NOT_FOUND, Reason.PRUNED):
             raise
     file.unlink()
-
-
-def _parameters(client: Client) -> Parameters:
-    """The fees and the bond."""
-    told = client.status()
-    return Parameters(
-        fee=Amount(told.fee),
-        fee_per_byte=Amount(told.fee_per_byte),
-        min_bond=Amount(told.min_bond),
-        bond_percent=told.bond_percent,
-    )

@@ -44,7 +44,7 @@ class Gathering:
             return cause if len(agents) < self._members else ""
         roles = access(self._client, self._schema)
         listed = {(role, address) for role, who in roles.items() for address in who.allowed}
-        cause = self._missing(listed, listed - seated)
+        cause = self._missing(listed, listed - seated, status.creator)
         if not cause and roles[pb.ROLE_AGENT].open:
             cause = self._strangers(agents)
         return cause and f"{cause} (`--wait-for {len(agents)}` would start now)"
@@ -53,11 +53,14 @@ class Gathering:
         self,
         listed: set[tuple[pb.Role.ValueType, str]],
         missing: set[tuple[pb.Role.ValueType, str]],
+        creator: str,
     ) -> str:
         if not missing:
             return ""
         cause = f"waiting for {self._names(address for _, address in missing)} to join"
-        if 3 * len(missing) > len(listed):
+        # A schema's creator is on its list by default, and may never mean to take part.
+        expected = {seat for seat in missing if seat[1] != creator}
+        if 3 * len(expected) > len(listed - (missing - expected)):
             return cause
         return self._unless_quiet(LISTED_PATIENCE, cause)
 

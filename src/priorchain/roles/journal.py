@@ -26,6 +26,7 @@ class Journal:
         self.holdout_file = folder / "holdout.json"  # and a validator, what it has set aside
         # A member keeps these in the journal of no role.
         self.stake_file, self.lock_file = folder / "stake.json", folder / "member.pid"
+        self.privacy_file = folder / "privacy.json"
 
     @classmethod
     def under(cls, home: Path, chain_id: str, schema: str, address: str, role: int) -> Self:
@@ -42,6 +43,9 @@ class Journal:
     def opening(self, seal: bytes) -> pb.Open | None:
         file = self._opening_file(seal)
         return wire.decode(pb.Open, file.read_bytes()) if file.exists() else None
+
+    def has_openings(self) -> bool:
+        return any(self._folder.glob("*.v1.opening"))
 
     def forget_openings(self) -> None:
         for file in self._folder.glob("*.v1.opening"):

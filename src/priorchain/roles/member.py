@@ -12,6 +12,7 @@ from priorchain.roles.loop import Loop, OnceLogger, current_round
 from priorchain.roles.participant import Participant
 from priorchain.roles.reporter import Reporter
 from priorchain.roles.seats import held_roles
+from priorchain.roles.validator import BudgetSpent
 from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,20 @@ class Roles(Loop):
         self._reporter.report_waiting(status)
         return False
 
+    def stop(self) -> None:
+        super().stop()
+        for participant in self._participants:
+            participant.stop()
+
     def _step(self, participant: Participant, status: pb.SchemaStatus) -> bool:
-        return participant.step(status)
+        try:
+            return participant.step(status)
+        except BudgetSpent as spent:
+            log.warning("warning: %s", spent)
+            self._participants = [one for one in self._participants if one is not participant]
+            if not self._participants:
+                self.stop()
+            return False
 
     def _observe(self, status: pb.SchemaStatus) -> None:
         closed = self._reporter.report_closed(status)
@@ -91,7 +104,7 @@ class MemberLoop(Roles):
         try:
             if isinstance(participant, Agent):
                 return self._step_agent(participant, status)
-            return participant.step(status)
+            return super()._step(participant, status)
         except Rejected as refusal:
             if refusal.reason != Reason.NOT_SEATED or not self._has_a_seat():
                 raise

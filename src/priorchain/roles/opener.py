@@ -4,8 +4,8 @@ from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.roles.journal import Journal
-from priorchain.roles.loop import current_round
-from priorchain.roles.participant import Participant, turns_of
+from priorchain.roles.loop import OnceLogger
+from priorchain.roles.participant import Participant
 
 
 class Opener(Participant):
@@ -22,27 +22,27 @@ class Opener(Participant):
         account: str | None = None,
     ) -> None:
         super().__init__(client, key, schema, journal, account)
-        self.role = role
+        self.role, self._announce = role, OnceLogger()
 
     def open_if_due(self) -> None:
-        if self._owes(status := self.client.schema_status(self.schema)):
-            self.step(status)
+        if self.journal.has_openings():
+            status = self.client.schema_status(self.schema)
+            if self._owes(status):
+                self.step(status)
 
     def wait_and_open(self) -> None:
-        if self._owes(self.client.schema_status(self.schema)):
-            self._say("waiting to open an earlier seal, before stopping")
-            self.run(until=lambda status: not self._owes(status))
+        """It waits for the window in which to open, and for a node that is away."""
+        if self.journal.has_openings():
+            self.run(until=self._is_settled)
 
-    def _owes(self, status: pb.SchemaStatus) -> bool:
-        if not status.open_round:
-            return False
-        round = current_round(self.client, self.schema, status.open_round)
-        return self._has_part_in(round.phase) and any(
-            turn.address == self.account
-            and turn.act == pb.ACT_SEALED
-            and self.journal.opening(turn.seal) is not None
-            for turn in turns_of(round)
+    def _is_settled(self, status: pb.SchemaStatus) -> bool:
+        if not self._owes(status):
+            return True
+        self._announce(
+            f"round {status.open_round}: waiting to open a seal before stopping, as one left "
+            "unopened costs tokens. Interrupt again to stop at once"
         )
+        return False
 
     def _take_turn(self, round: pb.Round) -> bool:
         return False

@@ -5,11 +5,14 @@ Every step starts from the chain and the journal, so the process can be killed a
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.keys import Key
 from priorchain.client import Client
+from priorchain.roles.costs import Costs
 from priorchain.roles.journal import Journal
 from priorchain.roles.loop import Loop, current_round
 from priorchain.roles.seats import require_seat
@@ -27,6 +30,13 @@ _PASSING = (
 )
 
 
+@runtime_checkable
+class Metered(Protocol):
+    """A behaviour or a judge with this method spends a privacy budget each time it is asked."""
+
+    def has_room(self) -> bool: ...
+
+
 class Participant(Loop):
     role: pb.Role.ValueType
 
@@ -37,6 +47,8 @@ class Participant(Loop):
         super().__init__(client, schema)
         self.key, self.journal = key, journal
         self.account = Address.parse(account or key.address)
+        # It is told of each prior or ballot before that is sent.
+        self.before_sealing: Callable[[pb.Open], None] = lambda opening: None
 
     def step(self, status: pb.SchemaStatus) -> bool:
         return self._act(status, self._between_rounds, self._take_turn)
@@ -78,6 +90,25 @@ class Participant(Loop):
             turn.address == self.account and turn.act == before for turn in turns_of(round)
         )
 
+    def _owes(self, status: pb.SchemaStatus) -> bool:
+        """Whether it has sealed something that it has yet to open."""
+        if not status.open_round:
+            return False
+        round = current_round(self.client, self.schema, status.open_round)
+        return self._has_part_in(round.phase) and any(
+            turn.address == self.account
+            and turn.act == pb.ACT_SEALED
+            and self.journal.opening(turn.seal) is not None
+            for turn in turns_of(round)
+        )
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return Costs.of(self.client, self.client.schema(self.schema))
+
+    def _require_funds(self) -> None:
+        self._costs.require_in_hand(self.client.account(self.account))
+
     def _is_counted_in(self, round: pb.Round) -> bool:
         turns = round.submissions if self.role == pb.ROLE_AGENT else round.validations
         return any(turn.address == self.account for turn in turns)
@@ -96,7 +127,10 @@ class Participant(Loop):
         return opening, transactions.seal_digest(self.client.chain_id, self.account, opening)
 
     def _seal(self, round: int, phase: pb.Phase.ValueType, content: bytes) -> None:
+        if self._is_stopping:  # told while it was working: a seal would only hold the stop up
+            return
         opening, seal = self._sealed(round, phase, content)
+        self.before_sealing(opening)
         # On disk first: a seal that cannot be opened costs a tenth of the bond.
         self.journal.keep_opening(seal, opening)
         self.client.seal(self.key, opening, account=self.account)

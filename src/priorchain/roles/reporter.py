@@ -9,6 +9,7 @@ from priorchain.client import Client
 from priorchain.client.names import AddressBook
 from priorchain.client.quorum import absence_warnings
 from priorchain.priors import MICRO
+from priorchain.priors.stated_privacy import measures_gain
 from priorchain.roles.loop import POLL_SECONDS, current_round
 from priorchain_ledger import Amount
 
@@ -23,6 +24,7 @@ class Reporter:
         self._client, self._schema, self._account = client, schema, account
         self._names = AddressBook(client).listed
         self._reported = client.schema_status(schema).closed_rounds
+        self._measures_gain = measures_gain(client.stated_privacy(client.schema(schema)))
         self._event, self._event_seen_at = 0, 0.0
         self._awaited: list[str] = []
         self._stakes: list[tuple[str, int]] = []
@@ -71,7 +73,7 @@ class Reporter:
             self._awaited = list(round.awaited)
 
     def _describe(self, round: pb.Round, status: pb.SchemaStatus) -> str:
-        parts = [_outcome(round), self._earnings(round)]
+        parts = [_outcome(round, with_gain=self._measures_gain), self._earnings(round)]
         for turn in round.submissions:
             if turn.address == self._account and turn.burned:
                 cause = wire.label(pb.Cause.DESCRIPTOR, turn.offence).replace("_", " ")
@@ -95,13 +97,13 @@ class Reporter:
         return f"earned {' and '.join(earned)}" if earned else ""
 
 
-def _outcome(round: pb.Round) -> str:
+def _outcome(round: pb.Round, *, with_gain: bool) -> str:
     outcome = wire.label(pb.Outcome.DESCRIPTOR, round.outcome)
     if round.outcome == pb.OUTCOME_ROLLED_BACK:
         return f"the admins rolled the bank back to round {round.restored_round}"
     if round.outcome == pb.OUTCOME_VOID:
         return "void, since too few validators voted"
-    if round.aggregate.HasField("gain"):
+    if with_gain and round.aggregate.HasField("gain"):
         return f"{outcome}, with a gain of {round.aggregate.gain / MICRO:.4f} nats a token"
     return outcome
 

@@ -36,9 +36,7 @@ class Submitter(Participant):
         require_seat(self.client, self.account, self.schema, self.role)
         self.run(until=self._is_over)
         if not self._is_over(self.client.schema_status(self.schema)):
-            raise Stopped(
-                "stopped before the round closed; run again to open a prior that is sealed"
-            )
+            raise Stopped("stopped before the round closed")
         return self.client.round(self.schema, self._round)
 
     def _is_over(self, status: pb.SchemaStatus) -> bool:
@@ -51,6 +49,7 @@ class Submitter(Participant):
         return self._send(round.number)
 
     def _send(self, round: int) -> bool:
+        self._require_funds()
         self._seal(round, pb.PHASE_SUBMIT, self._prior.data)
         self._round = round
         return True

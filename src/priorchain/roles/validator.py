@@ -9,7 +9,9 @@ from priorchain.chain.keys import Key
 from priorchain.client import Client
 from priorchain.priors import Bank, Prior
 from priorchain.roles.journal import Journal
-from priorchain.roles.participant import Participant
+from priorchain.roles.participant import Metered, Participant
+from priorchain.roles.seats import held_roles
+from priorchain_ledger import PriorchainError
 
 
 class Judge(Protocol):
@@ -23,6 +25,12 @@ class Judge(Protocol):
 def ballot(gains: Iterable[int], limit: int) -> bytes:
     """Clipped, since one extreme prior must not make the whole ballot malformed."""
     return wire.encode(pb.Ballot(gains=[max(-limit, min(gain, limit)) for gain in gains]))
+
+
+class BudgetSpent(PriorchainError):
+    """The validator can vote no more."""
+
+    code = "BUDGET_SPENT"
 
 
 class Validator(Participant):
@@ -41,6 +49,19 @@ class Validator(Participant):
         super().__init__(client, key, schema, journal, account)
         self.judge = judge
         self._abstained_in: tuple[int, int] | None = None
+
+    def step(self, status: pb.SchemaStatus) -> bool:
+        """Rounds would wait for a seat whose budget is spent, so it is given up at once."""
+        if isinstance(self.judge, Metered) and not self.judge.has_room():
+            is_seated = self.role in held_roles(self.client, self.schema, self.account)
+            if is_seated and self.key.address == self.account:
+                self.client.leave(self.key, self.schema, self.role)
+                is_seated = False
+            if not self._owes(status):  # an open round still counts the seat
+                leave = f"priorchain schema leave {self.schema} --key KEY --as validator"
+                fate = f"its owner must run `{leave}`" if is_seated else "it has left its seat"
+                raise BudgetSpent(f"the validator's privacy budget is spent, so {fate}")
+        return super().step(status)
 
     def _take_turn(self, round: pb.Round) -> bool:
         if self._abstained_in == (round.number, round.phase):

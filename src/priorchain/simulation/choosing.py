@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol, TypeVar
 
 from priorchain.member import kinds
+from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.member.models.options import Hardware
 from priorchain.member.options import option
 from priorchain_ledger import Reason, Rejected
@@ -12,7 +13,7 @@ from priorchain_ledger import Reason, Rejected
 class SimulationOptions(Hardware):
     kind: str = option(
         " ".join(info.summary for info in kinds.KINDS),
-        kinds.DEFAULT_KIND,
+        LogitsInfo.name,
         metavar="|".join(info.name for info in kinds.KINDS),
     )
     model: str = option("A Hugging Face model id.", "distilbert/distilgpt2")

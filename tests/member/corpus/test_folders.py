@@ -75,10 +75,15 @@ def test_a_stray_file_is_skipped_with_its_cause(tmp_path):
     assert all(cause in causes[name] for name, (_, cause) in strays.items())
 
 
-def test_a_fault_deep_in_a_data_file_stops_the_folder(tmp_path):
-    write(tmp_path, {"a.jsonl": as_lines([{"text": "a" * 2**19}] * 3) + "{"})
-    with rejected(Reason.BAD_FILE, "line 4 is not JSON"):
-        read(tmp_path)
+@pytest.mark.parametrize("before", [0, 1, 3])
+def test_a_bad_row_in_a_folder_is_dropped_alone_wherever_it_is(tmp_path, before):
+    rows = [{"text": letter * 2**19} for letter in "abc"]
+    write(tmp_path, {"a.jsonl": as_lines(rows[:before]) + "\n{\n" + as_lines(rows[before:])})
+    corpus = Corpus.find([tmp_path])
+    assert [text[0] for text in texts(corpus)] == ["a", "b", "c"]
+    assert sum(corpus.tally.dropped.values()) == 1
+    with rejected(Reason.BAD_FILE, "is not JSON"):
+        read(tmp_path / "a.jsonl")
 
 
 def test_a_data_set_is_its_rows_and_not_its_card(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from priorchain.member.corpus import Corpus
-from priorchain.member.corpus.holdout import GivenHoldout, HashedHoldout, PinnedHoldout
+from priorchain.member.corpus.holdout import GivenHoldout, PinnedHoldout
 from priorchain.member.corpus.passages import passages
 from priorchain.member.corpus.records import plain_text
 from priorchain_ledger import Reason
@@ -109,15 +109,6 @@ def test_a_given_holdout_is_not_learned_even_from_a_copy():
     write("text/holdout.jsonl", range(8, 12))
     learned, _ = sides(GivenHoldout(Corpus.find(["text/holdout.jsonl"])))
     assert learned == [f"Question {n}? Yes" for n in range(8)]
-
-
-def test_by_hash_a_records_side_depends_on_no_other_record():
-    write("text/a.jsonl", range(1_000))
-    learned, held = sides(HashedHoldout())
-    assert 70 < len(held) == 1_000 - len(learned) < 130
-    write("text/a.jsonl", range(500))
-    _, fewer = sides(HashedHoldout())
-    assert fewer == [record for record in held if record in contents(Corpus.find(["text"]))]
 
 
 @given(st.lists(st.sampled_from(["\n", " ", "word", "x" * 700, "a b " * 200])), st.data())

@@ -47,7 +47,7 @@ def test_a_pinned_basis_is_still_the_same_safetensors_file(folder, tmp_path):
     with safetensors.safe_open(tmp_path / "basis", "pt") as file:
         assert (file.get_tensor("a").tolist(), file.metadata()["other"]) == ([0, 1, 2], "kept")
     assert pinning.recorded(UNPINNED) is None
-    for bad in (b"junk", basis.replace(b'version\\":1', b'version\\":2')):
+    for bad in (b"junk", basis.replace(b'version\\":1', b'version\\":3')):
         with rejected(Reason.BAD_SCHEMA, "damaged, or needs a newer"):
             pinning.recorded(bad)
 
@@ -153,3 +153,11 @@ def test_whoever_makes_a_schema_from_a_folder_is_warned(folder, caplog):
     assert NewModelOptions(model=str(folder)).load_to_pin().commit is None
     assert "is a folder on this machine" in caplog.text
     assert "--model" in caplog.text
+
+
+def test_a_basis_that_was_fitted_without_bos_is_carried_over_without_it(folder):
+    schema, _ = create(folder)
+    model = LanguageModel(str(folder))
+    pinning.read_as_fitted(model, UNPINNED)
+    carried = join(schema, pinning.pin(UNPINNED, model))
+    assert (carried.passage_start, join(*create(folder)).passage_start) == ([], [0])

@@ -16,44 +16,19 @@ from priorchain_ledger import Reason
 from tests.in_process import rejected
 from tests.live import enrolled, funded
 from tests.member import checkpoints
-
-
-def pairs(numbers):
-    return [{"prompt": f"Why is boiler {n} cold?", "completion": " one two"} for n in numbers]
-
-
-@pytest.fixture(autouse=True)
-def _home(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRIORCHAIN_HOME", str(tmp_path / "home"))
-
-
-@pytest.fixture(scope="module")
-def design(tmp_path_factory):
-    model = checkpoints.save(tmp_path_factory.mktemp("model"))
-    return priorchain.design_schema(pairs(range(1_000, 1_080)), kind="adapter", model=model, rank=4)
-
-
-@pytest.fixture
-def create(client, devnet, design):
-    def make(*allowed, **terms):
-        founder = enrolled(client, devnet)
-        name = client.account(founder.address).name
-        priorchain.create_schema(client, founder, name, design, allow=allowed, interval=0, **terms)
-        return name
-
-    return make
+from tests.member.checkpoints import pairs
 
 
 @pytest.fixture
 def member(client, devnet, create):
-    key = funded(client, devnet)
+    key = enrolled(client, devnet)
     return Member(client, key, create(key), pairs(range(80)))
 
 
 def test_members_with_three_kinds_of_records_share_a_process_and_an_adapter(
     client, devnet, create, tmp_path
 ):
-    keys = [funded(client, devnet) for _ in range(3)]
+    keys = [enrolled(client, devnet), funded(client, devnet), funded(client, devnet)]
     name, reports = create(*keys, fund=120), {key.address: [] for key in keys}
     holders = [list, pd.DataFrame, datasets.Dataset.from_list]
     members = [
@@ -62,7 +37,9 @@ def test_members_with_three_kinds_of_records_share_a_process_and_an_adapter(
     ]
     with ThreadPoolExecutor(3) as threads:
         runs = list(
-            threads.map(lambda m: m.run(2, on_round=reports[m.key.address].append), members)
+            threads.map(
+                lambda m: m.run(2, on_round=reports[m.key.address].append, no_privacy=True), members
+            )
         )
 
     for run, told in zip(runs, reports.values(), strict=True):
@@ -93,7 +70,7 @@ def test_it_runs_inside_an_event_loop_and_an_interrupt_keeps_the_summary(member)
     async def cell():
         before = signal.getsignal(signal.SIGINT)
         with pytest.raises(priorchain.Interrupted) as stopped:
-            member.run(on_round=lambda round: signal.raise_signal(signal.SIGINT))
+            member.run(on_round=lambda round: signal.raise_signal(signal.SIGINT), no_privacy=True)
         assert signal.getsignal(signal.SIGINT) is before
         return stopped.value.summary
 
@@ -104,35 +81,36 @@ def test_it_runs_inside_an_event_loop_and_an_interrupt_keeps_the_summary(member)
 
 
 def test_stopping_from_the_callback_leaves_nothing_sealed(member, client):
-    assert member.run(on_round=lambda round: member.stop()).rounds == 1
+    assert member.run(on_round=lambda round: member.stop(), no_privacy=True).rounds == 1
     assert not client.schema_status(member.schema).open_round
 
 
 def test_privacy_is_kept_in_the_home_that_is_given(member, tmp_path):
     member.run(rounds=1, epsilon=8, home=tmp_path / "other")
     spent = priorchain.privacy_spent(tmp_path / "other")
-    assert [(one.epsilon, one.releases) for one in spent] == [(8, 1), (8, 2)]
+    assert [(one.epsilon, one.releases) for one in spent] == [(8, 1)]
     assert priorchain.privacy_spent() == []
 
 
 def test_it_refuses_what_the_command_does_before_anything_is_spent(member, client):
+    balance = client.account(member.key.address).balance
     for options, reason, cause in [
         ({"epsilom": 8}, Reason.BAD_ARGUMENT, "there is no option 'epsilom'"),
         ({"epsilon": 0}, Reason.BAD_ARGUMENT, "--epsilon cannot be 0: .* 0.1"),
         ({"epsilon": float("nan")}, Reason.BAD_ARGUMENT, "--epsilon cannot be nan"),
-        ({"delta": 1e-6}, Reason.BAD_ARGUMENT, "--delta protects nothing without --epsilon"),
+        ({"delta": 1e-6}, Reason.BAD_ARGUMENT, "--no-privacy or --delta, not both"),
         ({"epsilon": 8, "round_tokens": 9}, Reason.BAD_ARGUMENT, "no limit on tokens"),
         ({"min_documents": 2}, Reason.BAD_ARGUMENT, "--min-documents is for .* logits"),
         ({"rounds": 0}, Reason.BAD_ARGUMENT, "--rounds cannot be 0"),
         ({"stake": "1,000"}, Reason.BAD_AMOUNT, "is ambiguous"),
-        ({"stake": 99}, Reason.STAKE_TOO_LOW, "needs a stake of 100"),
+        ({"stake": 9_999}, Reason.BALANCE_TOO_LOW, "balance"),
         ({"holdout": [{"body": "a"}]}, Reason.BAD_FILE, "row 0 has no 'text'"),
     ]:
         with rejected(reason, cause):
-            member.run(**options)
+            member.run(**options, no_privacy="epsilon" not in options)
     with rejected(Reason.BAD_FILE, "the text has 0 different records"):
-        Member(client, member.key, member.schema, []).run()
-    assert client.account(member.key.address).balance == Amount.tokens(1_000)
+        Member(client, member.key, member.schema, []).run(no_privacy=True)
+    assert client.account(member.key.address).balance == balance
 
 
 def test_a_schema_is_refused_before_its_sample_is_read(client, devnet, design, create):

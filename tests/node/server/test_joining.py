@@ -38,7 +38,7 @@ def test_a_node_joins_with_only_a_peer_and_a_header(new_devnet, engine, tmp_path
     height = json.loads(capsys.readouterr().out)["height"]
 
     stack.enter_context(running(home))
-    client = stack.enter_context(home.client(trust=Trust.genesis(home.genesis_file)))
+    client = stack.enter_context(home.client(trust=Trust.genesis(home.genesis_file, expires=False)))
     eventually(lambda: not client.status().problem)
     assert client.status().earliest_height == height + 1
     assert (client.round(live.name), client.bank(live.name)) == (record, bank_of(prior()))

@@ -39,7 +39,7 @@ def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
     eventually(lambda: funded(client, devnet) and client.status().earliest_height > left_at + 40)
     with rejected(Reason.PRUNED, "earliest height"):
         client.block(left_at)
-    with Client(client.endpoint, trust=Trust.genesis(pruner.genesis_file)) as wary:
+    with Client(client.endpoint, trust=Trust.genesis(pruner.genesis_file, expires=False)) as wary:
         assert (wary.round(live.name), wary.bank(live.name)) == (record, bank_of(prior()))
 
     if engine == "embedded":

@@ -11,6 +11,8 @@ from priorchain.member.corpus.layouts import Layout, without_nulls
 from priorchain.member.corpus.limits import (
     MAX_RECORD,
     TOO_DEEP,
+    Flaw,
+    PlacedRows,
     Unreadable,
     check_expansion,
     is_too_deep,
@@ -22,10 +24,7 @@ _BATCH = 32  # rows
 _ARROW_FILE = b"ARROW1"  # a stream, as `datasets` saves it, has no such mark
 
 
-def rows(
-    path: Path, layout: Layout, on_bytes: OnBytes | None, *, is_parquet: bool
-) -> Iterator[tuple[str, Any]]:
-    """Each row with its place."""
+def rows(path: Path, layout: Layout, on_bytes: OnBytes | None, *, is_parquet: bool) -> PlacedRows:
     number = expanded = 0
     try:
         with CountedFile(path, on_bytes) as file:
@@ -33,11 +32,9 @@ def rows(
                 batch = _without_dictionaries(batch)
                 expanded += batch.nbytes
                 check_expansion(path, stored=file.count, expanded=expanded)
-                for row in _as_python(batch, number, path):
+                for row in _as_python(batch):
                     number += 1
-                    if is_too_deep(row):
-                        raise Unreadable(path, f"row {number} {TOO_DEEP}")
-                    yield f"row {number}", {key: without_nulls(row[key]) for key in row}
+                    yield f"row {number}", row
     except Unreadable:
         raise
     except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
@@ -84,10 +81,17 @@ def _without_dictionaries(batch: Any) -> Any:
     return pa.record_batch(plain, names=batch.schema.names)
 
 
-def _as_python(batch: Any, before: int, path: Path) -> list[dict[str, Any]]:
-    if batch.nbytes > MAX_RECORD:
+def _as_python(batch: Any) -> Iterator[dict[str, Any] | Flaw]:
+    try:
+        rows = None if batch.nbytes > MAX_RECORD else batch.to_pylist(maps_as_pydicts="strict")
+    except (KeyError, UnicodeError, OverflowError):  # a map's key twice, bad text, a far date
+        rows = None
+    if rows is not None:
+        for row in rows:
+            is_fit = not is_too_deep(row)
+            yield {key: without_nulls(row[key]) for key in row} if is_fit else Flaw(TOO_DEEP)
+    elif len(batch) > 1:
         for at in range(len(batch)):
-            if batch.slice(at, 1).nbytes > MAX_RECORD:
-                raise Unreadable(path, f"row {before + at + 1} {too_long()}")
-    found: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="strict")
-    return found
+            yield from _as_python(batch.slice(at, 1))
+    else:
+        yield Flaw(too_long() if batch.nbytes > MAX_RECORD else "has a value that cannot be read")

@@ -1,16 +1,17 @@
 """One file's records. Its name says how it is stored."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from priorchain.member.corpus import csv_files, json_files, messages
 from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import Layout
-from priorchain.member.corpus.limits import Unreadable
+from priorchain.member.corpus.limits import Flaw, PlacedRows, Unreadable
 from priorchain.member.corpus.records import Record, Text
 from priorchain.member.corpus.sources import Source
+from priorchain.member.corpus.tally import Tally
 from priorchain.member.corpus.text_files import COMPRESSIONS, TextFile, check_not_lfs_pointer
 
 _JSON, _CSV = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv")
@@ -30,9 +31,17 @@ def holds_rows(path: Path) -> bool:
     return _suffix(path) in (*_JSON, *_CSV, *_ARROW)
 
 
-def records(
-    file: TextFile, layout: Layout, quoting: Quoting | None, dropped: Counter[str]
-) -> Iterator[Record]:
+@dataclass(frozen=True)
+class Manner:
+    """How a file is read."""
+
+    layout: Layout
+    quoting: Quoting | None = None
+    drops_flaws: bool = False  # or else the first bad row stops the reading
+    is_private: bool = False  # then no row may change whether or how another is read
+
+
+def records(file: TextFile, manner: Manner, tally: Tally) -> Iterator[Record]:
     path, suffix = file.path, _suffix(file.path)
     if path.is_file():  # a pipe can be read only once
         check_not_lfs_pointer(path)
@@ -40,39 +49,42 @@ def records(
         if suffix in suffixes:
             raise Unreadable(path, f"it is {advice}")
     if holds_rows(path):
-        yield from from_rows(path, _rows(file, layout, quoting), layout, dropped)
-    elif layout.unit:
+        rows = _rows(replace(file, keeps_flaws=manner.drops_flaws), manner)
+        yield from from_rows(path, rows, manner, tally)
+    elif manner.layout.unit:
         raise Unreadable(path, "it has no fields, and --privacy-unit needs JSON, CSV or Parquet")
     elif suffix == ".ipynb":
-        yield from _from_notebook(file, dropped)
+        yield from _from_notebook(file, tally.dropped)
     elif path.is_file() and not any(map(str.strip, TextFile(path, file.encoding))):
-        dropped["empty files"] += 1
+        tally.dropped["empty files"] += 1
     else:
-        yield Text(file, str(path))
+        yield Text(file, str(path), path=str(path))
 
 
-def from_rows(
-    source: Source, rows: Iterable[tuple[str, Any]], layout: Layout, dropped: Counter[str]
-) -> Iterator[Record]:
-    """Each row comes with its place in the source."""
+def from_rows(source: Source, rows: PlacedRows, manner: Manner, tally: Tally) -> Iterator[Record]:
     place = None
     for place, row in rows:
         try:
-            record = layout.record(row, f"{source}: {place}", dropped)
+            if isinstance(row, Flaw):
+                raise ValueError(row.cause)
+            record = manner.layout.record(row, f"{source}: {place}", tally.dropped)
         except ValueError as error:
-            raise Unreadable(source, f"{place} {error}") from error
-        if record:
-            yield record
+            if not manner.drops_flaws:
+                raise Unreadable(source, f"{place} {error}") from error
+            tally.drop_flawed(f"cannot be read in {source}", f"{place} {error}")
+        else:
+            if record:
+                yield record
     if place is None:
-        dropped["empty files"] += 1
+        tally.dropped["empty files"] += 1
 
 
-def _rows(file: TextFile, layout: Layout, quoting: Quoting | None) -> Iterator[tuple[str, Any]]:
-    suffix = _suffix(file.path)
+def _rows(file: TextFile, manner: Manner) -> PlacedRows:
+    suffix, layout = _suffix(file.path), manner.layout
     if suffix in _JSON:
-        return json_files.rows(file)
+        return json_files.rows(file, one_a_line=manner.is_private and suffix != ".json")
     if suffix in _CSV:
-        return csv_files.rows(file, layout, quoting, is_tsv=suffix == ".tsv")
+        return csv_files.rows(file, layout, manner.quoting, is_tsv=suffix == ".tsv")
     if file.path.suffix.lower() != suffix:
         raise Unreadable(file.path, "Parquet and Arrow compress themselves: decompress it first")
     from priorchain.member.corpus import arrow_files  # pyarrow is slow to load
@@ -87,7 +99,7 @@ def _from_notebook(file: TextFile, dropped: Counter[str]) -> Iterator[Record]:
     except ValueError as error:
         raise Unreadable(file.path, f"it {error}") from error
     if source.strip():
-        yield Text((source,), str(file.path))
+        yield Text((source,), str(file.path), path=str(file.path))
     else:
         dropped["empty files"] += 1
 

@@ -1,11 +1,13 @@
 """Users' files and rows as one stream of records."""
 
-from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from os.path import exists, realpath
 
 from priorchain.member.corpus import containers
+from priorchain.member.corpus.containers import Manner
 from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import Layout, LayoutName
 from priorchain.member.corpus.limits import Unreadable
@@ -20,11 +22,10 @@ _TRIAL = 2**20  # characters of a file that show whether it can be read
 
 @dataclass(frozen=True)
 class Corpus:
-    sources: tuple[Source, ...]
+    sources: dict[Source, Manner]
     encoding: str
-    quoting: Quoting | None
-    layout: Layout
     tally: Tally  # of the latest pass over the records
+    skips_faults: bool = False  # whether a file that fails halfway is left, and the rest are read
 
     @classmethod
     def find(
@@ -38,51 +39,70 @@ class Corpus:
         question_field: str | None = None,
         answer_field: str | None = None,
         unit_field: str | None = None,
+        is_private: bool = False,
+        is_again: bool = False,
     ) -> "Corpus":
-        """A file that is named must be readable. One that a folder or glob found may be skipped."""
+        """What is named must be readable. In what a folder or a glob finds, bad rows are dropped.
+
+        With privacy they are dropped everywhere, since stopping would show that there was one. So
+        they are when a running member reads `is_again`, since an erasure must take effect.
+        """
         from priorchain.member.corpus import folders  # git's library is slow to load
 
         check_encoding(encoding)
-        chosen, tally = Layout.choose(layout, field, question_field, answer_field), Tally()
-        chosen = replace(chosen, unit=unit_field or "")
-        files: dict[str | Rows, Source] = {}  # by real path, so that none is read twice
-        for path in sources_of(records):
-            if isinstance(path, Rows):
-                files[path] = path
-                continue
-            if exists(path) and not path.is_dir():  # noqa: PTH110 (a long name would raise)
-                files.setdefault(realpath(path), path)
-                continue
-            for file in folders.expand(path, tally.skipped):
-                if cause := _fault(TextFile(file, encoding), chosen, quoting):
-                    tally.skipped[file] = cause
-                else:
-                    files.setdefault(realpath(file), file)
-        tally.skipped = {f: why for f, why in tally.skipped.items() if realpath(f) not in files}
-        return cls(tuple(files.values()), encoding, quoting, chosen, tally)
+        chosen = Layout.choose(layout, field, question_field, answer_field)
+        found = Manner(replace(chosen, unit=unit_field or ""), quoting, True, is_private)
+        is_lenient, tally = is_private or is_again, Tally()
+        named = replace(found, drops_flaws=is_lenient)
+        # By real path, so that none is read twice.
+        sources: dict[str | Rows, tuple[Source, Manner]] = {}
+        for source in sources_of(records):
+            if isinstance(source, Rows):
+                sources[source] = source, named
+            elif exists(source) and not source.is_dir():  # noqa: PTH110 (a long name would raise)
+                sources.setdefault(realpath(source), (source, named))
+            else:
+                try:
+                    files = folders.expand(source, tally.skipped, is_private=is_private)
+                except Rejected as error:
+                    if not is_again:
+                        raise
+                    files, tally.skipped[source] = [], str(error)
+                for file in files:
+                    if cause := _fault(TextFile(file, encoding), found):
+                        tally.skipped[file] = cause
+                    else:
+                        sources.setdefault(realpath(file), (file, found))
+        tally.skipped = {f: why for f, why in tally.skipped.items() if realpath(f) not in sources}
+        return cls(dict(sources.values()), encoding, tally, skips_faults=is_lenient)
 
     @property
     def size(self) -> int:
         """Bytes of files and rows in memory, which is what `records` reports as it reads."""
-        return sum(len(s.held) if isinstance(s, Rows) else s.stat().st_size for s in self.sources)
+        return sum(map(_size, self.sources))
 
     def records(self, on_bytes: OnBytes | None = None) -> Iterator[Record]:
         self.tally.start_again()
         for source in self.sources:
-            for record in self._records_in(source, on_bytes):
-                self.tally.read[source] += 1
-                yield record
+            try:
+                for record in self._records_in(source, on_bytes):
+                    self.tally.read[source] += 1
+                    yield record
+            except Unreadable as error:
+                if not self.skips_faults or isinstance(source, Rows):
+                    raise
+                self.tally.skipped[source] = error.cause
 
     def _records_in(self, source: Source, on_bytes: OnBytes | None) -> Iterator[Record]:
-        layout, dropped = self.layout, self.tally.dropped
+        manner = self.sources[source]
         if isinstance(source, Rows):
-            return containers.from_rows(source, source.read(layout, on_bytes), layout, dropped)
-        file = TextFile(source, self.encoding, on_bytes)
-        return containers.records(file, layout, self.quoting, dropped)
+            rows = source.read(manner.layout, on_bytes)
+            return containers.from_rows(source, rows, manner, self.tally)
+        return containers.records(TextFile(source, self.encoding, on_bytes), manner, self.tally)
 
     def nothing_found(self, what: str = "text") -> Rejected:
         """The error for a corpus that gave nothing, with the likeliest reasons."""
-        where = ", ".join(map(str, self.sources[:3])) or "what was given"
+        where = ", ".join(map(str, islice(self.sources, 3))) or "what was given"
         # A file that should have held the records says more than a hidden one or a README.
         skipped = sorted(self.tally.skipped.items(), key=lambda s: not containers.holds_rows(s[0]))
         reasons = [f"{file} was skipped, as {cause}" for file, cause in skipped[:2]]
@@ -90,14 +110,26 @@ class Corpus:
         return Rejected(Reason.BAD_FILE, "; ".join([f"there is no {what} in {where}", *reasons]))
 
 
-def _fault(file: TextFile, layout: Layout, quoting: Quoting | None) -> str | None:
-    """A later fault stops the command: that file is the user's data, and is damaged."""
-    length = 0
+def _size(source: Source) -> int:
+    if isinstance(source, Rows):
+        return len(source.held)
+    with suppress(OSError):  # reading it will name the cause
+        return source.stat().st_size
+    return 0
+
+
+def _fault(file: TextFile, manner: Manner) -> str | None:
+    """Why a file holds no record at all. A fault further on in a long text shows as it is read."""
     try:
-        for record in containers.records(file, layout, quoting, Counter()):
-            for chunk in plain_text(record):
-                if (length := length + len(chunk)) > _TRIAL:
-                    return None
+        first = next(containers.records(file, manner, Tally()), None)
+        if first is None:  # read strictly, its first bad row says why
+            next(containers.records(file, replace(manner, drops_flaws=False), Tally()), None)
+            return None
+        length = 0
+        for chunk in plain_text(first):
+            length += len(chunk)
+            if length > _TRIAL:
+                break
     except Unreadable as error:
         return error.cause
     return None

@@ -61,9 +61,10 @@ class _IgnoreRules:
         return bool(self.patterns.is_ignored(relative))
 
 
-def expand(path: Path, skipped: dict[Path, str]) -> list[Path]:
+def expand(path: Path, skipped: dict[Path, str], *, is_private: bool = False) -> list[Path]:
     if isdir(path):  # noqa: PTH112 (a long name would raise)
-        return _without_card(path, list(_walk(path, _IgnoreRules.of(path), skipped)), skipped)
+        found = list(_walk(path, _IgnoreRules.of(path), skipped))
+        return _without_card(path, found, skipped, always=is_private)
     matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
         raise Rejected(Reason.BAD_FILE, f"there is no file or folder {path!s:.200}")
@@ -121,11 +122,16 @@ def _why_not(path: Path, rules: _IgnoreRules) -> str | None:
     return None if path.is_dir() or path.is_file() else "it is a broken link, a pipe or a device"
 
 
-def _without_card(folder: Path, files: list[Path], skipped: dict[Path, str]) -> list[Path]:
-    """A data set from the hub is its tables, and a card and licence that are no part of it."""
+def _without_card(
+    folder: Path, files: list[Path], skipped: dict[Path, str], *, always: bool
+) -> list[Path]:
+    """A data set from the hub is its tables, and a card and licence that are no part of it.
+
+    With privacy they are `always` left out, or one more file could decide whether they are read.
+    """
     about = [f for f in files if f.parent == folder and f.stem.upper() in ("README", "LICENSE")]
     rest = [file for file in files if file not in about]
-    if not rest or not all(map(holds_rows, rest)):
+    if not (always or (rest and all(map(holds_rows, rest)))):
         return files
     skipped |= dict.fromkeys(about, "it describes the data set")
     return rest

@@ -1,7 +1,7 @@
 """Keeping part of a member's text out of its training, to judge rounds on.
 
-The part is made of *items*: a record, a passage of plain text, or all the records of one privacy
-unit. Items are known by their content, so it does not matter which file they are in.
+The part is made of *items*: a record, or a passage of plain text.
+Items are known by their content, so it does not matter which file they are in.
 """
 
 import hashlib
@@ -41,7 +41,7 @@ class Holdout(ABC):
         return _Part.of(text, self._inside, "of the holdout")
 
     def _outside(self, record: Record) -> Iterator[Record]:
-        if not isinstance(record, Text) or record.unit:
+        if not isinstance(record, Text):
             yield from [] if self.held(_identity(record)) else [record]
             return
         # Still one document, since the privacy guard of logits counts those.
@@ -54,7 +54,7 @@ class Holdout(ABC):
         return passage.lstrip()[length:].lstrip() if length else passage
 
     def _inside(self, record: Record) -> Iterator[Record]:
-        if not isinstance(record, Text) or record.unit:
+        if not isinstance(record, Text):
             yield from [record] if self.held(_identity(record)) else []
             return
         for item in _items(record):
@@ -125,21 +125,7 @@ class GivenHoldout(Holdout):
         return len(item) if _hash(item) in self._wholes else 0
 
 
-class HashedHoldout(Holdout):
-    """It grows with the text, but no item's side depends on another, as privacy needs."""
-
-    def held(self, item: str) -> int:
-        return 0 if int(_hash(item), 16) % ONE_IN else len(item)
-
-    # A document stays whole, since it is one privacy unit and must be under one budget.
-    def _outside(self, record: Record) -> Iterator[Record]:
-        yield from [] if self.held(_identity(record)) else [record]
-
-    def _inside(self, record: Record) -> Iterator[Record]:
-        yield from [record] if self.held(_identity(record)) else []
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Part(Corpus):
     keep: Callable[[Record], Iterator[Record]]
     title: str
@@ -170,22 +156,17 @@ def _choose(records: Iterable[Record]) -> list[Mark]:
 
 
 def _items(record: Record) -> Iterator[str]:
-    if isinstance(record, Text) and not record.unit:
+    if isinstance(record, Text):
         return filter(None, map(str.strip, passages(record.chunks)))
     return iter([_identity(record)])
 
 
-def _identity(record: Record) -> str:
-    content: object = record.unit
-    if not content and isinstance(record, Pair):
+def _identity(record: Pair | Chat) -> str:
+    content: object
+    if isinstance(record, Pair):
         content = record.prompt, record.completion
-    elif not content and isinstance(record, Chat):
+    else:
         content = record.messages, record.tools
-    elif not content and isinstance(record, Text):
-        whole = hashlib.sha256()
-        for chunk in record.chunks:
-            whole.update(chunk.encode())
-        content = whole.hexdigest()
     return _hash(json.dumps(content, sort_keys=True, default=str))
 
 

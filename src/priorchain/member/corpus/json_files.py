@@ -7,13 +7,15 @@ an empty cell, and knows no line numbers.
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from priorchain.member.corpus.limits import (
     MAX_NOTEBOOK,
     MAX_RECORD,
     TOO_DEEP,
+    Flaw,
+    PlacedRows,
+    Unreadable,
     is_too_deep,
     too_long,
 )
@@ -21,19 +23,23 @@ from priorchain.member.corpus.text_files import TextFile
 
 _GAP = re.compile(r"[\s,\ufeff]*")  # files that were joined keep their byte-order marks
 _DECODER = json.JSONDecoder()
+_MOST_INDENT = 16
 
 
-def rows(file: TextFile, limit: int = MAX_RECORD) -> Iterator[tuple[str, Any]]:
-    """Each value with its place. An array at the top stands for its items."""
+def rows(file: TextFile, limit: int = MAX_RECORD, *, one_a_line: bool = False) -> PlacedRows:
+    """Each value. An array at the top stands for its items.
+
+    With `one_a_line`, a value that spans lines is a flaw, so no broken row can swallow the next.
+    """
     window, is_in_array = _Window(file, limit), False
     while mark := window.next_mark():
         if mark == ("]" if is_in_array else "["):
             is_in_array = not is_in_array
             window.advance(window.at + 1)
-        else:
-            yield f"line {window.line}", window.value()
+            continue
+        yield f"line {window.line}", window.value(one_a_line)
     if is_in_array:
-        raise file.unreadable(window.line, "ends before the array does: the file is cut short")
+        yield f"line {window.line}", Flaw("ends before the array does: the file is cut short")
 
 
 def notebook(file: TextFile) -> str:
@@ -41,6 +47,8 @@ def notebook(file: TextFile) -> str:
     match next(rows(file, MAX_NOTEBOOK), None):
         case None:
             return ""
+        case (place, Flaw(cause)):
+            raise Unreadable(file.path, f"{place} {cause}")
         case (_, {"cells": list(cells)}):
             try:
                 return "\n\n".join(filter(None, ("".join(cell["source"]) for cell in cells)))
@@ -53,7 +61,7 @@ def notebook(file: TextFile) -> str:
 class _Window:
     def __init__(self, file: TextFile, limit: int) -> None:
         self._file, self._chunks, self._limit = file, iter(file), limit
-        self._text, self.at, self.line = "", 0, 1
+        self._text, self.at, self.line, self._column = "", 0, 1, 0
 
     def next_mark(self) -> str:
         """The next character that is no space or comma, or "" at the end."""
@@ -63,17 +71,27 @@ class _Window:
                 return self._text[self.at : self.at + 1]
 
     def advance(self, to: int) -> None:
+        last_end = self._text.rfind("\n", self.at, to)
+        self._column = self._column + to - self.at if last_end < 0 else to - last_end - 1
         self.line += self._text.count("\n", self.at, to)
         self.at = to
 
-    def value(self) -> Any:
-        value, end = self._decode()
-        if end - self.at > self._limit:
-            raise self._file.unreadable(self.line, too_long(self._limit))
-        if is_too_deep(value):
-            raise self._file.unreadable(self.line, TOO_DEEP)
+    def value(self, one_a_line: bool) -> Any:
+        """Or its `Flaw`. Either way, it moves on to the next."""
+        try:
+            value, end = self._decode()
+            if one_a_line and self._text.find("\n", self.at, end) >= 0:
+                raise ValueError("goes on past its line: with privacy, name such a file .json")
+        except Unreadable:
+            raise
+        except ValueError as error:
+            self._skip_row()
+            return Flaw(str(error))
+        length = end - self.at
         self.advance(end)
-        return value
+        if length > self._limit:
+            return Flaw(too_long(self._limit))
+        return Flaw(TOO_DEEP) if is_too_deep(value) else value
 
     def _decode(self) -> tuple[Any, int]:
         while True:
@@ -83,15 +101,26 @@ class _Window:
                 # The window may end inside a string, or inside a word such as -Infinity.
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if is_cut and len(self._text) - self.at > self._limit:
-                    raise self._file.unreadable(self.line, too_long(self._limit)) from None
+                    raise ValueError(too_long(self._limit)) from None
                 line = self.line + self._text.count("\n", self.at, error.pos)
-                if not (is_cut and self._widen()):
-                    cause = f"is not JSON ({error.msg.removesuffix(' at')} at line {line})"
-                    raise self._file.unreadable(self.line, cause) from error
+                cause = f"is not JSON ({error.msg.removesuffix(' at')} at line {line})"
             except RecursionError:
-                raise self._file.unreadable(self.line, TOO_DEEP) from None
+                raise ValueError(TOO_DEEP) from None
             except ValueError:
-                raise self._file.unreadable(self.line, "has a number that is too long") from None
+                raise ValueError("has a number that is too long") from None
+            if not (is_cut and self._widen()):
+                raise ValueError(cause)
+
+    def _skip_row(self) -> None:
+        """To the next line that opens an object, and is indented no further than this row."""
+        indent = min(self._column, _MOST_INDENT)
+        start = re.compile(rf"\n[ \t\ufeff]{{0,{indent + 1}}}\{{")
+        while not (found := start.search(self._text, self.at)):
+            self.advance(max(len(self._text) - indent - 2, self.at))
+            if not self._widen():
+                self.advance(len(self._text))
+                return
+        self.advance(found.end() - 1)
 
     def _widen(self) -> bool:
         """To twice what is left, so that a long value is decoded only a few times."""

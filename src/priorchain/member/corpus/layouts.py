@@ -4,6 +4,7 @@ A ValueError's message completes a sentence that begins with the row's place.
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,9 @@ Row = dict[str, Any]
 Turns = list[tuple[Message, bool]]  # each with whether it is an answer to learn
 
 _BESIDE_A_CHAT = ("system", "tools", "functions", "label")
+# As pandas and spreadsheets write an id, once its column has had a gap.
+MOST_ZEROS = 6
+_WHOLE_NUMBER = re.compile(rf"(-?[0-9]+)\.0{{1,{MOST_ZEROS}}}")
 
 
 class LayoutName(StrEnum):
@@ -101,12 +105,14 @@ class Layout:
 
     def _unit_of(self, row: Row) -> str:
         """Read generously, since one customer under two spellings would get half the privacy."""
-        value = row.get(self.unit)
-        if isinstance(value, float) and value.is_integer():  # as pandas writes a column with gaps
-            row = {self.unit: int(value)}
-        if not (unit := normalize("NFKC", _string(row, self.unit)).strip().casefold()):
+        unit = normalize("NFKC", _string(row, self.unit)).strip().casefold()
+        if not unit:
             raise ValueError(f"has no {self.unit!r}, which --privacy-unit needs in every record")
-        return unit
+        value = row[self.unit]
+        if isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        whole = _WHOLE_NUMBER.fullmatch(unit)
+        return whole[1] if whole else unit
 
     def _missing(self, found: Collection[str]) -> ValueError:
         wanted = " with ".join(map(repr, self.forms[0].keys))

@@ -1,5 +1,7 @@
 """The limits on what is read, and the error for what cannot be."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,16 @@ class Unreadable(Rejected):
     def __init__(self, source: object, cause: str) -> None:
         super().__init__(Reason.BAD_FILE, f"cannot read {source}: {cause}")
         self.cause = cause
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """It stands in for a row that cannot be read, so that a reader can go on to the next."""
+
+    cause: str  # it completes a sentence that begins with the row's place
+
+
+PlacedRows = Iterator[tuple[str, Any]]  # each row, or its `Flaw`, with its place
 
 
 def too_long(limit: int = MAX_RECORD) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from priorchain.member.corpus.limits import MAX_MESSAGES, TOO_DEEP, is_too_deep
 from priorchain.member.corpus.records import Message
-from priorchain.member.corpus.text_files import NOT_TEXT
+from priorchain.member.corpus.text_files import NOT_TEXT, UNDECODED
 
 _ROLES = {
     "developer": "system",
@@ -55,6 +55,8 @@ def tools(listed: Any) -> tuple[dict[str, Any], ...]:
 
 def clean(text: str) -> str:
     """For strings that did not come through the file's own decoding."""
+    if UNDECODED in text:
+        raise ValueError("has bytes that are not text: see --encoding")
     if NOT_TEXT.search(text):
         raise ValueError("has a NUL or half a surrogate pair")
     return text.replace("\r\n", "\n").replace("\r", "\n")

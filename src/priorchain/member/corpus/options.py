@@ -19,7 +19,14 @@ class TextOptions(Options):
     question_field: str | None = _option("The key or column with the user's question.")
     answer_field: str | None = _option("The one with the answer to learn.")
 
-    def find(self, records: Records, unit_field: str | None = None) -> Corpus:
+    def find(
+        self,
+        records: Records,
+        unit_field: str | None = None,
+        *,
+        is_private: bool = False,
+        is_again: bool = False,
+    ) -> Corpus:
         return Corpus.find(
             records,
             encoding=self.encoding,
@@ -29,4 +36,6 @@ class TextOptions(Options):
             question_field=self.question_field,
             answer_field=self.answer_field,
             unit_field=unit_field,
+            is_private=is_private,
+            is_again=is_again,
         )

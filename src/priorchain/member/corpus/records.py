@@ -14,6 +14,7 @@ class Text:
     chunks: Iterable[str]  # since a file may not fit in memory
     source: str = field(default="", compare=False)  # the file and the place in it, for errors
     unit: str = field(default="", compare=False)  # whose it is, if privacy is by a field
+    path: str = field(default="", compare=False)  # if it is a whole file
 
     def pieces(self, size: int) -> Iterator["Text"]:
         """The same text in memory, at most `size` characters at a time, cut between words."""

@@ -13,7 +13,15 @@ from typing import Any
 
 from priorchain.disk.home import expanded
 from priorchain.member.corpus.layouts import Layout, without_nulls
-from priorchain.member.corpus.limits import MAX_RECORD, TOO_DEEP, Unreadable, is_too_deep, too_long
+from priorchain.member.corpus.limits import (
+    MAX_RECORD,
+    TOO_DEEP,
+    Flaw,
+    PlacedRows,
+    Unreadable,
+    is_too_deep,
+    too_long,
+)
 from priorchain.member.corpus.text_files import OnBytes
 from priorchain_ledger import Reason, Rejected
 
@@ -34,17 +42,21 @@ class Rows:
     def __repr__(self) -> str:
         return f"<{self}>"  # and not the records, which are private
 
-    def read(self, layout: Layout, on_rows: OnBytes | None) -> Iterator[tuple[str, Any]]:
-        """Each row with its place, which counts from 0 as Python does."""
-        place = "it"
+    def read(self, layout: Layout, on_rows: OnBytes | None) -> PlacedRows:
+        """A row's place counts from 0, as Python does."""
         try:
             for number, row in enumerate(self._rows(layout)):
-                place = f"row {number}"
-                yield place, self._plain(row, layout)
+                yield f"row {number}", self._plain_or_flaw(row, layout)
                 if on_rows:
                     on_rows(1)
+        except ValueError as error:  # of a table's columns
+            raise Unreadable(self, f"it {error}") from error
+
+    def _plain_or_flaw(self, row: Any, layout: Layout) -> dict[str, Any] | Flaw:
+        try:
+            return self._plain(row, layout)
         except ValueError as error:
-            raise Unreadable(self, f"{place} {error}") from error
+            return Flaw(str(error))
 
     def _rows(self, layout: Layout) -> Iterator[Any]:
         yield from self.held

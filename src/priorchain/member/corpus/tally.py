@@ -21,6 +21,7 @@ class Tally:
     skipped: dict[Path, str] = field(default_factory=dict)  # files, each with its cause
     dropped: Counter[str] = field(default_factory=Counter)  # records and their parts, by cause
     cut_short: int = 0  # records that were longer than the context
+    _flaws: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def documents(self) -> int:
@@ -34,7 +35,12 @@ class Tally:
             cut_short=self.cut_short + other.cut_short,
         )
 
+    def drop_flawed(self, which: str, example: str) -> None:
+        """They are counted together, under the first one's cause."""
+        self.dropped[self._flaws.setdefault(which, f"records that {which} (as {example})")] += 1
+
     def start_again(self) -> None:
+        self._flaws.clear()
         self.read.clear()
         self.dropped.clear()
         self.cut_short = 0

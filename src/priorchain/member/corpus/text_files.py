@@ -10,7 +10,7 @@ from typing import Any
 
 import webencodings  # type: ignore[import-untyped]
 
-from priorchain.member.corpus.limits import MAX_RECORD, Unreadable, check_expansion, too_long
+from priorchain.member.corpus.limits import MAX_RECORD, Unreadable, check_expansion
 from priorchain_ledger import Reason, Rejected
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
@@ -22,8 +22,8 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 OnBytes = Callable[[int], None]
 
 # A decoder works ahead of the lines. Marking the place lets the error name the right one.
-_MARK = "priorchain.mark"
-codecs.register_error(_MARK, lambda error: ("\udcff", error.end))
+_MARK, UNDECODED = "priorchain.mark", "\udcff"
+codecs.register_error(_MARK, lambda error: (UNDECODED, error.end))
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class TextFile:
     path: Path
     encoding: str  # unless the file has a byte-order mark
     on_bytes: OnBytes | None = None
+    # Whether what is not text is passed on, for a reader of rows to drop with its row.
+    keeps_flaws: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TextFile, (self.path, self.encoding)  # a progress bar cannot be pickled
@@ -40,7 +42,7 @@ class TextFile:
         line_ends, line = io.IncrementalNewlineDecoder(None, translate=True), 1
         for chunk, encoding in self._decoded():
             text = line_ends.decode(chunk)
-            if flaw := NOT_TEXT.search(text):
+            if not self.keeps_flaws and (flaw := NOT_TEXT.search(text)):
                 cause = f"is not {encoding.upper()} text: see --encoding"
                 line += text.count("\n", 0, flaw.start())
                 raise self.unreadable(line, _BINARY if "\0" in text else cause)
@@ -49,17 +51,17 @@ class TextFile:
         yield line_ends.decode("", final=True)
 
     def lines(self) -> Iterator[str]:
+        """One that is over the limit of a record is cut short, but stays over it."""
         start: list[str] = []  # of a line that spans chunks
-        number, length = 1, 0
+        length = 0
         for chunk in self:
             *whole, rest = chunk.split("\n")
-            if length + len(whole[0] if whole else rest) > MAX_RECORD:
-                raise self.unreadable(number, too_long())
             if whole:
                 whole[0], start, length = "".join([*start, whole[0]]), [], 0
             yield from (line + "\n" for line in whole)
-            start.append(rest)
-            number, length = number + len(whole), length + len(rest)
+            if length <= MAX_RECORD:
+                start.append(rest)
+                length += len(rest)
         if length:
             yield "".join(start)
 

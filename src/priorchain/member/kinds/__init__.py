@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from priorchain.member.kinds.interface import Kind
 
 KINDS: tuple[KindInfo, ...] = (AdapterInfo(), LogitsInfo())
-DEFAULT_KIND = LogitsInfo.name
 
 
 def named(name: str) -> KindInfo:

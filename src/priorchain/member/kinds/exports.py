@@ -1,5 +1,6 @@
 """What the kinds' exports share: a PEFT folder, and writing files whole or not at all."""
 
+import hashlib
 import json
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
 
 ORIGIN_FILE = "priorchain.json"
+# The bank and its evidence. Servers would take a file that ends in .safetensors for weights.
+BANK_FILE = GGUF_BANK_KEY = "priorchain.bank"
 PEFT_CONFIG, MODEL_CONFIG = "adapter_config.json", "config.json"
 PEFT_WEIGHTS, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
 
@@ -30,6 +33,7 @@ class Export:
     out: Path
     values: Tensor  # the bank at its strength
     origin: dict[str, str]  # what the export records of where it came from
+    bank_file: bytes  # which it carries, to be checked by
     options: Any
     load_model: Callable[[], LanguageModel]  # the export may change its weights
     progress: Progress
@@ -71,7 +75,15 @@ def refuse_to_mix(folder: Path, other: str) -> None:
 def draft_of_folder(export: Export) -> Iterator[Path]:
     with drafts_in(export.out) as draft:
         yield draft
-        (draft / ORIGIN_FILE).write_text(json.dumps(export.origin, indent=2), "utf-8")
+        (draft / BANK_FILE).write_bytes(export.bank_file)
+        hashes = {file.name: hash_of(file) for file in sorted(draft.iterdir())}
+        origin = {**export.origin, "export": export.format, "files": hashes}
+        (draft / ORIGIN_FILE).write_text(json.dumps(origin, indent=2), "utf-8")
+
+
+def hash_of(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 @contextmanager

@@ -28,6 +28,10 @@ class Learning:
     text_id: str
     tokens: int
     is_exhausted: Callable[[int], bool] | None = None
+    # These are for a private learner.
+    read_again: Callable[[Corpus], int] | None = None  # it swaps the records, and counts tokens
+    judge: Judge | None = None  # that needs no records, and costs no privacy
+    forget: Callable[[], None] | None = None  # the direction in which the bank was moving
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Judging:
 
     judge: Judge
     tokens: int
+    read_again: Callable[[Corpus], int] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,16 @@ class Kind(ABC):
     @classmethod
     @abstractmethod
     def design(
-        cls, model: LanguageModel, name: str, sample: Corpus, options: Any, progress: Progress
+        cls,
+        model: LanguageModel,
+        name: str,
+        sample: Corpus,
+        options: Any,
+        progress: Progress,
+        *,
+        is_private: bool = False,
     ) -> Self:
-        """A new schema, from public text."""
+        """A new schema, from public text. It `is_private` if its members will add noise."""
 
     @property
     @abstractmethod
@@ -96,7 +108,6 @@ class Kind(ABC):
         model: LanguageModel,
         text: Corpus,
         budget: Budget,
-        state_file: Path | None,
         progress: Progress,
     ) -> Learning:
         raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")

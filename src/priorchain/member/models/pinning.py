@@ -4,19 +4,18 @@ The record is one key in the metadata of the schema's basis: a safetensors file 
 schema holds, and which nodes never open.
 """
 
-import json
 import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from priorchain.member.models import matching, settings
 from priorchain.member.models.checkpoint import looks_like_folder
 from priorchain.member.models.language_model import LanguageModel
-from priorchain.priors import Schema
+from priorchain.priors import Schema, basis_metadata
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
@@ -27,22 +26,31 @@ _KEY = "priorchain.model"
 
 
 class Pin(BaseModel):
-    version: Literal[1]
+    version: Literal[1, 2]  # 2 only where 1 would be misread
     commit: Annotated[str, Field(pattern="^[0-9a-f]{40}$")] | None
     libraries: str
     settings: dict[str, str]
+    reads_bos: bool = True
 
 
 def pin(basis: bytes, model: LanguageModel) -> bytes:
-    """The same basis, with a record of the model. Hash its parts after this."""
-    header, tensors = _split(basis)
+    """The same basis, with a record of the model and of how it reads. Hash its parts after this."""
+    reads_bos = model.passage_start == model.start
     record = Pin(
-        version=1, commit=model.commit, libraries=settings.LIBRARIES, settings=model.settings
+        version=1 if reads_bos else 2,
+        commit=model.commit,
+        libraries=settings.LIBRARIES,
+        settings=model.settings,
+        reads_bos=reads_bos,
     )
-    header["__metadata__"] = header.get("__metadata__", {}) | {_KEY: record.model_dump_json()}
-    text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)  # keeps the tensors aligned
-    return len(text).to_bytes(8, "little") + text + tensors
+    return basis_metadata.with_value(basis, _KEY, record.model_dump_json(exclude_defaults=True))
+
+
+def read_as_fitted(model: LanguageModel, basis: bytes) -> None:
+    """Release 0.1 read without BOS. With it, such a basis would not fit, and could do harm."""
+    record = recorded(basis)
+    if record is None or not record.reads_bos:
+        model.passage_start = []
 
 
 def pinned(schema: Schema, basis: bytes, model: LanguageModel) -> tuple[Schema, bytes]:
@@ -54,9 +62,9 @@ def pinned(schema: Schema, basis: bytes, model: LanguageModel) -> tuple[Schema, 
 def recorded(basis: bytes) -> Pin | None:
     """None for a schema of release 0.1."""
     try:
-        record = _split(basis)[0].get("__metadata__", {}).get(_KEY)
+        record = basis_metadata.read(basis, _KEY)
         return None if record is None else Pin.model_validate_json(record)
-    except (ValueError, AttributeError, RecursionError) as error:
+    except ValueError as error:
         cause = "the schema's record of its model is damaged, or needs a newer Priorchain"
         raise Rejected(Reason.BAD_SCHEMA, cause) from error
 
@@ -76,9 +84,7 @@ def load_for(
     """
     record = recorded(basis)
     model = load(*_whereabouts(schema, record, model_id))
-    if record is None:
-        # Release 0.1 read without BOS. With it, the basis would not fit, and priors could do harm.
-        model.passage_start = []
+    read_as_fitted(model, basis)
     matching.check_tokenizer(model.id, model.tokenizer_fingerprint, schema)
     try:
         _check_weights(model, schema, record)
@@ -117,9 +123,3 @@ def _check_settings(model: LanguageModel, schema: Schema, record: Pin) -> None:
             f"{model.id} is not set up as {schema.model_id} was when schema {schema.name} was "
             f"made: it differs in {', '.join(names):.200}",
         )
-
-
-def _split(basis: bytes) -> tuple[dict[str, Any], bytes]:
-    # The library reads metadata only from a path.
-    end = 8 + int.from_bytes(basis[:8], "little")
-    return json.loads(basis[8:end]), basis[end:]

@@ -1,31 +1,27 @@
-"""What has been spent of each privacy budget, in a SQLite file that a user's processes share.
+"""What has been spent of each privacy budget.
 
 A budget belongs to a body of records, and not to a schema. Whether it has room never depends on the
 records, since everyone can see when an agent stops.
+
+A count must never go back. So the journal keeps a copy of each, and a process remembers its own.
+If `privacy.db` is behind either, nothing is released.
 """
 
 import logging
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Literal
 
-from priorchain.disk.files import PRIVATE
+from priorchain.chain.file_model import FileModel
+from priorchain.member.privacy import store
 from priorchain.member.privacy.mechanism import Mechanism, calibrate
 from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
-
-_VERSION = 1
-_WAIT_SECONDS = 600  # for another process that is claiming millions of records
-_TABLES = (
-    """CREATE TABLE budgets (name TEXT PRIMARY KEY, unit TEXT, epsilon REAL, delta REAL,
-    noise_multiplier REAL, sampling_rate REAL, releases INTEGER) STRICT""",
-    "CREATE TABLE claims (key BLOB PRIMARY KEY, budget TEXT) STRICT, WITHOUT ROWID",
-)
 
 
 @dataclass(frozen=True)
@@ -48,6 +44,7 @@ class Spending:
     delta: float
     mechanism: Mechanism
     releases: int
+    unlisted: int = 0  # releases from before the home listed what it published
 
     def spent(self) -> float:
         return self.mechanism.epsilon(self.releases, self.delta)
@@ -60,111 +57,152 @@ class Spending:
         return bisect_right(range(1, beyond), self.epsilon, key=cost)
 
 
+class Copy(FileModel):
+    """The journal's copy of the budgets that have made a release."""
+
+    version: Literal[1] = 1
+    budgets: tuple[Spending, ...] = ()
+
+
 class Budget:
-    def __init__(self, file: Path, plan: Plan) -> None:
-        self._file, self.plan = file, plan
-        mechanism = calibrate(plan.epsilon, plan.delta, plan.releases, plan.sampling_rate)
-        with _transaction(file) as database:
-            old = _read(database).get(plan.name)
+    def __init__(self, home: Path, plan: Plan) -> None:
+        self._home, self.plan, self._has_warned = home, plan, False
+        with store.transaction(home, "budgets") as database:
+            old = _read(database, home).get(plan.name)
             if old and old.unit != plan.unit:
                 cause = f"protects {_each(old.unit)}, and cannot also protect {_each(plan.unit)}"
                 raise Rejected(Reason.BAD_ARGUMENT, f"the privacy budget {plan.name!r} {cause}")
             if not (old and old.releases):
-                _write(
-                    database, Spending(plan.name, plan.unit, plan.epsilon, plan.delta, mechanism, 0)
-                )
+                mechanism = calibrate(plan.epsilon, plan.delta, plan.releases, plan.sampling_rate)
+                old = Spending(plan.name, plan.unit, plan.epsilon, plan.delta, mechanism, 0)
+                _write(database, old)
+        self._releases = old.releases
 
     def draw(self) -> Mechanism | None:
         """Pay for one release, durably, before any of it is computed. None if there is no room."""
-        plan = self.plan
-        with _transaction(self._file) as database:
-            if not (old := _read(database).get(plan.name)):
-                cause = (
-                    f"the privacy budget {plan.name} is gone from {self._file}: restore the file"
-                )
-                raise Rejected(Reason.BAD_FILE, cause)
-            new = replace(old, epsilon=plan.epsilon, delta=plan.delta, releases=old.releases + 1)
-            if new.spent() > plan.epsilon:
-                log.warning(
-                    "warning: publishing nothing, since the privacy budget %s has spent ε = %.2f "
-                    "of %g. Raise --epsilon, or give records that are new a --budget of their own",
-                    *(plan.name, replace(new, releases=old.releases).spent(), plan.epsilon),
-                )
+        with store.transaction(self._home, "budgets") as database:
+            budgets = self._read(database)
+            paid = self._after_one_more(budgets[self.plan.name])
+            if paid is None:
                 return None
-            _write(database, new)
-        return new.mechanism
+            _write(database, paid)
+            budgets[paid.name] = paid
+        self._releases = paid.releases
+        # Only once the file has it, so that a crash cannot leave the copy ahead.
+        with store.transaction(self._home, "budgets") as database:
+            used = tuple(one for one in self._read(database).values() if one.releases)
+            Copy(budgets=used).save(_copy_file(self._home), overwrite=True)
+        return paid.mechanism
 
-    def claim(self, units: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
-        """Given each record's unit and content, the units that another budget had first.
+    def has_room(self) -> bool:
+        with store.transaction(self._home, "budgets") as database:
+            return self._after_one_more(self._read(database)[self.plan.name]) is not None
 
-        The caller leaves those out. That depends on no other unit, so it reveals nothing.
+    def share_spent(self) -> float:
+        """Of the releases that were planned, as of this process's latest."""
+        return min(self._releases / self.plan.releases, 1)
+
+    def claim(self, units: Iterable[tuple[bytes, bytes, Sequence[bytes]]]) -> Iterator[bytes]:
+        """Given each record's unit, content and the unit's other keys: the units to leave out.
+
+        A unit stays with the budget that had it first, under any of its keys. That depends on no
+        other unit of this budget, so it reveals nothing.
         """
-        name = self.plan.name
-        with _transaction(self._file) as database:
-            budgets = _read(database)
+        with store.transaction(self._home, "budgets", "claims") as database:
+            budgets, ours = self._read(database), self.plan.name
 
-            def owner(key: bytes) -> Spending:
-                database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (key, name))
-                found = database.execute("SELECT budget FROM claims WHERE key = ?", (key,))
-                return budgets[found.fetchone()[0]]
+            def owners(keys: Sequence[bytes]) -> set[str]:
+                query = f"SELECT budget FROM claims WHERE key IN ({', '.join('?' * len(keys))})"
+                return {name for (name,) in database.execute(query, keys)}
 
-            for unit, content in units:
-                if (other := owner(content)).unit != self.plan.unit:
-                    cause = f"the budget {other.name!r}, which protects {_each(other.unit)}"
-                    raise Rejected(Reason.BAD_ARGUMENT, f"some of these records belong to {cause}")
-                if owner(unit).name != name:
+            for unit, content, other_keys in units:
+                rivals = owners([unit, *other_keys]) - {ours}
+                # Two customers may have written the same words. That matters only if the other
+                # budget groups its records in another way, so that its units overlap with ours.
+                rivals |= {n for n in owners([content]) if budgets[n].unit != self.plan.unit}
+                owner = min(rivals, default=ours)
+                keys = [unit, content, *other_keys[:1]]
+                database.executemany(
+                    "INSERT OR IGNORE INTO claims VALUES (?, ?)", [(key, owner) for key in keys]
+                )
+                if rivals:
                     yield unit
 
+    def _read(self, database: sqlite3.Connection) -> dict[str, Spending]:
+        budgets = _read(database, self._home)
+        own = budgets.get(self.plan.name)
+        if own is None or own.releases < self._releases:
+            raise _behind(self._home, self.plan.name, self._releases)
+        return budgets
 
-def budgets_file(home: Path) -> Path:
-    return home / "privacy.db"
+    def _after_one_more(self, old: Spending) -> Spending | None:
+        limits = replace(old, epsilon=self.plan.epsilon, delta=self.plan.delta)
+        paid = replace(limits, releases=old.releases + 1)
+        if paid.spent() <= paid.epsilon:
+            return paid
+        if not self._has_warned:
+            log.warning(
+                "warning: publishing nothing more from the privacy budget %s, which has spent "
+                "ε = %.2f of %g. Raise --epsilon, or give records that are new a --budget",
+                *(old.name, limits.spent(), limits.epsilon),
+            )
+        self._has_warned = True
+        return None
 
 
-def spendings(file: Path) -> list[Spending]:
-    if not file.exists():
+def spendings(home: Path) -> list[Spending]:
+    if not (store.file_in(home).exists() or _copy_file(home).exists()):
         return []
-    with _transaction(file) as database:
-        return list(_read(database).values())
+    with store.transaction(home, "budgets") as database:
+        return list(_read(database, home).values())
 
 
-@contextmanager
-def _transaction(file: Path) -> Iterator[sqlite3.Connection]:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch(PRIVATE)
-    try:
-        with closing(sqlite3.connect(file, _WAIT_SECONDS, isolation_level=None)) as database:
-            database.execute("PRAGMA synchronous = EXTRA")
-            database.execute("PRAGMA fullfsync = ON")
-            database.execute("BEGIN IMMEDIATE")
-            _prepare(database, file)
-            yield database
-            database.execute("COMMIT")
-    except sqlite3.DatabaseError as error:
-        cause = f"cannot use the privacy budgets in {file} ({error}), so nothing is published"
-        raise Rejected(Reason.BAD_FILE, cause) from error
+def restore_counts(home: Path) -> None:
+    """From the journal's copy. Which records each budget had is lost with the file."""
+    with store.transaction(home, "budgets") as database:
+        stored = _stored(database)
+        for one in _copied(home):
+            if one.name not in stored or stored[one.name].releases < one.releases:
+                _write(database, one)
 
 
-def _prepare(database: sqlite3.Connection, file: Path) -> None:
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version > _VERSION:
-        raise Rejected(Reason.BAD_FILE, f"{file} is from a newer release: update Priorchain")
-    if not version:
-        for statement in (*_TABLES, f"PRAGMA user_version = {_VERSION}"):
-            database.execute(statement)
+def _read(database: sqlite3.Connection, home: Path) -> dict[str, Spending]:
+    stored = _stored(database)
+    for one in _copied(home):
+        if one.name not in stored or stored[one.name].releases < one.releases:
+            raise _behind(home, one.name, one.releases)
+    return stored
 
 
-def _read(database: sqlite3.Connection) -> dict[str, Spending]:
+def _stored(database: sqlite3.Connection) -> dict[str, Spending]:
     rows = database.execute("SELECT * FROM budgets ORDER BY name")
     return {
-        name: Spending(name, unit, epsilon, delta, Mechanism(noise, rate), releases)
-        for name, unit, epsilon, delta, noise, rate, releases in rows
+        name: Spending(name, unit, epsilon, delta, Mechanism(noise, rate), releases, unlisted)
+        for name, unit, epsilon, delta, noise, rate, releases, unlisted in rows
     }
 
 
 def _write(database: sqlite3.Connection, one: Spending) -> None:
     noise, rate = one.mechanism.noise_multiplier, one.mechanism.sampling_rate
-    row = one.name, one.unit, one.epsilon, one.delta, noise, rate, one.releases
-    database.execute("INSERT OR REPLACE INTO budgets VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    row = one.name, one.unit, one.epsilon, one.delta, noise, rate, one.releases, one.unlisted
+    database.execute("INSERT OR REPLACE INTO budgets VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def _copy_file(home: Path) -> Path:
+    return home / "journal" / "budgets.json"
+
+
+def _copied(home: Path) -> tuple[Spending, ...]:
+    return Copy.load(_copy_file(home)).budgets if _copy_file(home).exists() else ()
+
+
+def _behind(home: Path, name: str, releases: int) -> Rejected:
+    return Rejected(
+        Reason.BAD_FILE,
+        f"{store.file_in(home)} is lost or is an older copy: the privacy budget {name} has made "
+        f"{releases} releases. Restore the newest file, or run with --accept-uncounted to go on "
+        "from the journal's counts",
+    )
 
 
 def _each(unit: str) -> str:

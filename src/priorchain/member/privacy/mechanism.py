@@ -6,7 +6,6 @@ and adds Gaussian noise. Two data sets are neighbours if one has a unit more tha
 
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,6 +22,7 @@ class Mechanism:
     noise_multiplier: float
     sampling_rate: float
 
+    @cache  # noqa: B019 (a process has only a few)
     def epsilon(self, releases: int, delta: float) -> float:
         """For all of those releases together, by privacy loss distributions."""
         import dp_accounting as dp  # slow to load
@@ -42,10 +42,6 @@ class Mechanism:
         from scipy.special import ndtri
 
         return np.asarray(self.noise_multiplier * ndtri(_uniform(size)))
-
-
-# Pays for one release, and gives its mechanism. None means that the budget is spent.
-Draw = Callable[[], Mechanism | None]
 
 
 @cache

@@ -1,26 +1,21 @@
-"""The options that ask for differential privacy, and the budgets that they open."""
+"""The options that choose a member's privacy."""
 
-import logging
-import re
 from functools import partial
-from pathlib import Path
-from typing import Self
-
-from pydantic import model_validator
 
 from priorchain.member.options import Options, flag, option
-from priorchain.member.privacy.budgets import Budget, Plan, budgets_file
+from priorchain.member.privacy.budgets import Plan
 from priorchain_ledger import Reason, Rejected
 
-log = logging.getLogger(__name__)
-
 DELTA, ROUNDS, SAMPLING_RATE = 1e-5, 30, 0.25
+LEAST_EPSILON, MOST_EPSILON = 0.1, 50
 
 _option = partial(option, panel="Privacy")
 
 
 class Guarantee(Options):
-    epsilon: float | None = _option("Differential privacy, over all rounds.", ge=0.1, le=50)
+    epsilon: float | None = _option(
+        "Differential privacy, over all rounds.", ge=LEAST_EPSILON, le=MOST_EPSILON
+    )
     delta: float | None = _option(f"Its δ; by default {DELTA:g}.", ge=1e-12, le=1e-2)
     privacy_unit: str | None = _option(
         "Protect all the records that share this key's value.", metavar="FIELD", min_length=1
@@ -32,13 +27,11 @@ class Guarantee(Options):
         f"The share read each round; by default {SAMPLING_RATE}.", ge=1e-5, le=1
     )
 
-    @model_validator(mode="after")
-    def _needs_epsilon(self) -> Self:
-        for name in PrivacyOptions.model_fields:
-            if self.epsilon is None and name in self.model_fields_set:
+    def refuse_idle_settings(self) -> None:
+        for name in SETTINGS:
+            if self.epsilon is None and getattr(self, name, None) is not None:
                 cause = f"{flag(name)} protects nothing without --epsilon"
                 raise Rejected(Reason.BAD_ARGUMENT, cause)
-        return self
 
     def plan(self, name: str = "default", *, is_validator: bool = False) -> Plan | None:
         """A validator casts two ballots a round, and its holdout is small enough to read whole."""
@@ -54,24 +47,28 @@ class Guarantee(Options):
         )
 
 
-class PrivacyOptions(Guarantee):
+class NoPrivacyOptions(Options):
+    epsilon: float | None = _option(
+        "Differential privacy, over all rounds; by default the schema's, up to 8.",
+        ge=LEAST_EPSILON,
+        le=MOST_EPSILON,
+    )
+    no_privacy: bool = _option("Publish with no noise. Others can then recognise records.", False)
+
+
+class PrivacyOptions(NoPrivacyOptions, Guarantee):
     budget: str | None = _option(
-        "A budget of its own, for records that no other has used.", metavar="NAME", min_length=1
+        "A budget of its own, for records that no other has used.",
+        metavar="NAME",
+        pattern=r"^[\w.-]{1,64}$",
+    )
+    accept_uncounted: bool = _option(
+        "Go on although this home cannot count all that was published before.", False
     )
 
-    def open_budget(self, home: Path, *, is_validator: bool) -> Budget | None:
-        if self.budget and not re.fullmatch(r"[\w.-]{1,64}", self.budget):
-            cause = "a budget's name has up to 64 letters, digits, dots, hyphens and underscores"
-            raise Rejected(Reason.BAD_NAME, cause)
-        plan = self.plan(self.budget or "default", is_validator=is_validator)
-        return Budget(budgets_file(home), plan) if plan else None
+    def plan_for(self, *, is_validator: bool) -> Plan | None:
+        return self.plan(self.budget or "default", is_validator=is_validator)
 
-    def warn_if_off(self, home: Path, *, validates: bool) -> None:
-        if self.epsilon is not None:
-            return
-        if budgets_file(home).exists():
-            cause = "this run has no --epsilon, so it ends the guarantee for every record it reads"
-            log.warning("warning: this home has privacy budgets, but %s", cause)
-        if validates:
-            cause = "an agent can use them to test whether a record is in your holdout"
-            log.warning("warning: ballots are public, and without --epsilon %s", cause)
+
+# What a member chooses once for a schema, with privacy.
+SETTINGS = (*Guarantee.model_fields, "budget")

@@ -12,6 +12,7 @@ from priorchain.member import kinds
 from priorchain.member.corpus import Corpus
 from priorchain.member.kinds.info import Job
 from priorchain.member.options import Options
+from priorchain.member.privacy.budgets import Budget
 from priorchain.member.progress import Progress, logged
 from priorchain.member.rounds.options import MemberOptions
 from priorchain.priors import Schema
@@ -32,21 +33,25 @@ class Duties:
 
     @classmethod
     def of(cls, kind: "Kind", model: "LanguageModel", **given: Any) -> Self:
-        """With the options of `Member`, and its defaults."""
+        """With the options of `Member`. A simulation publishes nothing, so it needs no ε."""
         options, others = MemberOptions.split(given)
         return cls(kind, model, options, learning_options_for(kind.schema, options, others))
 
     def learner(self, text: Corpus, state_file: Path | None = None) -> "Learning":
-        budget = self.options.open_budget(home_folder(self.options.home), is_validator=False)
+        budget = self._budget(is_validator=False)
         if budget:
-            return self.kind.learn_privately(self.model, text, budget, state_file, self.progress)
+            return self.kind.learn_privately(self.model, text, budget, self.progress)
         return self.kind.learn(self.model, text, self.learning_options, state_file, self.progress)
 
     def judge(self, holdout: Corpus) -> "Judging":
-        budget = self.options.open_budget(home_folder(self.options.home), is_validator=True)
+        budget = self._budget(is_validator=True)
         if budget:
             return self.kind.judge_privately(self.model, holdout, budget, self.progress)
         return self.kind.judge(self.model, holdout, self.options.holdout_tokens, self.progress)
+
+    def _budget(self, *, is_validator: bool) -> Budget | None:
+        plan = self.options.plan_for(is_validator=is_validator)
+        return Budget(home_folder(self.options.home), plan) if plan else None
 
 
 def learning_options_for(schema: Schema, options: MemberOptions, others: dict[str, Any]) -> Options:

@@ -5,19 +5,24 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
 from priorchain.client import Client
+from priorchain.client.anchors import Anchors
 from priorchain.client.names import address_of
 from priorchain.disk.home import expanded
 from priorchain.member import kinds
 from priorchain.member.corpus.sources import Records, sources_of
 from priorchain.member.kinds.info import Job
+from priorchain.member.privacy import publications
+from priorchain.member.privacy.publications import NO_PRIVACY
 from priorchain.member.progress import Progress, logged
+from priorchain.member.rounds import consent
 from priorchain.member.rounds.options import MemberOptions
 from priorchain.member.rounds.reports import (
     Interrupted,
@@ -45,12 +50,19 @@ log = logging.getLogger(__name__)
 OnRound = Callable[[RoundReport], object]
 
 
+@dataclass(frozen=True)
+class _Played:
+    closed_rounds: int  # these two are from before it began
+    height: int
+    was_interrupted: bool
+
+
 class Member:
     """One key's part in one schema.
 
     `records` is a path, a list of paths, a list of dicts, a pandas DataFrame or a
     `datasets.Dataset`. The options are those of `priorchain member run`, with underscores, such as
-    `epsilon=8`, `holdout=`, `stake=` and `home=`. Each method takes them too, for that call alone.
+    `epsilon=8`, `no_privacy=True`, `stake=` and `home=`. Each method takes them too.
     """
 
     def __init__(
@@ -79,16 +91,21 @@ class Member:
         chosen, kind_options = self._options({"rounds": rounds, **options})
         seating = Seating.of(self.client, self.key, self.schema, chosen, ROLES)
         with seating.running_alone():
-            with seating.opening_earlier_seals():
+            with seating.settling():
                 enrolment = self._plan(seating, chosen)
                 seating = replace(seating, roles=enrolment.roles)
+                chosen = consent.with_privacy(seating, enrolment.schema, chosen)
+                _announce(enrolment)
                 seating.inherit_holdout(enrolment.schema)
-                work = Work(seating, self._records, chosen, kind_options, self._progress)
-            # Only now: a text that is refused costs nothing, and no round waits for the loading.
-            enrolment.carry_out(self.key)
-            gathering = Gathering(self.client, self.schema, chosen.wait_for)
-            loop = MemberLoop(work.participants, work, gathering, _telling(on_round, seating))
-            return self._play(seating, work, loop, chosen, self._membership(enrolment))
+                work = Work(
+                    seating, enrolment.schema, self._records, chosen, kind_options, self._progress
+                )
+                # Only now: a refused text costs nothing, and no round waits for the loading.
+                enrolment.carry_out(self.key)
+                gathering = Gathering(self.client, self.schema, chosen.wait_for)
+                loop = MemberLoop(work.participants, work, gathering, _telling(on_round, seating))
+                played = self._play(work, loop, chosen)
+            return _summary(seating, played, work, self._membership(enrolment))
 
     def join(self, *, operator: Key | str | None = None, **options: Any) -> Membership:
         """Only register, stake and take both seats. An `operator` may then run, but not spend."""
@@ -96,6 +113,7 @@ class Member:
         hot = operator and address_of(self.client, getattr(operator, "address", str(operator)))
         seating = Seating.of(self.client, self.key, self.schema, chosen, ROLES)
         enrolment = self._plan(seating, chosen)
+        _announce(enrolment)
         enrolment.carry_out(self.key)
         if hot and hot not in self.client.account(seating.account).operators:
             self.client.authorise(self.key, hot)
@@ -115,7 +133,7 @@ class Member:
         return self._run_role(pb.ROLE_VALIDATOR, None, on_round, given)
 
     def submit(self, prior: "Tensor | str | os.PathLike[str]", **options: Any) -> Submitted:
-        """Send a prior of your own making once, and wait for its round. No privacy applies.
+        """Send a prior of your own making once, and wait for its round. It takes `no_privacy`.
 
         It is a tensor, a file with one, or a folder with an export that was trained further.
         """
@@ -125,25 +143,35 @@ class Member:
         chosen, _ = self._options(options)
         seating = Seating.of(self.client, self.key, self.schema, chosen, [pb.ROLE_AGENT])
         seating.require_seats()
+        consent.require_no_privacy(seating, chosen)
         source = expanded(prior) if isinstance(prior, str | os.PathLike) else prior
         if isinstance(source, Path) and source.is_dir():
-            bank = PortableBank.fetch(self.client, self.schema)
+            bank = PortableBank.fetch(self.client, self.schema, None, Anchors(seating.home))
             source = bank.kind.step_to(source, bank.nats)
         mine = prior_from(source, self.client.schema(self.schema), chosen.dead_zone)
         submitter = Submitter(*seating.place(pb.ROLE_AGENT), mine, account=seating.account)
-        with self._stoppable(submitter):
+        submitter.before_sealing = partial(
+            publications.note, seating.home, self.client.chain_id, seating.account, NO_PRIVACY
+        )
+        with seating.settling(), self._stoppable(submitter):
             round = submitter.submit()
         (turn,) = (turn for turn in round.submissions if turn.address == seating.account)
         return Submitted(RoundReport.of(round, seating.account), turn, mine.nonzeros)
 
     def stop(self) -> None:
-        """Make the run that is under way, or else the next, return. Safe from any thread."""
+        """Make the run that is under way, or else the next, return once it owes no opening.
+
+        It is safe from any thread.
+        """
         self._is_stopping = True
         if loop := self._loop:
             loop.stop()
 
     def _options(self, overrides: dict[str, Any]) -> tuple[MemberOptions, dict[str, Any]]:
-        given = self._given | {name: one for name, one in overrides.items() if one is not None}
+        overrides = {name: one for name, one in overrides.items() if one is not None}
+        given = self._given | overrides
+        if "epsilon" in overrides and "no_privacy" not in overrides:
+            given.pop("no_privacy", None)
         chosen, kind_options = MemberOptions.split(given)
         kinds.check_known(Job.LEARN, kind_options)
         return chosen, kind_options
@@ -158,10 +186,13 @@ class Member:
         chosen, kind_options = self._options(options)
         seating = Seating.of(self.client, self.key, self.schema, chosen, [role])
         seating.require_seats()
-        with seating.opening_earlier_seals():
-            work = Work(seating, records, chosen, kind_options, self._progress)
-        loop = Roles(work.participants, work, _telling(on_round, seating))
-        return self._play(seating, work, loop, chosen, membership=None)
+        with seating.settling():
+            schema = self.client.schema(self.schema)
+            chosen = consent.with_privacy(seating, schema, chosen)
+            work = Work(seating, schema, records, chosen, kind_options, self._progress)
+            loop = Roles(work.participants, work, _telling(on_round, seating))
+            played = self._play(work, loop, chosen)
+        return _summary(seating, played, work, membership=None)
 
     def _plan(self, seating: Seating, options: MemberOptions) -> Enrolment:
         enrolment = Enrolment.plan(
@@ -175,8 +206,6 @@ class Member:
         if self.key.address != seating.account:
             enrolment = enrolment.for_operating_key()
         enrolment.check()
-        for line in enrolment.costs():
-            log.info("%s", line)
         return enrolment
 
     def _membership(self, enrolment: Enrolment) -> Membership:
@@ -190,14 +219,7 @@ class Member:
             operators=list(account.operators),
         )
 
-    def _play(
-        self,
-        seating: Seating,
-        work: Work,
-        loop: Loop,
-        options: MemberOptions,
-        membership: Membership | None,
-    ) -> Summary:
+    def _play(self, work: Work, loop: Loop, options: MemberOptions) -> _Played:
         first = self.client.schema_status(self.schema).closed_rounds
         height = self.client.status().height
 
@@ -208,12 +230,7 @@ class Member:
 
         with self._stoppable(loop) as signals:
             loop.run(until=is_over)
-        summary = Summary.since(
-            seating, closed_rounds=first, height=height, reading=work.reading, membership=membership
-        )
-        if signals:
-            raise Interrupted(summary)
-        return summary
+        return _Played(first, height, was_interrupted=bool(signals))
 
     @contextmanager
     def _stoppable(self, loop: Loop) -> Iterator[list[int]]:
@@ -225,6 +242,26 @@ class Member:
                 yield signals
         finally:
             self._loop, self._is_stopping = None, False
+
+
+def _announce(enrolment: Enrolment) -> None:
+    for line in enrolment.costs():
+        log.info("%s", line)
+
+
+def _summary(
+    seating: Seating, played: _Played, work: Work, membership: Membership | None
+) -> Summary:
+    summary = Summary.since(
+        seating,
+        closed_rounds=played.closed_rounds,
+        height=played.height,
+        reading=work.reading,
+        membership=membership,
+    )
+    if played.was_interrupted:
+        raise Interrupted(summary)
+    return summary
 
 
 def _telling(on_round: OnRound | None, seating: Seating) -> Callable[[pb.Round], None]:

@@ -1,5 +1,6 @@
 """Who signs for which seats of a schema, and where that account's journals are."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,12 +16,14 @@ from priorchain.disk.files import write_durably
 from priorchain.disk.home import home_folder
 from priorchain.disk.pid_lock import PidLock
 from priorchain.member.rounds.options import MemberOptions
-from priorchain.member.rounds.signals import stopping_on_signals
+from priorchain.member.rounds.signals import Abandoned, stopping_on_signals
 from priorchain.priors import Schema
 from priorchain.roles import Journal
 from priorchain.roles.opener import Opener
 from priorchain.roles.seats import require_seat
 from priorchain_ledger import Address, Fault, Reason, Rejected
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,10 @@ class Seating:
     def journal(self, role: pb.Role.ValueType) -> Journal:
         return Journal.under(self.home, self.client.chain_id, self.schema, self.account, role)
 
+    @property
+    def privacy_file(self) -> Path:
+        return self.journal(pb.ROLE_UNSPECIFIED).privacy_file
+
     def place(self, role: pb.Role.ValueType) -> tuple[Client, Key, str, Journal]:
         """The first arguments of every participant."""
         return self.client, self.key, self.schema, self.journal(role)
@@ -84,15 +91,28 @@ class Seating:
             yield
 
     @contextmanager
-    def opening_earlier_seals(self) -> Iterator[None]:
-        """Loading may be slow or be refused, and neither must cost the bond of an earlier run."""
+    def settling(self) -> Iterator[None]:
+        """However the block ends, it leaves no seal unopened, unless the user will not wait.
+
+        It first opens any that is due from an earlier run, since loading may be slow.
+        """
         openers = [Opener(*self.place(role), role, account=self.account) for role in self.roles]
         for opener in openers:
             opener.open_if_due()
         try:
             yield
-        except Rejected:
-            for opener in openers:
-                with stopping_on_signals(opener):
-                    opener.wait_and_open()
+        except Abandoned:
             raise
+        except BaseException:
+            _open_all(openers)
+            raise
+        _open_all(openers)
+
+
+def _open_all(openers: Sequence[Opener]) -> None:
+    for opener in openers:
+        with stopping_on_signals(opener) as signals:
+            opener.wait_and_open()
+        if signals:
+            log.warning("warning: a seal is unopened: start again before its window closes")
+            raise Abandoned

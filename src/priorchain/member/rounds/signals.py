@@ -1,4 +1,4 @@
-"""Ending a loop between two of its steps, on Ctrl-C, SIGTERM or a notebook's stop button."""
+"""Ending a loop on Ctrl-C, SIGTERM or a notebook's stop button."""
 
 import signal
 import threading
@@ -8,14 +8,23 @@ from contextlib import ExitStack, contextmanager
 from priorchain.roles.loop import Loop
 
 
+class Abandoned(KeyboardInterrupt):
+    """A second signal: the user will not wait."""
+
+
 @contextmanager
 def stopping_on_signals(loop: Loop) -> Iterator[list[int]]:
-    """It yields the signals that come. Python gives them only to the main thread."""
+    """The first ends the loop after its step. It yields those that come.
+
+    Python gives signals only to the main thread.
+    """
     received: list[int] = []
 
-    # Not by an exception: one that lands inside gRPC can leave its channel unable to close.
     def stop(number: int, frame: object) -> None:
         received.append(number)
+        if len(received) > 1:
+            raise Abandoned
+        # Not by an exception: one that lands inside gRPC can leave its channel unable to close.
         loop.stop()
 
     with ExitStack() as restore:

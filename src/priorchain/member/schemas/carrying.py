@@ -21,19 +21,21 @@ log = logging.getLogger(__name__)
 def carry_over(
     client: Client, source: Schema, sample: Records, progress: Progress, given: dict[str, Any]
 ) -> Design:
-    """It says whether the bank helps on the new model and the sample, and goes on either way."""
+    """It measures whether the bank helps on the new model and the sample."""
     chosen, max_tokens = _options(source, given)
+    privacy = chosen.privacy(kinds.info_of(source), client.stated_privacy(source))
     corpus = chosen.find(sample)
     model = chosen.load_to_pin()
 
     from priorchain.member.kinds.interface import Probe
-    from priorchain.member.models import matching
+    from priorchain.member.models import matching, pinning
     from priorchain.member.serving.portable import PortableBank
 
     old = PortableBank.fetch(client, source.name)
     # A bank means something only with its basis, which in turn fits one vocabulary and shape.
     matching.check_tokenizer(model.id, model.tokenizer_fingerprint, source)
     old.kind.check_fits(model.network)
+    pinning.read_as_fitted(model, old.basis_data)
     loss = old.kind.measure(model, old.nats, 1.0, Probe(corpus, max_tokens, progress)).loss
     corpus.tally.warn()
     verdict = "helps" if loss.low > 0 else "harms" if loss.high < 0 else "makes no clear difference"
@@ -46,7 +48,7 @@ def carry_over(
         model_fingerprint=model.fingerprint,
         origin=Origin(source.name, status.last_accepted_round, status.bank_id),
     )
-    design = Design.of(kinds.kind_of(schema, old.basis_data), model, corpus.tally)
+    design = Design.of(kinds.kind_of(schema, old.basis_data), model, privacy, corpus.tally)
     return replace(design, carried=loss)
 
 

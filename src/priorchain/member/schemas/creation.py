@@ -13,8 +13,10 @@ from priorchain.member.options import flag
 from priorchain.member.progress import Progress, logged
 from priorchain.member.schemas.carrying import carry_over
 from priorchain.member.schemas.design import Design, SampleOptions, design_schema
+from priorchain.member.schemas.people import choose_people
 from priorchain.member.schemas.terms import Terms
 from priorchain.priors import Schema
+from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger import Amount, Reason, Rejected
 from priorchain_ledger.values import check_name
 
@@ -41,10 +43,11 @@ def create_schema(
     The options are those of `priorchain schema create`, with underscores, such as `model=`,
     `kind=`, `allow=[...]` and `fund=`. `from_schema` is its `--from`.
     """
-    given, design_options = Terms.split(options)
+    terms, design_options = Terms.split(options)
     kinds.check_known(Job.DESIGN, design_options.keys() - SampleOptions.model_fields.keys())
     source = None if from_schema is None else client.schema(from_schema)
-    terms = given.with_addresses(client)
+    charter = None if source is None else client.charter(source.name)
+    people = choose_people(client, key.address, terms, charter)
     _check_can_create(client, key, name, terms.fund)
     if isinstance(sample, Design):
         if source or design_options:
@@ -53,13 +56,25 @@ def create_schema(
         design = sample
     elif source:
         design = carry_over(client, source, sample, progress, design_options)
+        _refuse_harm(design, terms)
     else:
         design = design_schema(sample, progress=progress, **design_options)
-    schema = terms.applied_to(design.schema, name)
+    if source and charter:
+        is_as_private = StatedPrivacy.read(design.basis) == client.stated_privacy(source)
+        terms = terms.inheriting(source, charter, with_signal=is_as_private)
+    schema = people.applied_to(terms.applied_to(design.schema, name))
     receipt = client.create_schema(key, schema, design.basis)
+    for expulsion in people.expulsions:
+        client.propose(key, name, pb.Change(expel=expulsion))
     if terms.fund:
         client.fund(key, name, terms.fund)
     return Created(schema, design, receipt)
+
+
+def _refuse_harm(design: Design, terms: Terms) -> None:
+    if design.carried and design.carried.high < 0 and not terms.force:
+        cause = f"that bank makes this model worse on the sample ({design.carried})"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: leave out --from, or add --force")
 
 
 def _check_can_create(client: Client, key: Key, name: str, pool: Amount | None) -> None:

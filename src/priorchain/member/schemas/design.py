@@ -7,11 +7,14 @@ from priorchain.member import kinds
 from priorchain.member.corpus import Tally
 from priorchain.member.corpus.options import TextOptions
 from priorchain.member.corpus.sources import Records
-from priorchain.member.kinds.info import Job
+from priorchain.member.kinds.info import Job, KindInfo
 from priorchain.member.models.options import NewModelOptions
 from priorchain.member.options import Options, option
+from priorchain.member.privacy.options import LEAST_EPSILON, MOST_EPSILON
 from priorchain.member.progress import Progress, logged
 from priorchain.priors import Schema
+from priorchain.priors.stated_privacy import StatedPrivacy
+from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
     from priorchain.member.kinds.interface import Kind
@@ -23,13 +26,39 @@ _SUMMARIES = " ".join(info.summary for info in kinds.KINDS)
 
 class KindOptions(Options):
     kind: str | None = option(
-        f"{_SUMMARIES} By default, {kinds.DEFAULT_KIND}.",
+        f"{_SUMMARIES} Required, unless --from gives it.",
         metavar="|".join(info.name for info in kinds.KINDS),
     )
 
 
 class SampleOptions(KindOptions, TextOptions, NewModelOptions):
-    pass
+    epsilon: float | None = option(
+        "The differential privacy that members have, unless they choose their own.",
+        panel="Privacy",
+        ge=LEAST_EPSILON,
+        le=MOST_EPSILON,
+    )
+    no_privacy: bool = option(
+        "State that there is none. Each member must then accept that.", False, panel="Privacy"
+    )
+
+    def privacy(self, info: KindInfo, inherited: StatedPrivacy | None = None) -> StatedPrivacy:
+        if self.epsilon is not None:
+            info.check_can_be_private()
+            if self.no_privacy:
+                raise Rejected(Reason.BAD_ARGUMENT, "give --no-privacy or --epsilon, not both")
+        if self.epsilon is not None or self.no_privacy:
+            return StatedPrivacy(epsilon=self.epsilon)
+        if inherited:
+            return inherited
+        exposed = "whoever has one of a member's records can tell that it was used"
+        cause = f"a schema of kind {info.name} has no privacy, so {exposed}: add --no-privacy"
+        if not info.why_not_private:
+            cause = (
+                "choose the members' privacy. With --epsilon 8 or less, noise hides each record, "
+                f"at a cost in quality. With --no-privacy, {exposed}"
+            )
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
 
 
 @dataclass(frozen=True)
@@ -43,15 +72,20 @@ class Design:
     carried: "Comparison | None" = None  # on the sample: a bank that it takes over from another
 
     @classmethod
-    def of(cls, kind: "Kind", model: "LanguageModel", read: Tally) -> "Design":
+    def of(
+        cls, kind: "Kind", model: "LanguageModel", privacy: StatedPrivacy, read: Tally
+    ) -> "Design":
         from priorchain.member.models.pinning import pinned
 
-        schema, basis = pinned(kind.schema, kind.basis_data, model)
-        rules = replace(schema.rules, min_signal=kind.min_signal)
+        schema, basis = pinned(kind.schema, privacy.written_into(kind.basis_data), model)
+        # Noise hides the signal of honest private work, which must be paid all the same.
+        signal = kind.min_signal if privacy.epsilon is None else 0
+        rules = replace(schema.rules, min_signal=signal)
         return cls(replace(schema, rules=rules), basis, model.commit, read)
 
     def __str__(self) -> str:
         shape = kinds.info_of(self.schema).describe(self.schema, self.basis)
+        shape += f", with {StatedPrivacy.read(self.basis)}"
         if self.revision:
             shape += f", for commit {self.revision} of the model"
         if origin := self.schema.origin:
@@ -65,14 +99,19 @@ class Design:
 def design_schema(sample: Records, *, progress: Progress = logged, **options: Any) -> Design:
     """Design a schema from PUBLIC records like everyone's. It needs no node.
 
-    It takes `model=`, `kind=` and the other options of `priorchain schema create` that shape the
-    basis, with underscores. `create_schema` records the result.
+    It takes `model=`, `kind=`, `epsilon=` or `no_privacy=`, and the other options of `priorchain
+    schema create` that shape the basis. `create_schema` records the result.
     """
     chosen, others = SampleOptions.split(options)
-    info = kinds.named(chosen.kind or kinds.DEFAULT_KIND)
+    if chosen.kind is None:
+        choices = " or ".join(f"--kind {info.name}" for info in kinds.KINDS)
+        raise Rejected(Reason.BAD_ARGUMENT, f"choose {choices}. {_SUMMARIES}")
+    info = kinds.named(chosen.kind)
     own = kinds.own_options(info, Job.DESIGN, others)
-    corpus = chosen.find(sample)
+    privacy, corpus = chosen.privacy(info), chosen.find(sample)
     model = chosen.load_to_pin()
-    kind = info.implementation().design(model, "unnamed", corpus, own, progress)
+    kind = info.implementation().design(
+        model, "unnamed", corpus, own, progress, is_private=privacy.epsilon is not None
+    )
     corpus.tally.warn()
-    return Design.of(kind, model, corpus.tally)
+    return Design.of(kind, model, privacy, corpus.tally)

@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from priorchain import v1 as pb
-from priorchain.client import Client
-from priorchain.client.names import address_of
 from priorchain.member.options import Options, Tokens, TokensOrZero, Who, option
 from priorchain.priors import MICRO, Rules, Schema
-from priorchain_ledger import Address, Reason, Rejected
+from priorchain_ledger import Reason, Rejected
 
-MAX_SECONDS, MAX_APPROVALS = 10**9, 32
+MAX_SECONDS, MAX_ADMINS = 10**9, 32
 
 _USUAL = Rules()
 _people = partial(option, default=(), metavar="WHO", typed_as=list[str])
@@ -20,13 +19,15 @@ _seconds = partial(option, metavar="SECONDS", ge=0, le=MAX_SECONDS)
 
 
 class Terms(Options):
-    allow: tuple[Who, ...] = _people("Seat only these, in either role.")
-    allow_validator: tuple[Who, ...] = _people(
-        "Seat only these, and those of --allow, as validators."
+    allow: tuple[Who, ...] = _people("A member besides you, in either role. May be repeated.")
+    allow_validator: tuple[Who, ...] = _people("One who may only be a validator.")
+    open: bool = option("Admit anyone who has the stake.", False)
+    admin: tuple[Who, ...] = _people(
+        "Who may change the members, or roll the bank back: by default the members, or you."
     )
-    admin: tuple[Who, ...] = _people("Who may change the members, or roll the bank back.")
+    no_admins: bool = option("Nobody can ever expel a member, or roll the bank back.", False)
     approvals: int | None = option(
-        "How many admins must approve; by default more than half.", ge=1, le=MAX_APPROVALS
+        "How many admins must approve; by default more than half.", ge=1, le=MAX_ADMINS
     )
     min_gain: float | None = option(
         "Nats per token that an aggregate must gain: 0.001, or 0.0001 for adapters.", ge=1e-6, le=16
@@ -44,21 +45,28 @@ class Terms(Options):
     grace: float | None = _seconds(
         "The wait once two thirds of the stake has acted; by default 300."
     )
+    force: bool = option("With --from: go on even if the bank harms the model.", False)
     fund: Tokens | None = _amount("Put this much in the reward pool.")
 
-    def with_addresses(self, client: Client) -> "Terms":
-        """Names are looked up before the design, which is slow, so that a wrong one fails early."""
-        admins = choose_admins([address_of(client, who) for who in self.admin], self.approvals)
-        found = {
-            "allow": tuple(address_of(client, who) for who in self.allow),
-            "allow_validator": tuple(address_of(client, who) for who in self.allow_validator),
-            "admin": tuple(admins.admins),
-            "approvals": admins.approvals,
+    def inheriting(self, source: Schema, charter: pb.Charter, *, with_signal: bool) -> "Terms":
+        """With the source's pay, and its timing as it is now, wherever none was given."""
+        rules = source.rules
+        theirs: dict[str, Any] = {
+            "min_gain": rules.min_gain / MICRO,
+            "min_stake": rules.min_stake,
+            "agent_reward": rules.agent_reward,
+            "validator_reward": rules.validator_reward,
+            "window": charter.window_ms / 1_000,
+            "interval": charter.interval_ms / 1_000,
+            "grace": charter.grace_ms / 1_000 or None,
         }
-        return self.model_copy(update=found)
+        if with_signal:  # what can be asked of a prior depends on the schema's privacy
+            theirs["min_signal"] = rules.min_signal / MICRO
+        given = self.model_fields_set
+        return self.model_copy(update={k: v for k, v in theirs.items() if k not in given})
 
     def applied_to(self, designed: Schema, name: str) -> Schema:
-        """Call it on what `with_addresses` gives. Only the design's own rules are kept."""
+        """Of the design's rules, only those that come of its kind are kept."""
         own = designed.rules
         rules = Rules(
             min_stake=self.min_stake,
@@ -77,10 +85,6 @@ class Terms(Options):
             designed,
             name=name,
             rules=rules,
-            allowed_agents=tuple(map(Address, self.allow)),
-            allowed_validators=tuple(map(Address, (*self.allow, *self.allow_validator))),
-            admins=tuple(map(Address, self.admin)),
-            approvals=self.approvals or 0,
             # The wire's 0 means the default, so a grace of 0 goes as 1 ms, and is refused as short.
             grace_ms=0 if self.grace is None else milliseconds(self.grace) or 1,
         )
@@ -93,7 +97,7 @@ def milliseconds(seconds: float) -> int:
 def choose_admins(addresses: Iterable[str], approvals: int | None) -> pb.Admins:
     admins = list(dict.fromkeys(addresses))
     if approvals and approvals > len(admins):
-        cause = f"--approvals {approvals} needs as many admins, and --admin names {len(admins)}"
+        cause = f"--approvals {approvals} needs as many admins, and there are {len(admins)}"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     majority = len(admins) // 2 + 1 if admins else 0
     return pb.Admins(admins=admins, approvals=approvals or majority)

@@ -13,6 +13,8 @@ from weakref import WeakKeyDictionary
 import torch
 
 from priorchain.client import Client
+from priorchain.client.anchors import Anchors
+from priorchain.disk.home import home_folder
 from priorchain.member.models import matching
 from priorchain.member.serving.portable import PortableBank
 from priorchain_ledger import PriorchainError, Reason, Rejected
@@ -36,18 +38,21 @@ def attach(
     strength: float | None = None,
     follow: bool = False,
     tokenizer: Any = None,
+    home: str | Path | None = None,
 ) -> "Attachment":
     """Add a bank from a node, or from an exported file, in place of any that the model has.
 
     It stays at one round, by default the latest, unless told to `follow` the node. `strength`
-    replaces the file's, or 1. Pass the `tokenizer` to have it checked against the schema.
+    replaces the file's, or 1. Pass the `tokenizer` to have it checked against the schema. A bank
+    from a node is verified, if the client has a `trust` or the `home` has a genesis or a header.
     """
     if isinstance(source, Client) != (schema is not None):
         raise _misused("name a schema with a Client, and only with a Client")
     if follow and round is not None:
         raise _misused("either pin a round or follow new ones")
+    anchors = Anchors(home_folder(home))
     if isinstance(source, Client) and schema is not None:
-        bank = PortableBank.fetch(source, schema, round)
+        bank = PortableBank.fetch(source, schema, round, anchors)
     elif follow or round is not None:
         raise _misused("an exported bank holds one round: `round` and `follow` need a Client")
     else:
@@ -60,7 +65,7 @@ def attach(
         model, bank, will_change=follow
     )
     if follow and isinstance(source, Client):
-        attachment._follow(source)
+        attachment._follow(source, anchors)
     return attachment
 
 
@@ -110,14 +115,15 @@ class Attachment:
         self._hooks.use(bank.nats)
         self.bank = bank
 
-    def _follow(self, client: Client) -> None:
+    def _follow(self, client: Client, anchors: Anchors) -> None:
         stop, name = threading.Event(), self.bank.schema.name
 
         def follow() -> None:
             while not stop.wait(_FOLLOW_SECONDS):
                 try:
                     if (latest := client.closed_rounds(name)) > self.round:
-                        self._use(replace(self.bank, bank=client.bank(name, latest), round=latest))
+                        later = replace(self.bank, bank=client.bank(name, latest), round=latest)
+                        self._use(later.proven_by(client, None if client.trust else anchors))
                 except PriorchainError as error:
                     log.warning("keeping round %d of %s: %s", self.round, name, error)
 

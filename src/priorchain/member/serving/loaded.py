@@ -54,12 +54,19 @@ def load(
 ) -> "LoadedBank":
     """A schema's bank from a node, or one that was exported as safetensors.
 
-    It takes `round=`, `strength=`, `model=`, `device=` and `threads=`, as the commands do.
+    It takes `round=`, `strength=`, `model=`, `device=` and `threads=`, as the commands do. A bank
+    from a node is verified against the `home=`, or a `genesis=` or `trust=`.
     """
     chosen = BankOptions.of(options)
     if isinstance(source, Client) and schema is not None:
-        bank = PortableBank.fetch(source, schema, chosen.round)
+        if chosen.verify and source.trust is None:
+            chosen.anchors().required_for(source)
+        bank = PortableBank.fetch(source, schema, chosen.round, chosen.anchors())
+        if not (bank.is_verified or source.trust):
+            log.warning("warning: this bank is the node's word: give --genesis or --trust")
     elif not isinstance(source, Client) and schema is None:
+        if chosen.verify or chosen.genesis or chosen.trust:
+            raise Rejected(Reason.BAD_ARGUMENT, "to check a file, use `priorchain verify`")
         bank = PortableBank.load(expanded(source))
     else:
         raise Rejected(Reason.BAD_ARGUMENT, "give either a client and a schema's name, or a file")
@@ -79,7 +86,16 @@ class LoadedBank:
     Each method takes the options of its command, with underscores.
     """
 
-    def __init__(self, bank: PortableBank, options: BankOptions, progress: Progress) -> None:
+    def __init__(
+        self,
+        bank: PortableBank,
+        options: BankOptions,
+        progress: Progress,
+        *,
+        is_strict: bool = False,
+    ) -> None:
+        """If it `is_strict`, it takes only the schema's own model."""
+        self._is_strict = is_strict
         self.bank, self._options, self._progress = bank, options, progress
         self._info = kinds.info_of(bank.schema)
         self._loaded: LanguageModel | None = None
@@ -134,6 +150,8 @@ class LoadedBank:
         own = kinds.own_options(self._info, Job.EXPORT, others)
         if self._options.model:
             self._model()  # most formats need no model, so naming one asks for a check
+        if self.bank.is_verified:  # so that `verify` needs no node in this home
+            self._options.anchors().vouch_for(self.bank.signed_by())
         if chosen.format == OWN_FORMAT:
             if own.model_fields_set:
                 cause = f"--format {OWN_FORMAT} takes no {flag(min(own.model_fields_set))}"
@@ -145,6 +163,7 @@ class LoadedBank:
             out=path,
             values=self.bank.nats,
             origin=self.bank.origin(),
+            bank_file=self.bank.encode(),
             options=own,
             load_model=self._give_up_model,
             progress=self._progress,
@@ -166,7 +185,9 @@ class LoadedBank:
     def _model(self) -> "LanguageModel":
         if self._loaded is None:
             kind = self.bank.kind  # an unusable basis is refused before the model is fetched
-            model = self._options.load_for(self.bank.schema, self.bank.basis_data, strict=False)
+            model = self._options.load_for(
+                self.bank.schema, self.bank.basis_data, strict=self._is_strict
+            )
             kind.check_fits(model.network)
             self._loaded = model
         return self._loaded

@@ -1,5 +1,9 @@
 """The options for using a bank. Importing them loads no torch."""
 
+from pathlib import Path
+
+from priorchain.client.anchors import Anchors
+from priorchain.disk.home import home_folder
 from priorchain.member import kinds
 from priorchain.member.corpus.options import TextOptions
 from priorchain.member.kinds.info import KindInfo
@@ -12,7 +16,25 @@ OWN_FORMAT = "safetensors"  # every kind has it, and `load` reads it
 _FORMATS = dict.fromkeys([OWN_FORMAT, *(one for info in kinds.KINDS for one in info.formats)])
 
 
-class BankOptions(ModelOptions):
+class TrustOptions(Options):
+    genesis: Path | None = option("Verify from this genesis, not the home's.", panel="Trust")
+    trust: str | None = option(
+        "Verify from this header: see `priorchain node header`.",
+        panel="Trust",
+        metavar="HEIGHT:HASH",
+    )
+    home: Path | None = None
+
+    def anchors(self) -> Anchors:
+        return Anchors(home_folder(self.home), self.genesis, self.trust)
+
+
+class VerifyOptions(TrustOptions, ModelOptions):
+    pass
+
+
+class BankOptions(TrustOptions, ModelOptions):
+    verify: bool = option("Refuse if there is nothing to verify against.", False, panel="Trust")
     round: int | None = option("By default, the latest.", ge=0, le=2**63 - 1)
     strength: float | None = option("Multiplies the bank; by default 1, or the file's.", ge=0)
 
@@ -28,6 +50,7 @@ class EstimateOptions(TextOptions, Guarantee):
     )
 
     def check(self, info: KindInfo) -> None:
+        self.refuse_idle_settings()
         if self.epsilon is not None:
             info.check_can_be_private()
         elif self.members:

@@ -16,6 +16,7 @@ from priorchain.node.views.certificates import certificate_unless_pruned
 from priorchain.node.views.paging import read_page
 from priorchain.priors import Bank, Schema
 from priorchain.priors.layout import Layout
+from priorchain.priors.stated_privacy import StatedPrivacy, in_words, measures_gain
 from priorchain_ledger import Rejected, records
 from priorchain_ledger.money import Pool, held
 from priorchain_ledger.store import Snapshot, Store
@@ -30,6 +31,7 @@ class SchemaPages:
         self._rounds = Rounds(store)
         # A closed round's bank never changes, and an open page asks for it every second.
         self._moved = lru_cache(64)(self._read_moved)
+        self._privacy = lru_cache(1_024)(self._read_privacy)
 
     def cards(self, visit: Visit) -> Values:
         found, token = read_page(visit.ledger, visit.page(_CARDS), records.Progress)
@@ -49,6 +51,7 @@ class SchemaPages:
         proposed, token = read_page(ledger, page, records.Proposal, name, descending=True)
         return self._summary(visit, progress, number) | {
             "schema": schemas.schema_of(ledger, name),
+            "privacy": in_words(self._privacy(name)),
             "origin": _origin(ledger, progress),
             "round": shown,
             "priors": _priors(visit, shown) if shown else [],
@@ -76,10 +79,16 @@ class SchemaPages:
         return {
             "status": views.schema_status(ledger, progress),
             "live": live if opened else None,
-            "total": self._rounds.total(ledger, name),
+            "total": self._rounds.total(ledger, name)
+            if measures_gain(self._privacy(name))
+            else None,
             "chart": gain_chart(summaries),
             "losses": losses[::-1],
         }
+
+    def _read_privacy(self, name: str) -> StatedPrivacy | None:
+        with self._store.snapshot() as ledger:
+            return StatedPrivacy.read(_basis_start(ledger, schemas.schema_of(ledger, name)))
 
     def _read_moved(self, name: str, number: int) -> Values:
         """What the bank moves most: tokens, or the layers of its layout."""
@@ -99,13 +108,18 @@ def _origin(ledger: Snapshot, progress: records.Progress) -> pb.Origin | None:
     return pb.Schema.FromString(schemas.definition_of(ledger, progress)).origin
 
 
+def _basis_start(ledger: Snapshot, schema: Schema) -> bytes:
+    """The first part, which has the metadata."""
+    parts = [part for one in schema.basis_parts[:1] for part in ledger.scan(records.BasisPart, one)]
+    return parts[0].data if parts else b""
+
+
 def _layout(ledger: Snapshot, schema: Schema) -> Layout | None:
     """None also for a basis that is damaged: anyone may store any bytes as one."""
-    if schema.has_token_columns or not schema.basis_parts:
+    if schema.has_token_columns:
         return None
-    (first,) = ledger.scan(records.BasisPart, schema.basis_parts[0])
     try:
-        return Layout.read(schema, first.data)
+        return Layout.read(schema, _basis_start(ledger, schema))
     except Rejected:
         return None
 

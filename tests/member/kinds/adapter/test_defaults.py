@@ -15,6 +15,7 @@ from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.judging import in_units
 from priorchain.member.kinds.adapter.kind import AdapterKind
 from priorchain.member.kinds.adapter.optimiser import Optimiser
+from priorchain.member.privacy import curator
 from priorchain.member.privacy.mechanism import Mechanism
 from priorchain.member.rounds.duties import Duties
 from priorchain.priors import Prior
@@ -57,7 +58,7 @@ def test_a_private_agent_reads_a_quarter_of_its_units_afresh_each_round(
         batches.append({unit for unit, _ in sampled})
         return []
 
-    monkeypatch.setattr(private_learning, "summed_by_unit", note_the_batch)
+    monkeypatch.setattr(curator, "_summed_by_unit", note_the_batch)
     learner = Duties.of(bank.kind, model, epsilon=8, home=tmp_path).learner(
         Corpus.find(rows(2_000))
     )
@@ -94,8 +95,12 @@ def test_a_unit_of_many_records_moves_a_private_ballots_sum_by_one_at_most(
     (model, bank), sums = made, []
     for clip in ("SHARE_CLIP", "GAIN_CLIP"):
         monkeypatch.setattr(private_judging, clip, 1e-7)  # so that every unit is clipped
-    # A judge adds the units to the array of noise, so that array becomes their sum.
-    monkeypatch.setattr(Mechanism, "noise", lambda _, size: sums.append(np.zeros(size)) or sums[-1])
+    with_noise = curator.Curator._with_noise
+    monkeypatch.setattr(
+        curator.Curator,
+        "_with_noise",
+        lambda self, total, mechanism: sums.append(total) or with_noise(self, total, mechanism),
+    )
     signs = np.random.default_rng(0).choice([-1, 1], (3, *bank.schema.shape))
     priors = [Prior.from_signs(one, [100_000] * len(one)) for one in signs]
 

@@ -64,6 +64,18 @@ def test_layers_with_the_same_input_get_different_features(adapt):
     assert torch.linalg.matrix_rank(torch.cat([gate, up]), rtol=1e-3) == 7
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_features_for_noise_come_from_the_tokens_that_the_loss_depends_on(adapt, family):
+    model, examples, _ = adapt(family)
+    # In the last block only the token before an answer counts, and here there are two such.
+    asked = [replace(one, learned=(False,) * (len(one.tokens) - 1) + (True,)) for one in examples]
+    schema, basis = design_schema(model, "tiny", asked[:2] * 50, for_noise=True)
+    last = basis.layout.layers[-1].name
+    assert basis.down[last].any(dim=1).sum() == 2
+    assert Basis.decode(schema, basis.encode()).layout.for_noise
+    assert design_schema(model, "tiny", asked[:2] * 50)[1].down[last].any(dim=1).sum() > 2
+
+
 def test_the_same_sample_gives_the_same_schema(adapt):
     model, examples, _ = adapt()
     first, second = (design_schema(model, "tiny", examples)[0] for _ in range(2))

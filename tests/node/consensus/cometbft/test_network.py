@@ -183,7 +183,9 @@ def test_a_client_verifies_across_a_whole_new_set_and_both_engines_aggregate_ali
     eventually(lambda: founder.public not in read_header(newcomer.light_block()).voters)
     devnet.down()
 
-    with Client(newcomer.endpoint, trust=Trust.genesis(successor.genesis_file)) as wary:
+    with Client(
+        newcomer.endpoint, trust=Trust.genesis(successor.genesis_file, expires=False)
+    ) as wary:
         assert wary.round(ours.name) == record
         assert wary.bank(ours.name) == bank_of(prior("+0-00", 20))
         assert founder.public not in wary.trusted_header.voters

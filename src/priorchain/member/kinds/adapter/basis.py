@@ -55,7 +55,8 @@ class Basis:
             learned[row, : len(one.tokens)] = torch.tensor(one.learned)
         tensors = {f"{name}.A": a.contiguous() for name, a in self.down.items()}
         tensors |= {"general.tokens": tokens, "general.learned": learned}
-        return safetensors.torch.save(tensors, {METADATA_KEY: self.layout.model_dump_json()})
+        layout = self.layout.model_dump_json(exclude_defaults=True)
+        return safetensors.torch.save(tensors, {METADATA_KEY: layout})
 
     def up(self, values: Tensor) -> dict[str, Tensor]:
         """Each layer's B[rank, outputs], as views of a tensor of the bank's size."""

@@ -11,6 +11,7 @@ from priorchain.member.batches import stream
 from priorchain.member.kinds.adapter import design
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.basis import Basis
+from priorchain.member.kinds.adapter.free_judging import FreeJudge
 from priorchain.member.kinds.adapter.judging import HoldoutJudge, in_units
 from priorchain.member.kinds.adapter.learning import Learner
 from priorchain.member.kinds.adapter.private_learning import PrivateLearner
@@ -24,10 +25,12 @@ from priorchain.member.measures.measurement import (
 )
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.privacy.budgets import Plan
+from priorchain.member.privacy.counting import count_units
+from priorchain.member.privacy.curator import Curator, Simulated
 from priorchain.member.privacy.mechanism import Mechanism, calibrate
-from priorchain.member.privacy.units import count_units, sampler_of
+from priorchain.member.privacy.units import sampler_of
 from priorchain.priors import MICRO, Bank
-from priorchain.roles import Behaviour, offchain
+from priorchain.roles import Behaviour, Judge, offchain
 from priorchain_ledger import Reason, Rejected
 
 _ROUNDS, _PRIVATE_ROUNDS = 12, 20
@@ -46,20 +49,25 @@ def estimate(
     own, tested = [*chain(*fitted)], [*chain(*test)]
     holdout = stream.first([*chain(*documents[2::4])], _APPRAISED_TOKENS)
     if start is None:
-        with probe.progress("Designing a private schema", stream.size(own)) as advance:
-            schema, basis = design.design_schema(model, "local", own, on_tokens=advance)
+        with probe.progress("Designing a local schema", stream.size(own)) as advance:
+            schema, basis = design.design_schema(
+                model, "local", own, for_noise=probe.plan is not None, on_tokens=advance
+            )
         start = basis, torch.zeros(schema.shape)
     basis, values = start
     first = last = Bank((values * MICRO).round().to(torch.int64).numpy())
     rounds = min(probe.plan.releases, _PRIVATE_ROUNDS) if probe.plan else _ROUNDS
     with AdaptedModel(model, basis) as adapted, probe.progress("Fitting", rounds) as advance:
         agent: Behaviour
+        judge: Judge
         if probe.plan:
             mechanism = _stand_in(probe.plan, probe, rounds, len(fitted))
-            agent = PrivateLearner(adapted, sampler_of(fitted), lambda: mechanism)
+            curator = Curator(sampler_of(fitted), Simulated(mechanism, rounds))
+            agent = PrivateLearner(adapted, curator)
+            judge = FreeJudge(agent, _NO_GATE.min_gain)
         else:
             agent = Learner(adapted, stream.Stream(own), 2 * stream.size(own) // rounds)
-        judge = HoldoutJudge(adapted, holdout)
+            judge = HoldoutJudge(adapted, holdout)
         for round in offchain.play(first, [agent], [judge], _NO_GATE, rounds, patience=rounds):
             last = round.bank
             advance(1)

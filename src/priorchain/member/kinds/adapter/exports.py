@@ -1,5 +1,7 @@
 """An adapter in the forms that other programs serve, and back from PEFT's."""
 
+import base64
+import zlib
 from pathlib import Path
 
 import torch
@@ -46,8 +48,11 @@ def save_merged(basis: Basis, export: Export) -> None:
 def save_gguf(basis: Basis, export: Export) -> None:
     from priorchain.member.kinds.adapter import gguf_file
 
+    packed = base64.b64encode(zlib.compress(export.bank_file)).decode()
     with exports.drafts_in(export.out.parent) as draft:
-        gguf_file.write(draft / export.out.name, basis, export.values, export.origin)
+        gguf_file.write(
+            draft / export.out.name, basis, export.values, export.origin | {"bank": packed}
+        )
 
 
 WRITERS = {"peft": save_peft, "merged": save_merged, "gguf": save_gguf}

@@ -1,6 +1,6 @@
 """Adapter schemas behind the interface of a kind."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.design import design_schema
 from priorchain.member.kinds.adapter.estimate import estimate
+from priorchain.member.kinds.adapter.free_judging import FreeJudge
 from priorchain.member.kinds.adapter.hooks import LoraHooks
 from priorchain.member.kinds.adapter.judging import HoldoutJudge, chance_score
 from priorchain.member.kinds.adapter.layers import modules_of
@@ -28,7 +29,8 @@ from priorchain.member.measures.measurement import Measurement, Trial
 from priorchain.member.models.hooks import BankHooks
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.privacy.budgets import Budget
-from priorchain.member.privacy.units import Units
+from priorchain.member.privacy.curator import Curator
+from priorchain.member.privacy.units import Units, sampler_of
 from priorchain.member.progress import Progress
 from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
@@ -51,6 +53,8 @@ class AdapterKind(Kind):
         sample: Corpus,
         options: AdapterDesign,
         progress: Progress,
+        *,
+        is_private: bool = False,
     ) -> Self:
         can_chat = bool(model.tokenizer.chat_template)
         questions = [*islice(_questions(sample), _QUESTIONS)] if can_chat else []
@@ -64,7 +68,13 @@ class AdapterKind(Kind):
                 chats = general.write(model, questions, advance)
         with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
             schema, basis = design_schema(
-                model, name, examples, rank=options.rank, general=chats, on_tokens=advance
+                model,
+                name,
+                examples,
+                rank=options.rank,
+                general=chats,
+                for_noise=is_private,
+                on_tokens=advance,
             )
         return cls(schema, basis.encode())
 
@@ -95,24 +105,26 @@ class AdapterKind(Kind):
         return Judging(HoldoutJudge(self.on(model), examples), stream.size(examples))
 
     def learn_privately(
-        self,
-        model: LanguageModel,
-        text: Corpus,
-        budget: Budget,
-        state_file: Path | None,
-        progress: Progress,
+        self, model: LanguageModel, text: Corpus, budget: Budget, progress: Progress
     ) -> Learning:
-        units = Units.read(model, text, budget, progress)
-        learner = PrivateLearner(self.on(model), units.sample, budget.draw, state_file)
-        # Not the text's hash: an agent that woke when its text changed would show that it had.
-        text_id = f"{budget.plan.name} at {budget.plan.epsilon}"
-        return Learning(learner, text_id, units.tokens, learner.is_exhausted)
+        curator, tokens, read_again = _curated(model, text, budget, progress)
+        learner = PrivateLearner(self.on(model), curator)
+        return Learning(
+            behaviour=learner,
+            # Not the text's hash: an agent that woke when its text changed would show that it had.
+            text_id=f"{budget.plan.name} at {budget.plan.epsilon}",
+            tokens=tokens,
+            is_exhausted=learner.is_exhausted,
+            read_again=read_again,
+            forget=learner.forget,
+            judge=FreeJudge(learner, self.schema.rules.min_gain),
+        )
 
     def judge_privately(
         self, model: LanguageModel, holdout: Corpus, budget: Budget, progress: Progress
     ) -> Judging:
-        units = Units.read(model, holdout, budget, progress)
-        return Judging(PrivateJudge(self.on(model), units.sample, budget.draw), units.tokens)
+        curator, tokens, read_again = _curated(model, holdout, budget, progress)
+        return Judging(PrivateJudge(self.on(model), curator), tokens, read_again)
 
     def measure(
         self, model: LanguageModel, values: Tensor, strength: float, probe: Probe
@@ -149,6 +161,22 @@ class AdapterKind(Kind):
         step = exports.values_in_peft(self.basis, folder) - values
         step.view(-1)[self.basis.layout.positions :] = 0  # an export leaves the padding out
         return step
+
+
+def _curated(
+    model: LanguageModel, text: Corpus, budget: Budget, progress: Progress
+) -> tuple[Curator, int, Callable[[Corpus], int]]:
+    """A curator of the text, its tokens, and a function that gives the curator another text."""
+    units = Units.read(model, text, budget, progress, is_start=True)
+    curator = Curator(units.sample, budget)
+
+    def read_again(changed: Corpus) -> int:
+        curator.use(sampler_of([]))  # an erasure holds, even if the reading fails
+        units = Units.read(model, changed, budget, progress, is_start=False)
+        curator.use(units.sample)
+        return units.tokens
+
+    return curator, units.tokens, read_again
 
 
 def _questions(sample: Corpus) -> Iterator[str]:

@@ -27,7 +27,8 @@ class Optimiser:
 
     def __init__(self, basis: Basis, step: float) -> None:
         self._basis, self.step = basis, step
-        self._momentum, self._heading, self._proposed = torch.zeros(3, *basis.layout.shape)
+        self.momentum: Tensor = torch.zeros(basis.layout.shape)
+        self._heading, self._proposed = torch.zeros(2, *basis.layout.shape)
         self._last_values: Tensor | None = None
 
     def observe(self, aggregate: Prior) -> None:
@@ -49,8 +50,8 @@ class Optimiser:
     def direction(self, gradient: Tensor) -> Tensor:
         """The round's update at full precision. Each layer's has a mean square of 1."""
         # Every round has an equal say, though the first gradients are many times larger.
-        self._momentum = MOMENTUM * self._momentum - _unit(gradient.nan_to_num(0, 0, 0))
-        direction: Tensor = self._momentum.clone()
+        self.momentum = MOMENTUM * self.momentum - _unit(gradient.nan_to_num(0, 0, 0))
+        direction: Tensor = self.momentum.clone()
         for up in self._basis.up(direction).values():
             up.copy_(_unit(_orthogonalised(up)))
         return direction

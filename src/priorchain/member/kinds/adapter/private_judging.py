@@ -1,8 +1,9 @@
 """A validator with differential privacy: each ballot is a noisy mean of clipped gains."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,8 +11,8 @@ from priorchain.aggregation import dequantize
 from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.judging import BEST_SCORE, in_units
-from priorchain.member.privacy.mechanism import Draw, Mechanism, clipped
-from priorchain.member.privacy.units import Sampler, summed_by_unit
+from priorchain.member.privacy.curator import Curator, Measure, Vector
+from priorchain.member.privacy.mechanism import clipped
 from priorchain.priors import MICRO, Bank, Prior
 from priorchain.priors.voting import STRENGTHS
 
@@ -27,37 +28,42 @@ _COUNTING = 0.25  # the part of each unit's vector that counts it, since the cou
 class PrivateJudge:
     """It abstains once its budget is spent."""
 
-    def __init__(self, adapted: AdaptedModel, sample: Sampler, draw: Draw) -> None:
-        self._adapted, self._sample, self._draw = adapted, sample, draw
+    def __init__(self, adapted: AdaptedModel, curator: Curator) -> None:
+        self._adapted, self._curator = adapted, curator
+
+    def has_room(self) -> bool:
+        return self._curator.allowance.has_room()
 
     def score(self, bank: Bank, priors: list[Prior]) -> list[int] | None:
-        if not (mechanism := self._draw()):
-            return None
         size = self._adapted.basis.layout.positions
         signs = [torch.from_numpy(prior.signs()).ravel()[:size] for prior in priors]
-        gradients = summed_by_unit(
-            self._sample(mechanism.samples),
+
+        def shares(gradient: Tensor) -> Tensor:
+            return -torch.stack([one.float() @ gradient for one in signs]) / gradient.abs().sum()
+
+        found = self._noisy_mean(
             lambda examples: self._adapted.each_gradient(examples, in_units(bank)),
+            shares,
+            size=len(priors),
+            length=SHARE_CLIP * math.sqrt(len(priors)),
         )
-        shares = (
-            -torch.stack([one.float() @ own for one in signs]) / own.abs().sum()
-            for own in gradients
-        )
-        length = SHARE_CLIP * math.sqrt(len(priors))
-        means, deviation = _noisy_mean(mechanism, shares, len(priors), length)
-        safe = (max(mean, min(mean + MARGIN * deviation, 0)) for mean in means)
-        return [round(BEST_SCORE * min(max(share, -1), 1)) for share in safe]
+        if found is None:
+            return None
+        means, deviation = found
+        return [round(BEST_SCORE * beyond_noise(mean, deviation)) for mean in means]
 
     def appraise(self, bank: Bank, aggregate: Prior) -> list[int] | None:
         """A parabola through the gains at strengths 1 and 2. It promises no more beyond them."""
-        if not (mechanism := self._draw()):
-            return None
         points = [in_units(bank) + strength * dequantize(aggregate) for strength in (0, 1, 2)]
-        sums = summed_by_unit(
-            self._sample(mechanism.samples), lambda some: self._each_loss(some, points)
+        found = self._noisy_mean(
+            lambda examples: self._each_loss(examples, points),
+            lambda sums: (sums[1] - sums[2:]) / sums[0],
+            size=2,
+            length=GAIN_CLIP,
         )
-        gains = ((own[1] - own[2:]) / own[0] for own in sums)
-        (at_1, at_2), _ = _noisy_mean(mechanism, gains, 2, GAIN_CLIP)
+        if found is None:
+            return None
+        (at_1, at_2), _ = found
         curvature = at_1 - at_2 / 2
         parabola = {q: (at_1 + curvature) * q / 4 - curvature * (q / 4) ** 2 for q in STRENGTHS}
         return [round(MICRO * (min(g, at_2) if q > 8 else g)) for q, g in parabola.items()]
@@ -75,17 +81,25 @@ class PrivateJudge:
             sizes = [sum(example.learned) for example in pack.examples]
             yield from (own.sum(dim=1) for own in rows.split(sizes, dim=1))
 
+    def _noisy_mean(
+        self, measure: Measure, of_unit: Callable[[Tensor], Tensor], *, size: int, length: float
+    ) -> tuple[list[float], float] | None:
+        """The mean over the units, each clipped to `length`; and the deviation of its noise."""
+        weight = math.sqrt(1 - _COUNTING**2)
 
-def _noisy_mean(
-    mechanism: Mechanism, vectors: Iterable[Tensor], size: int, length: float
-) -> tuple[list[float], float]:
-    """The mean, and the standard deviation of its noise."""
-    weight = math.sqrt(1 - _COUNTING**2)
-    total = mechanism.noise(size + 1)
-    for vector in vectors:
-        total[:size] += weight * clipped(vector.numpy(), length)
-        total[size] += _COUNTING
-    # Counting too few would inflate every score, so it errs towards too many.
-    count = max(total[size], _COUNTING) + 2 * mechanism.noise_multiplier
-    scale = float(length * _COUNTING / (weight * count))
-    return (scale * total[:size]).tolist(), scale * mechanism.noise_multiplier
+        def with_count(own: Tensor) -> Vector:
+            return np.append(weight * clipped(of_unit(own).numpy(), length), _COUNTING)
+
+        release = self._curator.release(size + 1, measure, with_count)
+        if release is None:
+            return None
+        # Counting too few would inflate every score, so it errs towards too many.
+        count = max(release.total[size], _COUNTING) + 2 * release.deviation
+        scale = float(length * _COUNTING / (weight * count))
+        return (scale * release.total[:size]).tolist(), scale * release.deviation
+
+
+def beyond_noise(share: float, deviation: float) -> float:
+    """A share of the best gain, from −1 to 1, with no more harm than noise could not explain."""
+    safe = max(share, min(share + MARGIN * deviation, 0))
+    return min(max(safe, -1), 1)

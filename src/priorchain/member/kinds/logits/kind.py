@@ -50,6 +50,8 @@ class LogitsKind(Kind):
         sample: Corpus,
         options: LogitsDesign,
         progress: Progress,
+        *,
+        is_private: bool = False,
     ) -> Self:
         passages = scan(model, sample, options.max_tokens, progress)
         protect = options.protect_general is not False
