@@ -171,12 +171,13 @@ def extra_memory(rule: str) -> float:
             return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
     weights = range(1, 17) if rule == "weighted_median" else None
-    aggregate(make_buffer(16, 50_000), rule, weights=weights)  # load the kernels
+    f = 3 if rule == "bulyan" else None  # it cannot withstand a quarter
+    aggregate(make_buffer(16, 50_000), rule, weights=weights, f=f)  # load the kernels
     buffer = make_buffer(16)
     with open("/proc/self/clear_refs", "w") as reset:  # noqa: PTH123
         reset.write("5")
     before = peak()
-    result = aggregate(buffer, rule, weights=weights)["w"]
+    result = aggregate(buffer, rule, weights=weights, f=f)["w"]
     return max(peak() - before - result.nbytes, 0) / (16 * result.nbytes)
 
 

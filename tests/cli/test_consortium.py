@@ -40,7 +40,8 @@ class Company:
         *before, last = self._script(step).splitlines()
         script = "\n".join([*before, f"exec {last} >>'{step}.log' 2>&1"])
         process = self._stack.enter_context(self.machine.spawn(script, ME=self.name))
-        self._stack.callback(process.terminate)
+        # A member that is told to stop may wait for the others, to open a seal.
+        self._stack.callback(process.kill if "member" in step else process.terminate)
         return process
 
     def start_node(self, genesis):

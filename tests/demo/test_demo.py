@@ -68,5 +68,5 @@ def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
     assert float(people["honest"]["earned"]) > 0
     assert report["served_by"] != report["nodes"][0]["endpoint"]
     assert len(report["nodes"]) == 4
-    # At least a passage of each party's 8 documents, and the general text.
-    assert len(read) == len(set(read)) >= (4 + 2 + 4 + 7) * 8 + 48
+    # A passage of each party's 8 documents, bar a blank one, and the general text.
+    assert len(read) == len(set(read)) >= (4 + 2 + 4 + 7) * 8 + 48 - 4

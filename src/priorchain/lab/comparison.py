@@ -76,7 +76,8 @@ def _other(
     if not by_stake and len(seats) < 5:
         rule = "median"  # too few for the rule to withstand anyone
     weights = [seat.stake for seat in seats] if by_stake else None
-    return aggregate(updates, rule, trim_ratio=1 / 3, weights=weights)[""]
+    most = (len(seats) - (3 if rule == "krum" else 1)) // 2  # that the rule can withstand
+    return aggregate(updates, rule, f=min(len(seats) // 3, most), weights=weights)[""]
 
 
 _RULES: dict[str, Merge] = {

@@ -1,8 +1,10 @@
 """Opening what an earlier process sealed. That takes only the journal: no text and no model."""
 
+from contextlib import suppress
+
 from priorchain import v1 as pb
 from priorchain.chain.keys import Key
-from priorchain.client import Client
+from priorchain.client import Client, Unavailable
 from priorchain.roles.journal import Journal
 from priorchain.roles.loop import OnceLogger
 from priorchain.roles.participant import Participant
@@ -31,8 +33,14 @@ class Opener(Participant):
                 self.step(status)
 
     def wait_and_open(self) -> None:
-        """It waits for the window in which to open, and for a node that is away."""
-        if self.journal.has_openings():
+        """For a prior, it waits for the window in which to open, and for a node that is away.
+
+        A ballot has no bond, so it is opened only if it is due.
+        """
+        if self.role == pb.ROLE_VALIDATOR:
+            with suppress(Unavailable):
+                self.open_if_due()
+        elif self.journal.has_openings():
             self.run(until=self._is_settled)
 
     def _is_settled(self, status: pb.SchemaStatus) -> bool:

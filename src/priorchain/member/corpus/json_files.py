@@ -37,7 +37,12 @@ def rows(file: TextFile, limit: int = MAX_RECORD, *, one_a_line: bool = False) -
             is_in_array = not is_in_array
             window.advance(window.at + 1)
             continue
-        yield f"line {window.line}", window.value(one_a_line)
+        place = f"line {window.line}"
+        try:
+            yield place, window.value(one_a_line)
+        except _Undecodable as error:
+            yield place, Flaw(str(error))
+            window.skip_row()  # only now: a strict reader has stopped, and need not read it all
     if is_in_array:
         yield f"line {window.line}", Flaw("ends before the array does: the file is cut short")
 
@@ -56,6 +61,10 @@ def notebook(file: TextFile) -> str:
                 raise file.unreadable(1, "starts a notebook with a cell of no source") from None
     advice = "`jupyter nbconvert --to notebook` converts an older one"
     raise file.unreadable(1, f"does not start a notebook of format 4: {advice}")
+
+
+class _Undecodable(Exception):
+    pass
 
 
 class _Window:
@@ -77,16 +86,10 @@ class _Window:
         self.at = to
 
     def value(self, one_a_line: bool) -> Any:
-        """Or its `Flaw`. Either way, it moves on to the next."""
-        try:
-            value, end = self._decode()
-            if one_a_line and self._text.find("\n", self.at, end) >= 0:
-                raise ValueError("goes on past its line: with privacy, name such a file .json")
-        except Unreadable:
-            raise
-        except ValueError as error:
-            self._skip_row()
-            return Flaw(str(error))
+        """Or its `Flaw`, and it moves on to the next. It stays at one that is `_Undecodable`."""
+        value, end = self._decode()
+        if one_a_line and self._text.find("\n", self.at, end) >= 0:
+            raise _Undecodable("goes on past its line: with privacy, name such a file .json")
         length = end - self.at
         self.advance(end)
         if length > self._limit:
@@ -101,17 +104,17 @@ class _Window:
                 # The window may end inside a string, or inside a word such as -Infinity.
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if is_cut and len(self._text) - self.at > self._limit:
-                    raise ValueError(too_long(self._limit)) from None
+                    raise _Undecodable(too_long(self._limit)) from None
                 line = self.line + self._text.count("\n", self.at, error.pos)
                 cause = f"is not JSON ({error.msg.removesuffix(' at')} at line {line})"
             except RecursionError:
-                raise ValueError(TOO_DEEP) from None
+                raise _Undecodable(TOO_DEEP) from None
             except ValueError:
-                raise ValueError("has a number that is too long") from None
+                raise _Undecodable("has a number that is too long") from None
             if not (is_cut and self._widen()):
-                raise ValueError(cause)
+                raise _Undecodable(cause)
 
-    def _skip_row(self) -> None:
+    def skip_row(self) -> None:
         """To the next line that opens an object, and is indented no further than this row."""
         indent = min(self._column, _MOST_INDENT)
         start = re.compile(rf"\n[ \t\ufeff]{{0,{indent + 1}}}\{{")

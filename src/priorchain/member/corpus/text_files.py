@@ -51,18 +51,21 @@ class TextFile:
         yield line_ends.decode("", final=True)
 
     def lines(self) -> Iterator[str]:
-        """One that is over the limit of a record is cut short, but stays over it."""
+        """One that is over the limit of a record is given as soon as it is, and cut short there."""
         start: list[str] = []  # of a line that spans chunks
         length = 0
         for chunk in self:
             *whole, rest = chunk.split("\n")
             if whole:
-                whole[0], start, length = "".join([*start, whole[0]]), [], 0
-            yield from (line + "\n" for line in whole)
+                first = [] if length > MAX_RECORD else ["".join([*start, whole[0]])]
+                yield from (line + "\n" for line in [*first, *whole[1:]])
+                start, length = [], 0
             if length <= MAX_RECORD:
                 start.append(rest)
                 length += len(rest)
-        if length:
+                if length > MAX_RECORD:
+                    yield "".join(start)
+        if 0 < length <= MAX_RECORD:
             yield "".join(start)
 
     def unreadable(self, line: int, cause: str) -> Unreadable:
