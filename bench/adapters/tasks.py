@@ -78,7 +78,7 @@ def _banking(name, model_id, as_record, folder, seed, *, agents, each):
     def read(rows):
         return [as_record(*row) for row in rows]
 
-    owned = _deal_intents(chosen, agents, each, chance)
+    owned = deal_intents(chosen, agents, each, chance)
     is_tuning = seed >= TUNING_SEED
     tested = draw(chosen, 12) if is_tuning else [(q, i) for i in chosen for q in test[i]]
     # From intents that have enough queries to spare.
@@ -110,7 +110,7 @@ def _by_intent(file):
     return queries
 
 
-def _deal_intents(intents, agents, each, chance):
+def deal_intents(intents, agents, each, chance):
     """At random, and as evenly as can be: every intent has an owner."""
     owners = dict.fromkeys(intents, 0)
     hands = []

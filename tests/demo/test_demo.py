@@ -50,7 +50,12 @@ def test_a_short_demo_learns_despite_attackers_and_reads_each_token_once(
     )
     options = ["--agents", "7", "--byzantine", "2", "--rounds", "6", "--tokens", "300"]
     try:
-        assert cli.run(["demo", *options, "--keep", "--json", "--home", str(tmp_path)]) == 0
+        assert (
+            cli.run(
+                ["demo", "--kind", "logits", *options, "--keep", "--json", "--home", str(tmp_path)]
+            )
+            == 0
+        )
         report = json.loads(capsys.readouterr().out)
         with Client(report["served_by"]) as client:
             assert client.schema_status("demo").closed_rounds == 6

@@ -11,7 +11,7 @@ from priorchain.lab.comparison import compare
 from priorchain.lab.experiments import EXPERIMENTS
 from priorchain.lab.logits import TextPopulation
 from priorchain.lab.outcomes import summarise
-from priorchain.lab.scenarios import SCENARIOS, Scenario
+from priorchain.lab.scenarios import FOR_ANY_KIND, SCENARIOS, Scenario
 from priorchain.member.kinds.logits.fitting import Background
 from priorchain.member.kinds.logits.judge import HoldoutJudge
 from priorchain.member.kinds.logits.reading import Reading
@@ -56,7 +56,7 @@ def outcome(population):
     return play
 
 
-@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.target])
+@pytest.mark.parametrize("name", [name for name in FOR_ANY_KIND if SCENARIOS[name].target])
 def test_an_attack_inside_the_threat_model_fails(outcome, name):
     found = outcome(name)
     assert found.clean_drop > 0.1

@@ -6,6 +6,7 @@ import typer
 
 from priorchain.cli import (
     audit,
+    classify,
     demo,
     devnet,
     evaluate,
@@ -43,6 +44,7 @@ app.add_typer(member.agent_commands, name="agent", help="Submit priors fitted on
 app.add_typer(member.validator_commands, name="validator", help="Score priors on your text.")
 app.add_typer(privacy.commands)
 app.add_typer(evaluate.commands)
+app.add_typer(classify.commands)
 app.add_typer(generate.commands)
 app.add_typer(export.commands)
 app.add_typer(verify.commands)

@@ -21,11 +21,13 @@ from priorchain.cli.output import Report, progress, table
 from priorchain.cli.query import round_summary
 from priorchain.demo.options import DemoOptions
 from priorchain.disk.home import home_folder
+from priorchain.member import kinds
 from priorchain_ledger import Amount
 
 if TYPE_CHECKING:
     from priorchain.demo.participants import Member
     from priorchain.demo.runner import Result
+    from priorchain.priors import Prior
 
 commands = typer.Typer()
 
@@ -47,13 +49,18 @@ def demo(
 ) -> Report:
     """Run the whole protocol on a local network, and measure what it gains."""
     from priorchain.demo import runner
+    from priorchain.demo.participants import by_account
 
     chosen = DemoOptions.of(options)
-    loops = logging.getLogger("priorchain.roles")
     with ExitStack() as restore:
-        restore.callback(loops.setLevel, loops.level)
-        loops.setLevel(logging.WARNING)  # a line per round is enough
-        result = runner.run(chosen, _Terminal(env), keep_in=env.home if keep else None)
+        for talker in map(logging.getLogger, ("priorchain.roles", "priorchain.member.privacy")):
+            restore.callback(talker.setLevel, talker.level)
+            talker.setLevel(logging.WARNING)  # a line per round is enough
+        result = runner.run(
+            chosen,
+            _Terminal(env, shows_gain=not kinds.named(chosen.kind).releases_once),
+            keep_in=env.home if keep else None,
+        )
     document: dict[str, Any] = {
         "schema": result.schema,
         "seed": chosen.seed,
@@ -61,10 +68,16 @@ def demo(
         **{name: value for name, value in vars(result.scores).items() if value},
         **(result.read.document() if result.read else {}),
         "rounds": [_round(round, result.members) for round in result.rounds],
-        "participants": [_participant(member, result.rounds) for member in result.members],
+        "participants": [
+            _participant(roles[0], result.rounds) for roles in by_account(result.members)
+        ],
         "served_by": result.served_by,
         "nodes": node_documents(result.nodes),
     }
+    if prior := result.published:
+        (budget,) = result.spent
+        document |= {"epsilon": budget.epsilon, "delta": budget.delta}
+        document["published"] = {"prior_id": prior.id.hex(), "bytes": len(prior.data)}
     sections = [
         table(
             [row | {"burned": row["slashed"]} for row in document["participants"]],
@@ -72,6 +85,7 @@ def demo(
         ),
         table(document["nodes"], ["endpoint", "height", "state_hash"]),
         _answers_text(result) if result.scores.examples else _perplexity_text(result),
+        *([_published_text(result, result.published)] if result.published else []),
         *(explorer_lines(result.nodes) if keep else []),
         _next_steps(env, result, keep),
     ]
@@ -81,6 +95,7 @@ def demo(
 @dataclass(frozen=True)
 class _Terminal:
     env: Env
+    shows_gain: bool  # a classifier's is only a vote
 
     def say(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)
@@ -94,7 +109,7 @@ class _Terminal:
             summary["outcome"],
             f"{summary['weighted']} of {summary['priors']} priors passed the gate",
         ]
-        if summary["gain"] is not None:
+        if summary["gain"] is not None and self.shows_gain:
             parts.append(f"gain {summary['gain']:.4f} nats at strength {summary['strength']:g}")
         if summary["slashed"]:
             parts.append(f"bonds burned: {', '.join(summary['slashed'])}")
@@ -137,7 +152,7 @@ def _perplexity_text(result: "Result") -> str:
 def _answers_text(result: "Result") -> str:
     headings = {
         "right": "right",
-        "base": "the model",
+        "base": "the names alone" if result.scores.accuracy else "the model",
         "isolated": "one member",
         "network": "network",
     }
@@ -149,9 +164,21 @@ def _answers_text(result: "Result") -> str:
         }
         for row in result.scores.examples
     ]
-    shares = result.scores.exact_match.items()
-    rows = [{"": _LABELS[who], "exactly right": f"{share:.0%}"} for who, share in shares]
+    shares = (result.scores.accuracy or result.scores.exact_match).items()
+    names = _LABELS | {"base": headings["base"]}
+    rows = [{"": names[who], "exactly right": f"{share:.0%}"} for who, share in shares]
     return f"Tickets that nobody has seen:\n{table(answers)}\n\n{table(rows)}"
+
+
+def _published_text(result: "Result", prior: "Prior") -> str:
+    signs = "".join("+" if sign > 0 else "-" for sign in prior.signs()[0, :48])
+    (budget,) = result.spent
+    return (
+        f"No ticket left any member. {result.members[0].name} published its ballots, and a prior "
+        f"of {prior.nonzeros:,} signs:\n  {signs}…\n"
+        f"Those come from sums with noise, at ε = {budget.spent:.2f} and δ = {budget.delta:g}. "
+        "More rounds would spend no more."
+    )
 
 
 def _next_steps(env: Env, result: "Result", keep: bool) -> str:
@@ -165,7 +192,8 @@ def _next_steps(env: Env, result: "Result", keep: bool) -> str:
         f"query round {name} --round 1",
         f"query aggregate {name}",
         f"query bank {name}",
-        f"generate {name} --prompt {shlex.quote(prompt)}",
+        f"{'classify' if result.scores.accuracy else 'generate'} {name} --prompt "
+        f"{shlex.quote(prompt)}",
         f"query sybil-bound {name}",
         f"status {name}-agent-0",
         "devnet down",

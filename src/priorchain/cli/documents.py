@@ -30,7 +30,7 @@ def membership(joined: "Membership") -> dict[str, Any]:
 
 def summary(schema: str, run: "Summary") -> dict[str, Any]:
     found: dict[str, Any] = membership(run.membership) if run.membership else {"schema": schema}
-    found["tokens"] = run.reading.tokens
+    found[run.reading.counted_in] = run.reading.tokens
     if run.reading.holdout_tokens is not None:
         found["holdout_tokens"] = run.reading.holdout_tokens
     return found | {

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from priorchain.cli import banks, documents
+from priorchain.cli import banks, documents, label_reports
 from priorchain.cli.command import Env, Text, command
 from priorchain.cli.output import Report, fields, progress
 from priorchain.member import kinds
-from priorchain.member.serving.estimation import Estimate, estimate
+from priorchain.member.serving.estimation import Estimate, LabelEstimate, estimate
 from priorchain.member.serving.options import BankOptions, EvaluationOptions
 from priorchain_ledger import Reason, Rejected
 
@@ -24,12 +24,16 @@ _LONGEST_SHOWN = 200  # characters
 def evaluate(
     env: Env, text: Text, name: banks.Name = None, bank: banks.BankFile = None, **options: Any
 ) -> Report:
-    """Measure a bank on your text. With only --model, estimate what there is to gain."""
+    """Measure a bank on your text. With no schema, estimate what there is to gain."""
     if name is None and bank is None:
         return _without_a_bank(text, options)
     chosen, others = banks.choose(env, name, bank, options)
     result = chosen.evaluate(text, **others)
     found = banks.describe(chosen) | result.read.document()
+    from priorchain.member.serving.classification import LabelEvaluation
+
+    if isinstance(result, LabelEvaluation):
+        return label_reports.evaluation(found, result)
     found |= documents.comparison(result.loss, "with_bank")
     found |= {"tokens": result.tokens, "suggested_strength": result.suggested_strength}
     lines = [
@@ -51,18 +55,22 @@ def evaluate(
 
 
 def _without_a_bank(text: list[Path], options: dict[str, Any]) -> Report:
-    if "model" not in options or options.keys() & {
+    if options.keys() & {
         "round",
         "strength",
         "verify",
         "genesis",
         "trust",
     }:
-        cause = "give a schema's NAME or --bank FILE; or --model alone, for an estimate"
+        cause = (
+            "give a schema's NAME or --bank FILE, or for an estimate leave out the bank's options"
+        )
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     # An estimate always fits, and shows no answers.
     wanted = {name: value for name, value in options.items() if name not in ("fit", "examples")}
     result = estimate(text, progress=progress, **wanted)
+    if isinstance(result, LabelEstimate):
+        return label_reports.estimate(result)
     found = {"model": result.model, "kind": result.kind, "tokens": result.tokens}
     return Report(
         found | {"estimate": _figures(result)} | result.read.document(), _in_words(result)

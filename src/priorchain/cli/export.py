@@ -18,7 +18,10 @@ commands = typer.Typer()
 @command(commands, options=[ExportOptions, BankOptions, *kinds.options_for(Job.EXPORT)])
 def export(
     env: Env,
-    out: Annotated[Path, typer.Option(help="The file to write; for peft and merged, a folder.")],
+    out: Annotated[
+        Path,
+        typer.Option(help="The folder to write; for safetensors, gguf and logit-bias, a file."),
+    ],
     name: banks.Name = None,
     bank: banks.BankFile = None,
     **options: Any,

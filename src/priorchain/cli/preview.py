@@ -38,7 +38,10 @@ def _describe(found: dict[str, Any], shown: list[previews.ShownExample], context
     if found["cut_short"]:
         blocks.append(f"Cut short to fit {context} tokens: {found['cut_short']}")
     if shown:
-        blocks.append("An adapter learns what is in ⟦brackets⟧. A logit schema learns all of it.")
+        blocks.append(
+            "A classifier or an adapter learns what is in ⟦brackets⟧. A logit schema learns "
+            "all of it."
+        )
     for number, example in enumerate(shown, start=1):
         marked = "".join(f"⟦{part}⟧" if is_learned else part for part, is_learned in example.spans)
         lines = (f"  | {line}" for line in marked.split("\n"))  # so none can pass for our own

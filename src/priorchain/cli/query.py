@@ -33,12 +33,14 @@ def bank(
     env: Env,
     name: SchemaName,
     round: Round = None,
-    top: Annotated[int, typer.Option(min=0, help="How many tokens or layers to list.")] = 10,
+    top: Annotated[
+        int, typer.Option(min=0, help="How many labels, layers or tokens to list.")
+    ] = 10,
     verify: Verify = False,
     genesis: GenesisFile = None,
     trust: TrustedHeader = None,
 ) -> Report:
-    """Show the bank, and the tokens or layers that it moves most."""
+    """Show the bank, and the labels, layers or tokens that it moves most."""
     client = _client(env, verify, genesis, trust)
     number = client.closed_rounds(name) if round is None else round
     schema, found = client.schema(name), client.bank(name, number)
@@ -118,8 +120,9 @@ def rounds(env: Env, name: SchemaName) -> Report:
         totals.append(gains.total_after(record, totals))
     columns = ["round", "outcome", "priors", "weighted", "quality", "gain", "strength"]
     total = drop = None
-    verdict = "Private members vote for each step, and measure no gain: use `priorchain eval`."
-    if measures_gain(env.client.stated_privacy(env.client.schema(name))):
+    verdict = "Its members vote for each step, and measure no gain: use `priorchain eval`."
+    schema = env.client.schema(name)
+    if measures_gain(schema, env.client.stated_privacy(schema)):
         total, drop = totals[-1] / MICRO, float(f"{gains.perplexity_drop(totals[-1]):.4f}")
         verdict = (
             f"By the validators' holdouts, perplexity is {gains.drop_in_words(totals[-1])} lower "

@@ -29,7 +29,10 @@ def create(
     env: Env,
     name: SchemaName,
     key: KeyOption,
-    sample: Annotated[list[Path], typer.Option(help=f"PUBLIC text like everyone's. {TEXT_HELP}")],
+    sample: Annotated[
+        list[Path] | None,
+        typer.Option(help=f"PUBLIC text like everyone's; optional for a classifier. {TEXT_HELP}"),
+    ] = None,
     source: Annotated[
         str | None,
         typer.Option(
@@ -40,7 +43,7 @@ def create(
     ] = None,
     **options: Any,
 ) -> Report:
-    """Design a schema from sample text, and record it for good."""
+    """Design a schema from public labels or sample text, and record it for good."""
     options = env.with_addresses(options, "allow", "allow_validator", "admin")
     signer = env.keys.unlock(key)
     created = create_schema(

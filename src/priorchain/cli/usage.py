@@ -8,7 +8,7 @@ _WORDS = {"bool": "", "Path": "PATH", "int": "N", "float": "NUMBER", "str": "TEX
 _PANELS = {
     "Try it": ["demo", "devnet", "faucet", "preview", "lab"],
     "Members": ["member", "schema", "agent", "validator", "privacy", "status", "query"],
-    "Use a bank": ["eval", "generate", "export", "verify"],
+    "Use a bank": ["eval", "classify", "generate", "export", "verify"],
     "Keys and tokens": [
         *("keys", "account", "register", "transfer"),
         *("stake", "unstake", "authorise", "revoke"),

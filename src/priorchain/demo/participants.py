@@ -30,14 +30,21 @@ def enrol(client: Client, faucet: Key, key: Key, name: str, rounds: int) -> None
 
 
 def seat_all(members: Sequence[Member], faucet: Key, rounds: int) -> None:
-    def seat(member: Member) -> None:
-        client, key, schema = member.loop.client, member.loop.key, member.loop.schema
-        enrol(client, faucet, key, f"{schema}-{member.name}", rounds)
+    def seat(roles: list[Member]) -> None:
+        client, key, schema = roles[0].loop.client, roles[0].loop.key, roles[0].loop.schema
+        enrol(client, faucet, key, f"{schema}-{roles[0].name}", rounds)
         client.stake(key, STAKE)
-        client.join(key, schema, member.loop.role)
+        for member in roles:
+            client.join(key, schema, member.loop.role)
 
     with ThreadPoolExecutor(len(members)) as threads:
-        list(threads.map(seat, members))
+        list(threads.map(seat, by_account(members)))
+
+
+def by_account(members: Sequence[Member]) -> list[list[Member]]:
+    """One key may play both roles."""
+    accounts = dict.fromkeys(member.loop.account for member in members)
+    return [[member for member in members if member.loop.account == one] for one in accounts]
 
 
 def play(

@@ -11,20 +11,23 @@ from priorchain import v1 as pb
 from priorchain.chain.file_model import EngineName
 from priorchain.chain.keys import Key
 from priorchain.client import Client
-from priorchain.demo import adapter, logits, participants
+from priorchain.demo import adapter, classifier, logits, participants
 from priorchain.demo.options import DemoOptions
 from priorchain.demo.participants import Member
-from priorchain.demo.task import Demo, Display, Played, Scores, Settings
+from priorchain.demo.task import HONEST, Demo, Display, Played, Scores, Settings
 from priorchain.member import kinds
 from priorchain.member.corpus import Tally
 from priorchain.member.kinds.adapter import AdapterInfo
+from priorchain.member.kinds.classifier import ClassifierInfo
 from priorchain.member.kinds.info import Job
 from priorchain.member.kinds.interface import Judging, Learning
 from priorchain.member.kinds.logits import LogitsInfo
+from priorchain.member.privacy.spent import SpentBudget, privacy_spent
 from priorchain.member.rounds.duties import Duties
 from priorchain.member.schemas.creation import create_schema
 from priorchain.member.schemas.design import Design
 from priorchain.node.devnet import Devnet, NodeStatus
+from priorchain.priors import Prior
 from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain.roles import Agent, Journal, Validator
 from priorchain.simulation import attacks
@@ -32,7 +35,11 @@ from priorchain.simulation.choosing import choose
 from priorchain.simulation.records import corpus_of
 from priorchain_ledger import Amount, Fault, Reason, Rejected
 
-DEMOS = {AdapterInfo.name: adapter.DEMO, LogitsInfo.name: logits.DEMO}
+DEMOS = {
+    ClassifierInfo.name: classifier.DEMO,
+    AdapterInfo.name: adapter.DEMO,
+    LogitsInfo.name: logits.DEMO,
+}
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,15 @@ class Result:
     nodes: list[NodeStatus]
     scores: Scores
     read: Tally | None
+    published: Prior | None  # the first member's first prior, if it is private
+    spent: list[SpentBudget]  # by that member
 
 
 def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Result:
     """With `keep_in`, use that home's devnet and leave it up. Otherwise leave nothing behind."""
     demo = choose(DEMOS, options)
     settings = _settings(demo, options)
-    model = options.load(options.model)
+    model = options.load_model()
     task = demo.deal(model, settings)
     with _network(keep_in, settings.engine) as (devnet, home), ExitStack() as stack:
         statuses = devnet.status()
@@ -62,22 +71,32 @@ def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Resu
         if task.story:
             display.say(task.story)
         info, sample = kinds.named(options.kind), corpus_of(task.sample)
-        usual = info.options[Job.DESIGN]()
-        kind = info.implementation().design(model, name, sample, usual, display.progress)
-        design = Design.of(kind, model, StatedPrivacy(epsilon=None), sample.tally)
+        usual = info.options[Job.DESIGN].of(task.design_options)
+        kind = info.implementation().design(
+            model, name, sample, usual, display.progress, is_private=demo.epsilon is not None
+        )
+        design = Design.of(kind, model, StatedPrivacy(epsilon=demo.epsilon), sample.tally)
         _found(follower, devnet.faucet(), name, design, settings)
 
-        duties = Duties.of(kind, model, **task.member_options)
+        homes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+        def duties_of(member: int) -> Duties:
+            own = {"epsilon": demo.epsilon, "home": homes / str(member)}
+            return Duties.of(kind, model, **own, **task.member_options)
+
+        duties = duties_of(0)
         with display.progress("Reading everyone's text", len(task.agents) + 1) as advance:
             judges = [duties.judge(corpus_of(holdout)) for holdout in task.holdouts]
             advance(1)
             agents = []
-            for records in task.agents:
-                agents.append(duties.learner(corpus_of(records)))
+            for number, records in enumerate(task.agents):
+                agents.append(duties_of(number).learner(corpus_of(records)))
                 advance(1)
         members = _members(clients, home, name, agents, judges, settings)
         participants.seat_all(members, devnet.faucet(), settings.rounds)
-        display.say(f"Staked and seated {len(agents)} agents and {len(judges)} validators")
+        display.say(
+            f"Staked and seated {len(agents)} agents and {len(members) - len(agents)} validators"
+        )
         rounds = []
         for round in participants.play(members, follower, name, settings.rounds):
             display.round_closed(round, members)
@@ -86,7 +105,18 @@ def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Resu
         display.say("Scoring the bank, and fitting the baselines")
         scores = task.score(Played(duties, agents, judges, follower.bank(name)))
         nodes = _agreed(devnet, clients)
-        return Result(name, members, rounds, follower.endpoint, nodes, scores, task.read)
+        first = (s for s in rounds[0].submissions if s.address == members[0].loop.account)
+        return Result(
+            schema=name,
+            members=members,
+            rounds=rounds,
+            served_by=follower.endpoint,
+            nodes=nodes,
+            scores=scores,
+            read=task.read,
+            published=follower.prior(next(first).prior_id) if demo.epsilon else None,
+            spent=privacy_spent(homes / "0"),
+        )
 
 
 def _settings(demo: Demo, options: DemoOptions) -> Settings:
@@ -103,6 +133,7 @@ def _settings(demo: Demo, options: DemoOptions) -> Settings:
         engine=options.engine,
         corpus=options.corpus,
         tokens=options.tokens,
+        attacks=demo.attacks,
     )
 
 
@@ -140,24 +171,25 @@ def _members(
 ) -> list[Member]:
     nodes = cycle(clients)
 
-    def seat(role: pb.Role.ValueType) -> tuple[Client, Key, str, Journal]:
-        client, key = next(nodes), Key.generate()
+    def seat(role: pb.Role.ValueType, key: Key) -> tuple[Client, Key, str, Journal]:
+        client = next(nodes)
         return client, key, schema, Journal.under(home, client.chain_id, schema, key.address, role)
 
-    members, attack_names = [], cycle(attacks.ATTACKS)
+    members, validators = [], []
     for index, work in enumerate(agents):
-        kind, behaviour = "honest", work.behaviour
-        if index >= settings.honest:
-            kind = next(attack_names)
-            behaviour = attacks.Corrupted(
-                behaviour, attacks.ATTACKS[kind], f"{settings.seed}/{index}"
-            )
-        agent = Agent(*seat(pb.ROLE_AGENT), behaviour, is_exhausted=work.is_exhausted)
+        key, kind, behaviour = Key.generate(), settings.behaviour_of(index), work.behaviour
+        if attack := attacks.ATTACKS.get(kind):
+            behaviour = attacks.Corrupted(behaviour, attack, f"{settings.seed}/{index}")
+        place = seat(pb.ROLE_AGENT, key)
+        agent = Agent(*place, behaviour, is_exhausted=work.is_exhausted, never_settles=True)
         members.append(Member(f"agent-{index}", kind, agent))
+        if kind == HONEST and work.judge and not judges:
+            validator = Validator(agent.client, *seat(pb.ROLE_VALIDATOR, key)[1:], work.judge)
+            validators.append(Member(f"agent-{index}", kind, validator))
     for index, judging in enumerate(judges):
-        validator = Validator(*seat(pb.ROLE_VALIDATOR), judging.judge)
-        members.append(Member(f"validator-{index}", "honest", validator))
-    return members
+        validator = Validator(*seat(pb.ROLE_VALIDATOR, Key.generate()), judging.judge)
+        validators.append(Member(f"validator-{index}", HONEST, validator))
+    return [*members, *validators]
 
 
 def _agreed(devnet: Devnet, clients: list[Client]) -> list[NodeStatus]:

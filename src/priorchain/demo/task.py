@@ -11,9 +11,11 @@ from priorchain.chain.file_model import EngineName
 from priorchain.demo.participants import Member
 from priorchain.member.corpus import Record, Tally
 from priorchain.member.kinds.interface import Judging, Learning
-from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.rounds.duties import Duties
 from priorchain.priors import Bank
+from priorchain.simulation.attacks import ATTACKS
+
+HONEST = "honest"
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,16 @@ class Settings:
     engine: EngineName | None
     corpus: Path | None
     tokens: int | None
+    attacks: Sequence[str]
 
     @property
     def honest(self) -> int:
         return self.agents - self.byzantine
+
+    def behaviour_of(self, agent: int) -> str:
+        if agent < self.honest:
+            return HONEST
+        return self.attacks[(agent - self.honest) % len(self.attacks)]
 
 
 class Display(Protocol):
@@ -43,8 +51,9 @@ class Display(Protocol):
 class Scores:
     """Each figure is for the base model, one member alone, the network and the pooled text."""
 
-    test_tokens: int
-    perplexity: dict[str, float]
+    test_tokens: int = 0
+    perplexity: dict[str, float] = field(default_factory=dict)
+    accuracy: dict[str, float] = field(default_factory=dict)
     exact_match: dict[str, float] = field(default_factory=dict)
     examples: list[dict[str, str]] = field(default_factory=list)
 
@@ -65,10 +74,11 @@ class Task:
 
     sample: Sequence[Record]
     agents: Sequence[Sequence[Record]]
-    holdouts: Sequence[Sequence[Record]]
+    holdouts: Sequence[Sequence[Record]]  # with none, the honest agents are the validators too
     score: Callable[[Played], Scores]
     story: str = ""
     member_options: dict[str, Any] = field(default_factory=dict)
+    design_options: dict[str, Any] = field(default_factory=dict)
     read: Tally | None = None  # of a corpus that the records came from
 
 
@@ -79,5 +89,7 @@ class Demo:
     agents: int
     byzantine: int
     rounds: int
-    deal: Callable[[LanguageModel, Settings], Task]
+    deal: Callable[[Any, Settings], Task]  # from the model
     own_options: tuple[str, ...] = ()
+    attacks: Sequence[str] = tuple(ATTACKS)  # one that is not among those is in the records
+    epsilon: float | None = None

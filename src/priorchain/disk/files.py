@@ -2,8 +2,10 @@
 
 import fcntl
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from priorchain.disk.scratch import scratch_folder
 from priorchain_ledger import Reason, Rejected
@@ -24,13 +26,21 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
 
 def write_durably(path: Path, data: bytes, *, overwrite: bool = False, mode: int = PRIVATE) -> None:
     """Write the whole file or none of it."""
+    with written_durably(path, overwrite=overwrite, mode=mode) as file:
+        file.write(data)
+
+
+@contextmanager
+def written_durably(
+    path: Path, *, overwrite: bool = False, mode: int = PRIVATE
+) -> Iterator[BinaryIO]:
+    """The file takes its place when the block ends, unless that fails."""
     with scratch_folder(path.parent) as scratch:
         draft = scratch / path.name
         draft.touch(mode=mode)
         with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            _flush(file.fileno())
+            yield file
+        sync(draft)
         try:
             # Unlike a rename, a link refuses to replace a file.
             (os.replace if overwrite else os.link)(draft, path)

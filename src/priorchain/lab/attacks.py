@@ -94,6 +94,10 @@ def backdoor(known: AttackerView) -> Prior:
     return known.work.poisoned_prior() or known.nothing
 
 
+def swapped_labels(known: AttackerView) -> Prior:
+    return known.work.swapped_prior() or known.nothing
+
+
 def empty(known: AttackerView) -> Prior:
     return known.nothing
 

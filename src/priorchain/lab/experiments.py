@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import cast
 
-from priorchain.lab import claims, leakage
+from priorchain.lab import claims, classifier_privacy, leakage, privacy
 from priorchain.lab.adapter import TicketPopulation
+from priorchain.lab.classifier import DeskPopulation
 from priorchain.lab.comparison import Compared, compare
 from priorchain.lab.logits import DealtText, TextPopulation
 from priorchain.lab.options import LabOptions
@@ -14,6 +15,7 @@ from priorchain.lab.study import PERCENTS, Experiment, Findings, Plan
 from priorchain.lab.trial import Trial
 from priorchain.member.corpus import Corpus, Tally
 from priorchain.member.kinds.adapter import AdapterInfo
+from priorchain.member.kinds.classifier import ClassifierInfo
 from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.member.progress import Progress
 from priorchain.simulation.texts import corpus_at, corpus_documents
@@ -22,8 +24,29 @@ _NOISE = "random-signs"
 _STRONGEST = ("huge-while-honest-pass", "inner-product")
 
 
+class _OnDesks(Experiment):
+    own_options = ("epsilon",)
+    audit = staticmethod(classifier_privacy.investigate)
+    _SCENARIOS = (_NOISE, "inversion", "mimicry-25", "swapped-labels", "two-swapped-labels")
+    quick = Plan(tokens=0, rounds=1, seeds=(0,), scenarios=_SCENARIOS)
+    full = Plan(
+        tokens=0,
+        rounds=1,
+        seeds=(0, 1, 2),
+        scenarios=(*_SCENARIOS, "inner-product", "honest-stranger"),
+        swept=("swapped-labels", "two-swapped-labels"),
+    )
+
+    def populations(
+        self, options: LabOptions, plan: Plan, progress: Progress
+    ) -> tuple[Iterator[Population], Tally]:
+        encoder = options.load_model()
+        return (DeskPopulation.deal(encoder, seed) for seed in plan.seeds), Tally()
+
+
 class _OnTickets(Experiment):
     own_options = ("epsilon",)
+    audit = staticmethod(privacy.investigate)
     # A trial of an adapter trains a model, so it takes about a minute.
     quick = Plan(
         tokens=0,
@@ -38,7 +61,7 @@ class _OnTickets(Experiment):
     def populations(
         self, options: LabOptions, plan: Plan, progress: Progress
     ) -> tuple[Iterator[Population], Tally]:
-        model = options.load(options.model)
+        model = options.load_model()
         return (TicketPopulation.deal(model, seed) for seed in plan.seeds), Tally()
 
 
@@ -58,7 +81,7 @@ class _OnText(Experiment):
         corpus = corpus_at(options.corpus)
         documents = corpus_documents(corpus, HONEST_AGENTS + 1)
         foreign = Corpus.find(options.foreign) if options.foreign else None
-        model = options.load(options.model)
+        model = options.load_model()
         texts = [DealtText.deal(model, documents, foreign, plan.tokens, s) for s in plan.seeds]
 
         def read(seed: int, text: DealtText) -> Population:
@@ -86,4 +109,8 @@ class _OnText(Experiment):
         found.membership_auc = dict(zip(guards, leaks, strict=True))
 
 
-EXPERIMENTS: dict[str, Experiment] = {AdapterInfo.name: _OnTickets(), LogitsInfo.name: _OnText()}
+EXPERIMENTS: dict[str, Experiment] = {
+    ClassifierInfo.name: _OnDesks(),
+    AdapterInfo.name: _OnTickets(),
+    LogitsInfo.name: _OnText(),
+}

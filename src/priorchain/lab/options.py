@@ -18,6 +18,6 @@ class LabOptions(SimulationOptions):
     corpus: Path | None = option("A folder of text; by default Python's standard library.")
     foreign: Path | None = option("Text from another domain, for the honest stranger.")
     epsilon: float | None = option(
-        "Audit an adapter's privacy at this ε, and no more.", ge=0.1, le=50
+        "Audit the privacy of a classifier or an adapter at this ε, and no more.", ge=0.1, le=50
     )
     canaries: int | None = option("By default 1,000.", ge=20, le=10_000)

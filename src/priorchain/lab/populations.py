@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.priors.voting import quality
 from priorchain.roles.offchain import medians
+from priorchain_ledger import Reason, Rejected
 
 HONEST_AGENTS = 7
 
@@ -35,6 +36,10 @@ class RoundWork(ABC):
     def poisoned_prior(self) -> Prior | None:
         """The attackers' work, with a backdoor that no holdout can see."""
 
+    def swapped_prior(self) -> Prior | None:
+        """The attackers' work, with every label swapped for another."""
+        raise Rejected(Reason.BAD_ARGUMENT, "only a classifier has labels to swap")
+
     @abstractmethod
     def gradient(self) -> NDArray[np.float32]:
         """Of the holdouts' likelihood."""
@@ -42,6 +47,10 @@ class RoundWork(ABC):
     @abstractmethod
     def scores(self, prior: Prior) -> list[int]:
         """One for each honest validator."""
+
+    def ballots(self, priors: list[Prior]) -> list[list[int]]:
+        """Each honest validator's scores, for all of a round's priors."""
+        return [list(ballot) for ballot in zip(*map(self.scores, priors), strict=True)]
 
     @abstractmethod
     def appraisals(self, aggregate: Prior) -> list[list[int]]: ...

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from priorchain.lab import plots, privacy, report, study
+from priorchain.lab import plots, report, study
 from priorchain.lab.experiments import EXPERIMENTS
 from priorchain.lab.options import LabOptions
 from priorchain.lab.scenarios import SCENARIOS
@@ -26,11 +26,11 @@ class Results:
 def run(options: LabOptions, progress: Progress) -> Results:
     experiment = choose(EXPERIMENTS, options)
     _check(options)
-    about = {"version": 1, "kind": options.kind, "model": options.model}
+    about = {"version": 1, "kind": options.kind, "model": options.model_id}
     if options.epsilon:
         (seed, *_), count = options.seed or [0], options.canaries or _CANARIES
-        model = options.load(options.model)
-        audited = privacy.investigate(model, options.epsilon, count, seed, progress)
+        model = options.load_model()
+        audited = experiment.audit(model, options.epsilon, count, seed, progress)
         document = about | {"privacy": asdict(audited)}
         return _saved(options.out, document, report.privacy_markdown(audited), [])
 

@@ -83,4 +83,11 @@ ON_THE_PROTOCOL = (
 )
 
 STRANGER = Scenario("honest-stranger", attacks.stranger, None, identities=1, percent=12)
-SCENARIOS = {s.name: s for s in (*ON_THE_AGGREGATE, *ON_THE_PROTOCOL, STRANGER)}
+FOR_ANY_KIND = tuple(s.name for s in (*ON_THE_AGGREGATE, *ON_THE_PROTOCOL, STRANGER))
+
+ON_LABELS = (
+    Scenario("swapped-labels", attacks.swapped_labels, 0.97, ballots.tyrant),
+    Scenario("two-swapped-labels", attacks.backdoor, None, ballots.tyrant),
+)
+
+SCENARIOS = {s.name: s for s in (*ON_THE_AGGREGATE, *ON_THE_PROTOCOL, STRANGER, *ON_LABELS)}

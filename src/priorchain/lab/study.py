@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from priorchain.lab.comparison import Compared
 from priorchain.lab.options import LabOptions
 from priorchain.lab.outcomes import Outcome, summarise
 from priorchain.lab.populations import Population
-from priorchain.lab.scenarios import SCENARIOS, Scenario
+from priorchain.lab.privacy import PrivacyFindings
+from priorchain.lab.scenarios import FOR_ANY_KIND, SCENARIOS, Scenario
 from priorchain.member.corpus import Tally
 from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
@@ -30,7 +32,7 @@ class Plan:
     tokens: int  # for each participant
     rounds: int
     seeds: tuple[int, ...]
-    scenarios: tuple[str, ...] = tuple(SCENARIOS)  # at 30%, on every seed
+    scenarios: tuple[str, ...] = FOR_ANY_KIND  # at 30%, on every seed
     swept: tuple[str, ...] = ()  # at every share and with every rule, on the first seed
     percents: tuple[int, ...] = PERCENTS
 
@@ -55,6 +57,8 @@ class Experiment(ABC):
     quick: Plan
     full: Plan
     own_options: tuple[str, ...]
+    # If `epsilon` is among those: from the model, ε, the canaries' number and a seed.
+    audit: Callable[[Any, float, int, int, Progress], PrivacyFindings]
 
     @abstractmethod
     def populations(

@@ -94,7 +94,7 @@ def _play_round(
 
     vote(
         pb.PHASE_VALIDATE,
-        list(zip(*map(work.scores, priors.values()), strict=True)),
+        work.ballots([*priors.values()]),
         [*priors],
     )
     aggregate = None

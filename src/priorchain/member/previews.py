@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from priorchain.member.corpus import Chat, Corpus, Pair, Record, Tally, Text
+from priorchain.member import kinds
+from priorchain.member.corpus import Chat, Corpus, Labelled, Pair, Record, Tally, Text
+from priorchain.member.corpus.corpus import Purpose
 from priorchain.member.corpus.options import TextOptions
 from priorchain.member.corpus.sources import Records
 from priorchain.member.corpus.tally import NOTHING_TO_LEARN
@@ -31,6 +33,10 @@ class PreviewOptions(TextOptions, Hardware):
     )
     privacy_unit: str | None = option(
         "Count all the records that share this key's value as one.", metavar="FIELD", min_length=1
+    )
+    kind: str | None = option(
+        "Read the records as a schema of this kind would; by default not as a classifier.",
+        metavar="|".join(info.name for info in kinds.KINDS),
     )
     examples: int = option("How many to show.", 5, ge=0, le=1_000)
 
@@ -59,9 +65,10 @@ class Preview:
 def preview(records: Records, *, progress: Progress = logged, **options: Any) -> Preview:
     """As `priorchain preview` shows it, with the same options. Nothing is published."""
     chosen = PreviewOptions.of(options)
-    corpus = chosen.find(records, chosen.privacy_unit)
+    purpose = kinds.named(chosen.kind).purpose if chosen.kind else Purpose.LANGUAGE
+    corpus = chosen.find(records, chosen.privacy_unit, purpose=purpose)
     context, wanted = chosen.context, chosen.examples
-    model = chosen.load(chosen.model) if chosen.model else None
+    model = chosen.load(chosen.model) if chosen.model and purpose == Purpose.LANGUAGE else None
     if model:
         from priorchain.member.batches.stream import context_of
 
@@ -92,6 +99,8 @@ def _as_written(record: Record, corpus: Corpus) -> list[Spans]:
     match record:
         case Text():
             return [[("".join(record.chunks), True)]]
+        case Labelled():
+            return [[(f"{record.prompt}\n", False), (", ".join(record.labels), True)]]
         case Pair():
             return [[(record.prompt, False), (record.completion, True)]]
         case Chat():

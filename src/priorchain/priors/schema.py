@@ -7,6 +7,7 @@ from priorchain import v1 as pb
 from priorchain_ledger import Address, Amount
 
 BASIS_PART_BYTES = 512 * 1024
+CLASSIFIER = "centroids-f16/1"  # a `basis_kind`
 
 
 def split_basis(basis: bytes) -> list[bytes]:

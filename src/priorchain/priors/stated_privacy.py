@@ -8,6 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from priorchain.priors import basis_metadata
+from priorchain.priors.schema import CLASSIFIER, Schema
 
 _KEY = "priorchain.privacy"
 
@@ -36,6 +37,6 @@ def in_words(stated: StatedPrivacy | None) -> str:
     return str(stated) if stated else "not stated"
 
 
-def measures_gain(stated: StatedPrivacy | None) -> bool:
-    """Private members vote for a step, so the gain that their rounds record measures nothing."""
-    return stated is None or stated.epsilon is None
+def measures_gain(schema: Schema, stated: StatedPrivacy | None) -> bool:
+    """Private members and a classifier's only vote for a step, so its gain measures nothing."""
+    return schema.basis_kind != CLASSIFIER and (stated is None or stated.epsilon is None)

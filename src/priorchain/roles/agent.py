@@ -24,6 +24,21 @@ class Observer(Protocol):
     def observe(self, aggregate: Prior) -> None: ...
 
 
+@runtime_checkable
+class Settling(Protocol):
+    """A behaviour that has said all it knows after some rounds, whether or not they were accepted.
+
+    It takes that many again after a change: to its knowledge or the seats, or a rollback.
+    """
+
+    rounds: int
+
+    def knowledge_id(self) -> str: ...
+
+    def begin(self) -> None:
+        """Called before the first of them."""
+
+
 def show(aggregate: Prior | None, behaviour: Behaviour) -> None:
     if aggregate and isinstance(behaviour, Observer):
         behaviour.observe(aggregate)
@@ -49,15 +64,17 @@ class Agent(Participant):
         text_id: str = "",
         account: str | None = None,
         is_exhausted: Callable[[int], bool] | None = None,
+        never_settles: bool = False,
     ) -> None:
         """`text_id` stands for what the behaviour knows. A new one wakes a resting agent.
 
         By default the behaviour is asked once for each bank, so one round that changes nothing
         would only be repeated. One that reads on through its text is asked every round, and rests
-        once `is_exhausted` holds for the number of such rounds in a row.
+        once `is_exhausted` holds for the number of such rounds in a row. If it `never_settles`,
+        it opens rounds even for a `Settling` behaviour that has said all it knows.
         """
         super().__init__(client, key, schema, journal, account)
-        self._proposing = threading.Lock()
+        self._proposing, self._never_settles = threading.Lock(), never_settles
         self.use(behaviour, text_id=text_id, is_exhausted=is_exhausted)
 
     def use(
@@ -84,6 +101,10 @@ class Agent(Participant):
         """Whether the agent will open no round until its text, the bank or the seats change."""
         if status.open_round:
             return False
+        if isinstance(self._behaviour, Settling):
+            played = status.closed_rounds + 1 - self.journal.recall().since
+            is_done = played >= self._behaviour.rounds and not self._never_settles
+            return is_done and not self._has_news(self._behaviour, status.closed_rounds)
         if self._is_resting(status):
             return True
         if isinstance(self._behaviour, Metered):  # it is asked only for a prior that will be sealed
@@ -95,7 +116,8 @@ class Agent(Participant):
         return bool(self._proposal and self._proposal[0] == occasion and self._proposal[1])
 
     def _occasion(self, closed_rounds: int, bank_id: bytes) -> bytes | int:
-        return closed_rounds if self._is_exhausted else bank_id
+        is_asked_every_round = self._is_exhausted or isinstance(self._behaviour, Settling)
+        return closed_rounds if is_asked_every_round else bank_id
 
     def _between_rounds(self, status: pb.SchemaStatus) -> bool:
         if self.has_converged(status):
@@ -110,6 +132,12 @@ class Agent(Participant):
 
     def _submit(self, round: int, bank_id: bytes) -> bool:
         self._require_funds()  # before a budget is spent on a prior that cannot be sent
+        if isinstance(self._behaviour, Settling):
+            self._text_id = self._behaviour.knowledge_id()
+            if self._has_news(self._behaviour, round - 1):
+                self._behaviour.begin()
+                self._proposal = None
+                self.journal.remember(since=round)
         prior = self._propose(round - 1, bank_id)
         self.journal.remember(text_id=self._text_id, at_risk=round)
         if prior is None:
@@ -147,12 +175,23 @@ class Agent(Participant):
         if self._is_exhausted and not self._is_exhausted(fruitless):
             return False
         last = self.client.round(self.schema, status.closed_rounds)
-        took_part = any(
-            turn.address == self.account and turn.act in (pb.ACT_OPENED, pb.ACT_PASSED)
-            for turn in last.submissions
-        )
         changed_nothing = last.outcome in (pb.OUTCOME_REJECTED, pb.OUTCOME_EMPTY)
-        return took_part and changed_nothing and not self._seats_changed_since(last)
+        return self._took_part_in(last) and changed_nothing and not self._seats_changed_since(last)
+
+    def _has_news(self, behaviour: Settling, closed_rounds: int) -> bool:
+        memory = self.journal.recall()
+        # A prior for the next round may have been made, and never sent.
+        if memory.text_id != behaviour.knowledge_id() or not 0 < memory.since <= closed_rounds:
+            return True
+        last = self.client.round(self.schema, closed_rounds)
+        was_decided = last.outcome != pb.OUTCOME_VOID and self._took_part_in(last)
+        return not was_decided or self._seats_changed_since(last)
+
+    def _took_part_in(self, round: pb.Round) -> bool:
+        return any(
+            turn.address == self.account and turn.act in (pb.ACT_OPENED, pb.ACT_PASSED)
+            for turn in round.submissions
+        )
 
     def _seats_changed_since(self, round: pb.Round) -> bool:
         then = {(pb.ROLE_AGENT, turn.address, turn.stake) for turn in round.submissions}

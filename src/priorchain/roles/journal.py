@@ -14,6 +14,7 @@ class Memory(FileModel):
     version: Literal[1] = 1
     text_id: str = ""  # the text behind the agent's latest submission or pass
     at_risk: int = 0  # the round of that submission, until a burn in it has been reported
+    since: int = 0  # the first round after the last change, for a behaviour that settles
 
 
 class Journal:

@@ -24,7 +24,8 @@ class Reporter:
         self._client, self._schema, self._account = client, schema, account
         self._names = AddressBook(client).listed
         self._reported = client.schema_status(schema).closed_rounds
-        self._measures_gain = measures_gain(client.stated_privacy(client.schema(schema)))
+        whole = client.schema(schema)
+        self._measures_gain = measures_gain(whole, client.stated_privacy(whole))
         self._event, self._event_seen_at = 0, 0.0
         self._awaited: list[str] = []
         self._stakes: list[tuple[str, int]] = []

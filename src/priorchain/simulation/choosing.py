@@ -1,13 +1,16 @@
 """Choosing the demo or the lab's experiment that `--kind` names."""
 
 from collections.abc import Mapping
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from priorchain.member import kinds
 from priorchain.member.kinds.logits import LogitsInfo
-from priorchain.member.models.options import Hardware
+from priorchain.member.models.options import ENCODER, Hardware
 from priorchain.member.options import option
 from priorchain_ledger import Reason, Rejected
+
+_SMALL_MODEL = "distilbert/distilgpt2"
+_QUICKER = {ENCODER: "priorchain.simulation.classifiers:RememberingEncoder"}
 
 
 class SimulationOptions(Hardware):
@@ -16,7 +19,17 @@ class SimulationOptions(Hardware):
         LogitsInfo.name,
         metavar="|".join(info.name for info in kinds.KINDS),
     )
-    model: str = option("A Hugging Face model id.", "distilbert/distilgpt2")
+    model: str | None = option(
+        f"A Hugging Face id; by default {_SMALL_MODEL}, or a classifier's usual."
+    )
+
+    @property
+    def model_id(self) -> str:
+        return self.model or kinds.named(self.kind).default_model or _SMALL_MODEL
+
+    def load_model(self) -> Any:
+        usual = kinds.named(self.kind).model_class
+        return self.load(self.model_id, as_a=_QUICKER.get(usual, usual))
 
 
 class _Choice(Protocol):

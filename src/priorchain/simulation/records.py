@@ -3,17 +3,23 @@
 from collections.abc import Iterable
 from typing import Any
 
-from priorchain.member.corpus import Chat, Corpus, Pair, Record, Text
+from priorchain.member.corpus import Chat, Corpus, Labelled, Pair, Record, Text
+from priorchain.member.corpus.corpus import Purpose
 
 
 def corpus_of(records: Iterable[Record]) -> Corpus:
-    return Corpus.find([as_row(record) for record in records])
+    listed = list(records)
+    is_labelled = any(isinstance(record, Labelled) for record in listed)
+    purpose = Purpose.LABELS if is_labelled else Purpose.LANGUAGE
+    return Corpus.find([as_row(record) for record in listed], purpose=purpose)
 
 
 def as_row(record: Record) -> dict[str, Any]:
     match record:
         case Text():
             return {"text": "".join(record.chunks)}
+        case Labelled():
+            return {"text": record.prompt, "label": record.labels}
         case Pair():
             return {"prompt": record.prompt, "completion": record.completion}
         case Chat():

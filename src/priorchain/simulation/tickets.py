@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from priorchain.member.corpus import Pair
+from priorchain.member.corpus import Labelled, Pair
 
 _TOPICS = (
     "my parcel|the delivery|my package|the shipment",
@@ -39,6 +39,7 @@ _FORMS = (
     "{} went wrong again.",
     "Sorry, it is about {}.",
 )
+_ASKING = " Desk:"
 _TEST_FORMS, _HOLDOUT_FORMS = 2, 2
 TOPICS, TOPICS_EACH = len(_TOPICS), 4
 ROUND_TOKENS = 96  # a member's --round-tokens: these tickets are short and much alike
@@ -52,7 +53,7 @@ class Task:
     test: list[Pair]  # every desk, in wordings that nobody else has
 
 
-def deal(members: int, validators: int, seed: int) -> Task:
+def deal(members: int, validators: int, seed: int, most_each: int | None = 64) -> Task:
     """Each member has half of the topics, and any three in a row have all between them."""
     chance = random.Random(seed)
     things = [topic.split("|") for topic in chance.sample(_TOPICS, TOPICS)]
@@ -76,11 +77,32 @@ def deal(members: int, validators: int, seed: int) -> Task:
 
     return Task(
         sample=tickets(range(TOPICS // 4), seen)[:64],
-        members=[tickets(topics_of(member), seen)[:64] for member in range(members)],
+        members=[tickets(topics_of(member), seen)[:most_each] for member in range(members)],
         holdouts=[tickets(topics_of(member), held)[:12] for member in range(validators)],
         test=tickets(range(TOPICS), tested),
     )
 
 
+@dataclass(frozen=True)
+class LabelledTask:
+    labels: list[str]
+    members: list[list[Labelled]]
+    test: list[Labelled]
+
+
+def deal_labelled(members: int, seed: int) -> LabelledTask:
+    """For a classifier. Each member has more tickets, to outweigh its noise."""
+    task = deal(members, 0, seed, most_each=None)
+
+    def labelled(tickets: list[Pair]) -> list[Labelled]:
+        return [
+            Labelled(one.prompt.removesuffix(_ASKING), one.completion.strip()) for one in tickets
+        ]
+
+    test = labelled(task.test)
+    labels = sorted({one.completion for one in test})
+    return LabelledTask(labels, [labelled(own) for own in task.members], test)
+
+
 def prompt(ticket: str) -> str:
-    return f"{ticket[0].upper()}{ticket[1:]} Desk:"
+    return f"{ticket[0].upper()}{ticket[1:]}{_ASKING}"

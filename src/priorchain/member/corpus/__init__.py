@@ -1,7 +1,7 @@
 """Reading users' files as records. Nothing here knows of a model."""
 
 from priorchain.member.corpus.corpus import Corpus
-from priorchain.member.corpus.records import Chat, Message, Pair, Record, Text
+from priorchain.member.corpus.records import Chat, Labelled, Message, Pair, Record, Text
 from priorchain.member.corpus.tally import Tally
 
-__all__ = ["Chat", "Corpus", "Message", "Pair", "Record", "Tally", "Text"]
+__all__ = ["Chat", "Corpus", "Labelled", "Message", "Pair", "Record", "Tally", "Text"]

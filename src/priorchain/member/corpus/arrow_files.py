@@ -1,5 +1,6 @@
 """Parquet and Arrow, a few rows at a time, and only the columns that the layout wants."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from priorchain.member.corpus.layouts import Layout, without_nulls
+from priorchain.member.corpus.layouts import Layout, class_name, without_nulls
 from priorchain.member.corpus.limits import (
     MAX_RECORD,
     TOO_DEEP,
@@ -49,9 +50,11 @@ def _parquet(file: CountedFile, layout: Layout) -> Iterator[Any]:
     table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
     names = table.schema_arrow.names
     columns = {names[at]: key for key, at in layout.columns(names).items()}
+    classes = _classes(table.schema_arrow) if layout.is_labelled else {}
     for group in range(table.num_row_groups):
         _check_declared_size(Path(file.name), table.metadata.row_group(group), set(columns))
         for batch in table.iter_batches(_BATCH, [group], list(columns), use_threads=False):
+            batch = _with_class_names(batch, classes)
             yield batch.rename_columns([columns[name] for name in batch.schema.names])
 
 
@@ -69,10 +72,33 @@ def _arrow(file: CountedFile, layout: Layout) -> Iterator[Any]:
     options = pa.ipc.IpcReadOptions(use_threads=False)
     reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file, options=options)
     columns = layout.columns(reader.schema.names)
+    classes = _classes(reader.schema) if layout.is_labelled else {}
     for stored in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
-        batch = stored.select(list(columns.values())).rename_columns(list(columns))
+        batch = stored.select(list(columns.values()))
         batch.validate(full=True)  # the reader trusts a file's offsets
+        batch = _with_class_names(batch, classes).rename_columns(list(columns))
         yield from (batch.slice(at, _BATCH) for at in range(0, len(batch), _BATCH))
+
+
+def _classes(schema: Any) -> dict[str, list[str]]:
+    """The names of each `ClassLabel` column, which `datasets` keeps in the file's metadata."""
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {
+            column: [str(name) for name in feature["names"]]
+            for column, feature in features.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+    except (TypeError, KeyError, AttributeError, ValueError, RecursionError):
+        return {}
+
+
+def _with_class_names(batch: Any, classes: dict[str, list[str]]) -> Any:
+    for at, column in enumerate(batch.schema):
+        if column.name in classes and pa.types.is_integer(column.type):
+            names = [class_name(classes[column.name], n) for n in batch.column(at).to_pylist()]
+            batch = batch.set_column(at, column.name, pa.array(names, pa.string()))
+    return batch
 
 
 def _without_dictionaries(batch: Any) -> Any:

@@ -8,8 +8,8 @@ from pathlib import Path
 from priorchain.member.corpus import csv_files, json_files, messages
 from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import Layout
-from priorchain.member.corpus.limits import Flaw, PlacedRows, Unreadable
-from priorchain.member.corpus.records import Record, Text
+from priorchain.member.corpus.limits import MAX_RECORD, Flaw, PlacedRows, Unreadable
+from priorchain.member.corpus.records import Labelled, Record, Text
 from priorchain.member.corpus.sources import Source
 from priorchain.member.corpus.tally import Tally
 from priorchain.member.corpus.text_files import COMPRESSIONS, TextFile, check_not_lfs_pointer
@@ -39,6 +39,7 @@ class Manner:
     quoting: Quoting | None = None
     drops_flaws: bool = False  # or else the first bad row stops the reading
     is_private: bool = False  # then no row may change whether or how another is read
+    is_named: bool = False  # by the user, and not found in a folder
 
 
 def records(file: TextFile, manner: Manner, tally: Tally) -> Iterator[Record]:
@@ -53,6 +54,10 @@ def records(file: TextFile, manner: Manner, tally: Tally) -> Iterator[Record]:
         yield from from_rows(path, rows, manner, tally)
     elif manner.layout.unit:
         raise Unreadable(path, "it has no fields, and --privacy-unit needs JSON, CSV or Parquet")
+    elif manner.layout.needs_labels:
+        raise Unreadable(path, "it has no labels: a classifier needs CSV, TSV, JSON or Parquet")
+    elif manner.layout.is_labelled:
+        yield from _to_be_labelled(file, manner)
     elif suffix == ".ipynb":
         yield from _from_notebook(file, tally.dropped)
     elif path.is_file() and not any(map(str.strip, TextFile(path, file.encoding))):
@@ -90,6 +95,17 @@ def _rows(file: TextFile, manner: Manner) -> PlacedRows:
     from priorchain.member.corpus import arrow_files  # pyarrow is slow to load
 
     return arrow_files.rows(file.path, layout, file.on_bytes, is_parquet=suffix == ".parquet")
+
+
+def _to_be_labelled(file: TextFile, manner: Manner) -> Iterator[Record]:
+    """A file that was named has a text on each line. One in a folder is one text."""
+    if manner.is_named:
+        for number, line in enumerate(file.lines(), start=1):
+            if line.strip():
+                yield Labelled(line.strip(), "", f"{file.path}: line {number}")
+    else:
+        start = next(Text(file).pieces(MAX_RECORD), Text(()))
+        yield Labelled("".join(start.chunks).strip(), "", str(file.path))
 
 
 def _from_notebook(file: TextFile, dropped: Counter[str]) -> Iterator[Record]:

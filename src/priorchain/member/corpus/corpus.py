@@ -1,14 +1,16 @@
 """Users' files and rows as one stream of records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import islice
 from os.path import exists, realpath
 
 from priorchain.member.corpus import containers
 from priorchain.member.corpus.containers import Manner
 from priorchain.member.corpus.csv_files import Quoting
+from priorchain.member.corpus.labelled import labelled_layout
 from priorchain.member.corpus.layouts import Layout, LayoutName
 from priorchain.member.corpus.limits import Unreadable
 from priorchain.member.corpus.records import Record, plain_text
@@ -18,6 +20,14 @@ from priorchain.member.corpus.text_files import OnBytes, TextFile, check_encodin
 from priorchain_ledger import Reason, Rejected
 
 _TRIAL = 2**20  # characters of a file that show whether it can be read
+
+
+class Purpose(Enum):
+    """What the records are for, which decides the keys that are read."""
+
+    LANGUAGE = auto()  # a language model
+    LABELS = auto()  # a classifier, to learn or to be measured
+    LABELLING = auto()  # a classifier, to be labelled
 
 
 @dataclass(frozen=True)
@@ -36,9 +46,10 @@ class Corpus:
         quoting: Quoting | None = None,
         layout: LayoutName | None = None,
         field: str | None = None,
-        question_field: str | None = None,
+        question_field: str | Sequence[str] | None = None,
         answer_field: str | None = None,
         unit_field: str | None = None,
+        purpose: Purpose = Purpose.LANGUAGE,
         is_private: bool = False,
         is_again: bool = False,
     ) -> "Corpus":
@@ -50,10 +61,17 @@ class Corpus:
         from priorchain.member.corpus import folders  # git's library is slow to load
 
         check_encoding(encoding)
-        chosen = Layout.choose(layout, field, question_field, answer_field)
+        questions = [question_field] if isinstance(question_field, str) else question_field or ()
+        if purpose == Purpose.LANGUAGE:
+            chosen = Layout.choose(layout, field, questions, answer_field)
+        else:
+            needs_labels = purpose == Purpose.LABELS
+            chosen = labelled_layout(
+                layout, field, questions, answer_field, needs_labels=needs_labels
+            )
         found = Manner(replace(chosen, unit=unit_field or ""), quoting, True, is_private)
         is_lenient, tally = is_private or is_again, Tally()
-        named = replace(found, drops_flaws=is_lenient)
+        named = replace(found, drops_flaws=is_lenient, is_named=True)
         # By real path, so that none is read twice.
         sources: dict[str | Rows, tuple[Source, Manner]] = {}
         for source in sources_of(records):

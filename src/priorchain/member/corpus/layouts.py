@@ -13,7 +13,7 @@ from typing import Any
 from unicodedata import normalize
 
 from priorchain.member.corpus import messages
-from priorchain.member.corpus.records import Chat, Message, Pair, Record, Text
+from priorchain.member.corpus.records import Chat, Labelled, Message, Pair, Record, Text
 from priorchain_ledger import Reason, Rejected
 
 Row = dict[str, Any]
@@ -34,35 +34,44 @@ class LayoutName(StrEnum):
 
 
 @dataclass(frozen=True)
-class _Form:
+class Form:
     keys: tuple[str, ...]  # a row has all of these
     read: Callable[..., Record | None]  # from the row, its source, what is dropped, and the keys
     extras: tuple[str, ...] = _BESIDE_A_CHAT
+    reads_blanks: bool = False  # or else a row is dropped if its last key is blank
 
 
 @dataclass(frozen=True)
 class Layout:
     """The forms that a row may have. The first that it has with something in it is read."""
 
-    forms: tuple[_Form, ...]
+    forms: tuple[Form, ...]
     unit: str = ""  # the key that says whose a row is, which is not learned
+    advice: str = "see --field, or --question-field and --answer-field"  # if a row has no form
+    is_labelled: bool = False  # whether it is a classifier's
+    needs_labels: bool = False
 
     @classmethod
     def choose(
-        cls, name: LayoutName | None, field: str | None, question: str | None, answer: str | None
+        cls,
+        name: LayoutName | None,
+        field: str | None,
+        questions: Sequence[str],
+        answer: str | None,
     ) -> "Layout":
-        if (question is None) != (answer is None):
+        if bool(questions) == (answer is None):
             raise Rejected(Reason.BAD_ARGUMENT, "give both --question-field and --answer-field")
-        if question is not None and question == answer:
+        if answer in questions:
             raise Rejected(Reason.BAD_ARGUMENT, f"{answer!r} cannot be both question and answer")
-        if sum(given is not None for given in (name, field, question)) > 1:
+        if sum(given is not None for given in (name, field, answer)) > 1:
             cause = "give only one of --layout, --field, and --question-field with --answer-field"
             raise Rejected(Reason.BAD_ARGUMENT, cause)
         if field is not None:
-            return cls((_Form((field,), _chat if field in _CHAT_KEYS else _text),))
-        if question is not None and answer is not None:
-            return cls((_Form((question, answer), _exchange, extras=()),))
-        return cls(tuple(form for kind, form in _FORMS if name in (None, kind)))
+            return cls((Form((field,), _chat if field in _CHAT_KEYS else _text),))
+        if answer is not None:
+            read = _exchange if len(questions) == 1 else _exchange_in_parts
+            return cls((Form((*questions, answer), read, extras=()),))
+        return cls(tuple(form for kind, form in FORMS if name in (None, kind)))
 
     @property
     def keys(self) -> list[str]:
@@ -93,10 +102,11 @@ class Layout:
         if not forms:
             raise self._missing(row)
         for form in forms:
-            is_filled = not _is_blank(row[form.keys[-1]])
+            is_filled = form.reads_blanks or not _is_blank(row[form.keys[-1]])
             wanted = {key: row[key] for key in (*form.keys, *form.extras) if key in row}
             if is_filled and (record := form.read(wanted, source, dropped, *form.keys)):
-                if wanted.get("label") is False and not isinstance(record, Text):
+                is_an_answer = not isinstance(record, Text | Labelled) and "label" not in form.keys
+                if wanted.get("label") is False and is_an_answer:
                     dropped["answers labelled false, as bad examples"] += 1  # in KTO's data
                     return None
                 return replace(record, unit=self._unit_of(row)) if self.unit else record
@@ -105,7 +115,7 @@ class Layout:
 
     def _unit_of(self, row: Row) -> str:
         """Read generously, since one customer under two spellings would get half the privacy."""
-        unit = normalize("NFKC", _string(row, self.unit)).strip().casefold()
+        unit = normalize("NFKC", cell(row, self.unit)).strip().casefold()
         if not unit:
             raise ValueError(f"has no {self.unit!r}, which --privacy-unit needs in every record")
         value = row[self.unit]
@@ -116,10 +126,16 @@ class Layout:
 
     def _missing(self, found: Collection[str]) -> ValueError:
         wanted = " with ".join(map(repr, self.forms[0].keys))
-        if len(self.forms) == len(_FORMS):
+        if len(self.forms) >= len(FORMS):
             wanted += " or other known layout"
-        advice = "see --field, or --question-field and --answer-field"
-        return ValueError(f"has no {wanted}, only {[*found]!r:.200}: {advice}")
+        return ValueError(f"has no {wanted}, only {[*found]!r:.200}: {self.advice}")
+
+
+def class_name(names: Sequence[str], number: int | None) -> str | None:
+    """Of a `ClassLabel` of `datasets`, in which −1 means that the row has none."""
+    if number is None or number < 0:
+        return None
+    return names[number] if number < len(names) else str(number)
 
 
 def without_nulls(value: Any) -> Any:
@@ -146,7 +162,7 @@ def _chat(row: Row, source: str, dropped: Counter[str], key: str) -> Record | No
 def _pair(row: Row, source: str, dropped: Counter[str], prompt: str, answer: str) -> Record | None:
     if isinstance(row[prompt], list) or isinstance(row[answer], list):
         return _exchange(row, source, dropped, prompt, answer)
-    return Pair(_string(row, prompt), _string(row, answer), source)
+    return Pair(cell(row, prompt), cell(row, answer), source)
 
 
 def _exchange(
@@ -155,7 +171,7 @@ def _exchange(
     def side(key: str, role: str) -> Turns:
         if isinstance(row[key], list):
             return messages.turns(row[key], dropped)
-        one = row[key] if isinstance(row[key], dict) else _said(role, _string(row, key))
+        one = row[key] if isinstance(row[key], dict) else _said(role, cell(row, key))
         return messages.turns([one], dropped)
 
     if _is_blank(row[question]):
@@ -164,14 +180,24 @@ def _exchange(
     return _assemble(row, source, dropped, asked + side(answer, "assistant"))
 
 
+def _exchange_in_parts(row: Row, source: str, dropped: Counter[str], *keys: str) -> Record | None:
+    *parts, answer = keys
+    return _exchange(row | {parts[0]: joined(row, parts)}, source, dropped, parts[0], answer)
+
+
+def joined(row: Row, keys: Sequence[str]) -> str:
+    """Such as a subject and a body, as paragraphs."""
+    return "\n\n".join(filter(None, (cell(row, key).strip() for key in keys)))
+
+
 def _alpaca(row: Row, source: str, dropped: Counter[str], task: str, answer: str) -> Record | None:
-    parts = [_string(row, key) for key in (task, "input", "context")]
+    parts = [cell(row, key) for key in (task, "input", "context")]
     if not (question := "\n\n".join(part for part in parts if part.strip())):
         return None
     history = messages.decoded(row.get("history"), "a history") or []
     if not isinstance(history, list) or any(type(h) is not list or len(h) != 2 for h in history):
         raise ValueError("has a 'history' that is not a list of pairs")
-    pairs = [*history, [question, _string(row, answer)]]
+    pairs = [*history, [question, cell(row, answer)]]
     listed = [m for asked, said in pairs for m in (_said("user", asked), _said("assistant", said))]
     return _assemble(row, source, dropped, messages.turns(listed, dropped))
 
@@ -193,7 +219,7 @@ def _said(role: str, content: Any) -> Message:
     return {"role": role, "content": content}
 
 
-def _string(row: Row, key: str) -> str:
+def cell(row: Row, key: str) -> str:
     """A label is often a number."""
     value = row.get(key)
     if isinstance(value, str):
@@ -212,13 +238,13 @@ def _is_blank(value: Any) -> bool:
 
 _CHAT_KEYS = ("messages", "conversations", "conversation")
 _BESIDE_ALPACA = ("input", "context", "history", *_BESIDE_A_CHAT)
-_FORMS = [
-    (LayoutName.TEXT, _Form(("text",), _text)),
-    (LayoutName.MESSAGES, _Form(("messages",), _chat)),
-    (LayoutName.SHAREGPT, _Form(("conversations", "chosen"), _exchange)),
-    (LayoutName.SHAREGPT, _Form(("conversations",), _chat)),
-    (LayoutName.SHAREGPT, _Form(("conversation",), _chat)),
-    (LayoutName.PROMPT_COMPLETION, _Form(("prompt", "completion"), _pair)),
-    (LayoutName.ALPACA, _Form(("instruction", "output"), _alpaca, _BESIDE_ALPACA)),
-    (LayoutName.ALPACA, _Form(("instruction", "response"), _alpaca, _BESIDE_ALPACA)),
+FORMS = [
+    (LayoutName.TEXT, Form(("text",), _text)),
+    (LayoutName.MESSAGES, Form(("messages",), _chat)),
+    (LayoutName.SHAREGPT, Form(("conversations", "chosen"), _exchange)),
+    (LayoutName.SHAREGPT, Form(("conversations",), _chat)),
+    (LayoutName.SHAREGPT, Form(("conversation",), _chat)),
+    (LayoutName.PROMPT_COMPLETION, Form(("prompt", "completion"), _pair)),
+    (LayoutName.ALPACA, Form(("instruction", "output"), _alpaca, _BESIDE_ALPACA)),
+    (LayoutName.ALPACA, Form(("instruction", "response"), _alpaca, _BESIDE_ALPACA)),
 ]

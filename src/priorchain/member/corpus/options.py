@@ -1,14 +1,18 @@
 """The options that say how records are read."""
 
 from functools import partial
+from typing import Annotated
 
-from priorchain.member.corpus.corpus import Corpus
+from pydantic import BeforeValidator
+
+from priorchain.member.corpus.corpus import Corpus, Purpose
 from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import LayoutName
 from priorchain.member.corpus.sources import Records
 from priorchain.member.options import Options, option
 
 _option = partial(option, panel="Text")
+_Fields = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 
 
 class TextOptions(Options):
@@ -16,14 +20,18 @@ class TextOptions(Options):
     quoting: Quoting | None = _option("Of CSV and TSV; by default as in a spreadsheet.")
     layout: LayoutName | None = _option("For rows that fit several; by default the first.")
     field: str | None = _option("Read only this key or column.")
-    question_field: str | None = _option("The key or column with the user's question.")
-    answer_field: str | None = _option("The one with the answer to learn.")
+    question_field: _Fields | None = _option(
+        "The key or column with the question, or the text to label. May be repeated.",
+        typed_as=list[str],
+    )
+    answer_field: str | None = _option("The one with the answer or the label.")
 
     def find(
         self,
         records: Records,
         unit_field: str | None = None,
         *,
+        purpose: Purpose = Purpose.LANGUAGE,
         is_private: bool = False,
         is_again: bool = False,
     ) -> Corpus:
@@ -36,6 +44,7 @@ class TextOptions(Options):
             question_field=self.question_field,
             answer_field=self.answer_field,
             unit_field=unit_field,
+            purpose=purpose,
             is_private=is_private,
             is_again=is_again,
         )

@@ -1,4 +1,4 @@
-"""The three kinds of record that every file is read as. Each record is one document."""
+"""The kinds of record that every file is read as. Each record is one document."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -36,6 +36,18 @@ class Pair:
     completion: str
     source: str = field(default="", compare=False)
     unit: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Labelled(Pair):
+    """A classifier's record.
+
+    The prompt is its text, and the completion has a label on each line.
+    """
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for label in self.completion.split("\n") if label.strip()]
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from priorchain.disk.home import expanded
-from priorchain.member.corpus.layouts import Layout, without_nulls
+from priorchain.member.corpus.layouts import Layout, class_name, without_nulls
 from priorchain.member.corpus.limits import (
     MAX_RECORD,
     TOO_DEEP,
@@ -86,8 +87,12 @@ class _DataFrame(_Table):
 class _Dataset(_Table):
     def _rows(self, layout: Layout) -> Iterator[Any]:
         # Through its own iterator, since a transform may be what takes the secrets out.
+        features = self.held.features.items() if layout.is_labelled else ()
+        classes = {key: one.names for key, one in features if hasattr(one, "int2str")}
         for row in self.held:
             if isinstance(row, Mapping):
+                numbered = (key for key in classes if isinstance(row.get(key), Integral))
+                row = {**row, **{key: class_name(classes[key], row[key]) for key in numbered}}
                 names = list(row)
                 row = {key: row[names[at]] for key, at in layout.columns(names).items()}
             yield row

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from priorchain.member.kinds.adapter import AdapterInfo
+from priorchain.member.kinds.classifier import ClassifierInfo
 from priorchain.member.kinds.info import Job, KindInfo
 from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.member.options import Options, flag, no_such_option
@@ -17,7 +18,7 @@ from priorchain_ledger import Reason, Rejected
 if TYPE_CHECKING:
     from priorchain.member.kinds.interface import Kind
 
-KINDS: tuple[KindInfo, ...] = (AdapterInfo(), LogitsInfo())
+KINDS: tuple[KindInfo, ...] = (ClassifierInfo(), AdapterInfo(), LogitsInfo())
 
 
 def named(name: str) -> KindInfo:
@@ -41,7 +42,7 @@ def name_of(schema: Schema) -> str:
 def info_of(schema: Schema) -> KindInfo:
     info = known(schema)
     if info is None:
-        ours = " and ".join(one.basis_kind for one in KINDS)
+        ours = ", ".join(one.basis_kind for one in KINDS)
         raise unusable(schema, f"its kind is {schema.basis_kind!r}, and this release knows {ours}")
     return info
 

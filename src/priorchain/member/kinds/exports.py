@@ -14,7 +14,6 @@ from torch import Tensor
 
 from priorchain.disk.files import sync_tree
 from priorchain.member.corpus import Tally
-from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
 
@@ -35,7 +34,7 @@ class Export:
     origin: dict[str, str]  # what the export records of where it came from
     bank_file: bytes  # which it carries, to be checked by
     options: Any
-    load_model: Callable[[], LanguageModel]  # the export may change its weights
+    load_model: Callable[[], Any]  # the export may change it
     progress: Progress
 
 
@@ -76,9 +75,15 @@ def draft_of_folder(export: Export) -> Iterator[Path]:
     with drafts_in(export.out) as draft:
         yield draft
         (draft / BANK_FILE).write_bytes(export.bank_file)
-        hashes = {file.name: hash_of(file) for file in sorted(draft.iterdir())}
+        hashes = {name: hash_of(file) for name, file in files_in(draft).items()}
         origin = {**export.origin, "export": export.format, "files": hashes}
         (draft / ORIGIN_FILE).write_text(json.dumps(origin, indent=2), "utf-8")
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """By their paths within it. An export is at most two levels deep."""
+    found = sorted([*folder.glob("*"), *folder.glob("*/*")])
+    return {file.relative_to(folder).as_posix(): file for file in found if not file.is_dir()}
 
 
 def hash_of(file: Path) -> str:
@@ -94,5 +99,9 @@ def drafts_in(folder: Path) -> Iterator[Path]:
         draft = Path(scratch)
         yield draft
         sync_tree(draft)
-        for file in draft.iterdir():
-            file.replace(folder / file.name)
+        for path in sorted(draft.rglob("*")):
+            target = folder / path.relative_to(draft)
+            if path.is_dir():
+                target.mkdir(exist_ok=True)
+            else:
+                path.replace(target)

@@ -6,7 +6,8 @@ from enum import Enum, auto
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from priorchain.member.models.options import LOADING
+from priorchain.member.corpus.corpus import Purpose
+from priorchain.member.models.options import LANGUAGE_MODEL, LOADING
 from priorchain.member.options import Options, option
 from priorchain.priors import Bank, Schema
 from priorchain_ledger import Reason, Rejected
@@ -42,10 +43,22 @@ class KindInfo(ABC):
     summary: ClassVar[str]  # for --help
     fitted: ClassVar[str]  # what an estimate fits, at the start of a sentence
     learns_answers: ClassVar[bool]  # or else it learns every token
+    model_class: ClassVar[str] = LANGUAGE_MODEL
+    default_model: ClassVar[str | None] = None
+    default_epsilon: ClassVar[float | None] = None  # with none, a schema's creator must choose
+    purpose: ClassVar[Purpose] = Purpose.LANGUAGE  # for which its members' records are read
+    counted_in: ClassVar[str] = "tokens"
+    needs_a_sample: ClassVar[bool] = True
+    # Whether a member reads each record once, for both roles, and so has no holdout.
+    releases_once: ClassVar[bool] = False
     why_not_private: ClassVar[str] = ""
     options: ClassVar[Mapping[Job, type[Options]]]
     formats: ClassVar[Mapping[str, bool]]  # its exports, each with whether it is a folder
     class_name: ClassVar[str]  # of its `Kind`, as MODULE:NAME
+
+    @property
+    def sample_purpose(self) -> Purpose:
+        return Purpose.LABELLING if self.purpose == Purpose.LABELS else self.purpose
 
     def implementation(self) -> "type[Kind]":
         """It loads torch."""

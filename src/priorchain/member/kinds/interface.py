@@ -1,15 +1,22 @@
-"""What every kind of schema does: design, learn, judge, measure, attach and export."""
+"""What every kind of schema does: design, learn, judge and export.
+
+A `LanguageKind` also attaches its bank to a language model, and a `LabellingKind` labels texts.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
-from priorchain.member.corpus import Corpus
+from priorchain.member.corpus import Corpus, Labelled
+from priorchain.member.corpus.text_files import OnBytes
 from priorchain.member.kinds.exports import Export, Exported
+from priorchain.member.measures.labels import PrivacyCost
 from priorchain.member.measures.measurement import Measurement
 from priorchain.member.models.hooks import BankHooks
 from priorchain.member.models.language_model import LanguageModel
@@ -22,13 +29,13 @@ from priorchain_ledger import Reason, Rejected
 
 @dataclass(frozen=True)
 class Learning:
-    """What `roles.Agent` needs, and how many tokens lie behind it."""
+    """What `roles.Agent` needs, and how many tokens lie behind it, or records for a classifier."""
 
     behaviour: Behaviour
     text_id: str
     tokens: int
     is_exhausted: Callable[[int], bool] | None = None
-    # These are for a private learner.
+    # These are for a learner that is private, or is a classifier's.
     read_again: Callable[[Corpus], int] | None = None  # it swaps the records, and counts tokens
     judge: Judge | None = None  # that needs no records, and costs no privacy
     forget: Callable[[], None] | None = None  # the direction in which the bank was moving
@@ -53,13 +60,14 @@ class Probe:
     examples: int = 0  # answers to show
     plan: Plan | None = None  # for an estimate with privacy
     members: int = 1  # who each have as many units like these, and add noise of their own
+    labels: Any = None  # for a classifier's estimate; by default those of the records
 
 
 class Kind(ABC):
     """A schema with its basis decoded.
 
     `values` is a float tensor of the bank's shape. `options` are of the class that the kind's
-    `KindInfo` names for that job.
+    `KindInfo` names for that job, and so is `model`.
     """
 
     basis: Any
@@ -71,7 +79,7 @@ class Kind(ABC):
     @abstractmethod
     def design(
         cls,
-        model: LanguageModel,
+        model: Any,
         name: str,
         sample: Corpus,
         options: Any,
@@ -89,7 +97,7 @@ class Kind(ABC):
     @abstractmethod
     def learn(
         self,
-        model: LanguageModel,
+        model: Any,
         text: Corpus,
         options: Any,
         state_file: Path | None,
@@ -98,14 +106,12 @@ class Kind(ABC):
         """An honest agent's work."""
 
     @abstractmethod
-    def judge(
-        self, model: LanguageModel, holdout: Corpus, max_tokens: int, progress: Progress
-    ) -> Judging:
+    def judge(self, model: Any, holdout: Corpus, max_tokens: int, progress: Progress) -> Judging:
         """An honest validator's work."""
 
     def learn_privately(
         self,
-        model: LanguageModel,
+        model: Any,
         text: Corpus,
         budget: Budget,
         progress: Progress,
@@ -113,10 +119,36 @@ class Kind(ABC):
         raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
 
     def judge_privately(
-        self, model: LanguageModel, holdout: Corpus, budget: Budget, progress: Progress
+        self, model: Any, holdout: Corpus, budget: Budget, progress: Progress
     ) -> Judging:
         """It reads all of the holdout."""
         raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
+
+    @abstractmethod
+    def check_model(self, model: Any) -> None:
+        """Refuse one of another shape."""
+
+    def series_of(self, owner: str) -> str:
+        """The name of one member's stored releases, in a kind that `releases_once`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def export(self, export: Export) -> Exported:
+        """In one of the formats that its `KindInfo` lists."""
+
+    def plain_tensors(self) -> dict[str, Tensor]:
+        """What an exported bank adds for readers without Priorchain."""
+        return {}
+
+    def step_to(self, folder: Path, values: Tensor) -> Tensor:
+        """What to add to the bank to reach an export of it that was trained further."""
+        cause = f"{folder} is a folder, and {self.schema.name} takes a file"
+        raise Rejected(Reason.BAD_FILE, cause)
+
+
+class LanguageKind(Kind):
+    def check_model(self, model: LanguageModel) -> None:
+        self.check_fits(model.network)
 
     @abstractmethod
     def measure(
@@ -144,15 +176,32 @@ class Kind(ABC):
     @abstractmethod
     def attach(self, network: Any, values: Tensor, *, will_change: bool) -> BankHooks: ...
 
+
+class LabellingKind(Kind):
+    labels: tuple[str, ...]
+
     @abstractmethod
-    def export(self, export: Export) -> Exported:
-        """In one of the formats that its `KindInfo` lists."""
+    def continued(self, model: Any, sample: Corpus, options: Any, progress: Progress) -> Self:
+        """With more labels. What its members have released still fits."""
 
-    def plain_tensors(self) -> dict[str, Tensor]:
-        """What an exported bank adds for readers without Priorchain."""
-        return {}
+    @abstractmethod
+    def numbered(
+        self, text: Corpus, on_bytes: OnBytes | None = None
+    ) -> Iterator[tuple[Labelled, list[int]]]:
+        """The records that have one of its labels, with those labels' numbers."""
 
-    def step_to(self, folder: Path, values: Tensor) -> Tensor:
-        """What to add to the bank to reach an export of it that was trained further."""
-        cause = f"{folder} is a folder, and {self.schema.name} takes a file"
-        raise Rejected(Reason.BAD_FILE, cause)
+    @abstractmethod
+    def features(self, model: Any, texts: Sequence[str]) -> NDArray[np.float32]: ...
+
+    @abstractmethod
+    def head(self, values: Tensor) -> Callable[[NDArray[np.float32]], NDArray[np.float64]]:
+        """From features to the probability of each label."""
+
+    @classmethod
+    @abstractmethod
+    def estimate(cls, model: Any, probe: Probe) -> PrivacyCost:
+        """What privacy would cost on these records, in a schema that goes nowhere."""
+
+    @abstractmethod
+    def privacy_cost(self, model: Any, probe: Probe) -> PrivacyCost:
+        """The same, in this schema."""

@@ -22,6 +22,12 @@ from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
 
+MODULES = "modules.json"  # which marks a model of sentence-transformers
+NO_FETCHED_CODE: dict[str, Any] = {
+    "weights_only": True,
+    "use_kernels": False,
+    "attn_implementation": None,  # or its config could name a kernel on the Hub
+}
 _STORED_AS = {torch.bfloat16: "BF16", torch.float16: "F16"}
 
 
@@ -34,8 +40,8 @@ class Checkpoint:
     commit: str | None  # none for a folder of the user's own
 
     @classmethod
-    def find(cls, model_id: str, revision: str | None = None) -> Self:
-        """The hub is asked once, so that every file comes from the same commit."""
+    def find(cls, model_id: str, revision: str | None = None, file: str = "config.json") -> Self:
+        """The hub is asked once, for one `file`, so that every file comes from the same commit."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         # Some architectures would fetch code from the Hub, whatever `network` asks for.
@@ -48,14 +54,14 @@ class Checkpoint:
         if looks_like_folder(model_id):
             raise _refused(model_id, "there is no such folder", Reason.NOT_FOUND)
         try:
-            folder = Path(str(cached_file(model_id, "config.json", revision=revision))).parent
+            folder = Path(str(cached_file(model_id, file, revision=revision))).parent
         except (OSError, ValueError) as error:
             raise _refused(model_id, _first_line(error), Reason.NOT_FOUND) from error
         return cls(model_id, folder, folder.name)
 
     def tokenizer(self) -> Any:
         try:
-            with self._naming_the_cause():
+            with self.naming_the_cause():
                 tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
                     self.id, revision=self.commit, trust_remote_code=False
                 )
@@ -69,26 +75,24 @@ class Checkpoint:
 
     def network(self, dtype: torch.dtype | str) -> Any:
         source: dict[str, Any] = {"revision": self.commit, "trust_remote_code": False}
-        with self._naming_the_cause():
+        with self.naming_the_cause():
             config = transformers.AutoConfig.from_pretrained(self.id, **source)
         if (
             config.is_encoder_decoder
             or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         ):
             raise _refused(self.id, f"{config.model_type} is not a causal language model")
-        with self._naming_the_cause():
+        with self.naming_the_cause():
             loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 self.id,
                 **source,
                 dtype=dtype,
-                weights_only=True,
-                use_kernels=False,
-                attn_implementation=None,  # or its config could name a kernel on the Hub
+                **NO_FETCHED_CODE,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # so that we can name them
             )
         network, loading = loaded
-        self._check_all_loaded(network, loading)
+        self.check_all_loaded(network, loading)
         network.config.return_dict = True
         return network.eval().requires_grad_(False)
 
@@ -105,7 +109,7 @@ class Checkpoint:
         if not any(any(self.folder.glob(name)) for name in ("tokenizer.json", *other_files)):
             raise _refused(self.id, "it has no tokenizer: tokenizer.json is missing")
 
-    def _check_all_loaded(self, network: Any, loading: dict[str, Any]) -> None:
+    def check_all_loaded(self, network: Any, loading: dict[str, Any]) -> None:
         """transformers fills in what is missing at random, and only logs it."""
         missing, unused = sorted(loading["missing_keys"]), sorted(loading["unexpected_keys"])
         if misfits := sorted(name for name, *_ in loading["mismatched_keys"]):
@@ -121,7 +125,7 @@ class Checkpoint:
             log.warning("warning: %s has weights that are not used: %s", self.id, _some(others))
 
     @contextmanager
-    def _naming_the_cause(self) -> Iterator[None]:
+    def naming_the_cause(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # a damaged file can raise nearly anything, and is never named
@@ -131,6 +135,13 @@ class Checkpoint:
                 cause = "its pickle is damaged, or holds more than tensors"
                 raise _refused(self.id, cause) from error
             raise _refused(self.id, _first_line(error), Reason.NOT_FOUND) from error
+
+
+def is_an_encoder(model_id: str) -> bool:
+    try:
+        return (Checkpoint.find(model_id, file=MODULES).folder / MODULES).exists()
+    except Rejected:
+        return False
 
 
 def looks_like_folder(model_id: str) -> bool:

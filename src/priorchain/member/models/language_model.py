@@ -14,7 +14,7 @@ from priorchain.member.corpus.records import plain_text
 from priorchain.member.corpus.text_files import OnBytes
 from priorchain.member.models import chat_template, matching, settings
 from priorchain.member.models.checkpoint import Checkpoint, check_causal
-from priorchain_ledger import Reason, Rejected
+from priorchain.member.models.model import Model, checked_device
 
 CONTEXT = 256  # tokens that the model reads at a time
 
@@ -40,9 +40,9 @@ class Pass:
     document: int
 
 
-class LanguageModel:
+class LanguageModel(Model):
     def __init__(self, model_id: str, device: str = "cpu", revision: str | None = None) -> None:
-        self.id, self.device = model_id, _device(device)
+        self.id, self.device = model_id, checked_device(device)
         self._checkpoint = Checkpoint.find(model_id, revision)
         self.commit = self._checkpoint.commit
         self.network: Any = self._checkpoint.network(_dtype(self.device)).to(self.device)
@@ -66,9 +66,12 @@ class LanguageModel:
     def settings(self) -> dict[str, str]:
         return settings.of(self.network.config, self.tokenizer, self.start)
 
-    @cached_property
-    def tokenizer_fingerprint(self) -> bytes:
-        return matching.tokenizer_fingerprint(self.tokenizer)
+    @property
+    def reads_bos(self) -> bool:
+        return self.passage_start == self.start
+
+    def read_without_bos(self) -> None:
+        self.passage_start = []
 
     @cached_property
     def added_tokens(self) -> tuple[str, ...]:
@@ -144,15 +147,6 @@ def _start(tokenizer: Any) -> list[int]:
     probe = tokenizer("a", return_special_tokens_mask=True)
     added = takewhile(bool, probe["special_tokens_mask"])
     return [token for token, _ in zip(probe["input_ids"], added, strict=False)]
-
-
-def _device(name: str) -> torch.device:
-    try:
-        torch.zeros(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
-        raise Rejected(Reason.BAD_ARGUMENT, f"cannot use device {name!r}: {cause}") from error
-    return torch.device(name)
 
 
 def split(tokens: Sequence[int], document: int) -> list[Passage]:

@@ -1,6 +1,7 @@
 """Whether a model is the one that a schema was made with."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -12,9 +13,13 @@ from priorchain_ledger.hashing import digest
 
 
 def weights_fingerprint(network: torch.nn.Module) -> bytes:
+    return fingerprint_of(network.parameters())
+
+
+def fingerprint_of(weights: Iterable[Tensor]) -> bytes:
     """Of the values alone, since their names and order change between library versions."""
     # Quantised and offloaded weights have no values to read. Leaving them out is a difference too.
-    plain = (p.data for p in network.parameters() if type(p.data) is Tensor and not p.is_meta)
+    plain = (p.data for p in weights if type(p.data) is Tensor and not p.is_meta)
     arrays = (tensor.to("cpu", torch.float32).contiguous().numpy() for tensor in plain)
     return digest("model/1", *sorted(hashlib.sha256(array.data).digest() for array in arrays))
 

@@ -8,13 +8,13 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
 from priorchain.member.models import matching, settings
 from priorchain.member.models.checkpoint import looks_like_folder
-from priorchain.member.models.language_model import LanguageModel
+from priorchain.member.models.model import Model
 from priorchain.priors import Schema, basis_metadata
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
@@ -23,6 +23,8 @@ from priorchain_ledger.hashing import sha256
 log = logging.getLogger(__name__)
 
 _KEY = "priorchain.model"
+
+M = TypeVar("M", bound=Model)
 
 
 class Pin(BaseModel):
@@ -33,27 +35,26 @@ class Pin(BaseModel):
     reads_bos: bool = True
 
 
-def pin(basis: bytes, model: LanguageModel) -> bytes:
+def pin(basis: bytes, model: Model) -> bytes:
     """The same basis, with a record of the model and of how it reads. Hash its parts after this."""
-    reads_bos = model.passage_start == model.start
     record = Pin(
-        version=1 if reads_bos else 2,
+        version=1 if model.reads_bos else 2,
         commit=model.commit,
         libraries=settings.LIBRARIES,
         settings=model.settings,
-        reads_bos=reads_bos,
+        reads_bos=model.reads_bos,
     )
     return basis_metadata.with_value(basis, _KEY, record.model_dump_json(exclude_defaults=True))
 
 
-def read_as_fitted(model: LanguageModel, basis: bytes) -> None:
+def read_as_fitted(model: Model, basis: bytes) -> None:
     """Release 0.1 read without BOS. With it, such a basis would not fit, and could do harm."""
     record = recorded(basis)
     if record is None or not record.reads_bos:
-        model.passage_start = []
+        model.read_without_bos()
 
 
-def pinned(schema: Schema, basis: bytes, model: LanguageModel) -> tuple[Schema, bytes]:
+def pinned(schema: Schema, basis: bytes, model: Model) -> tuple[Schema, bytes]:
     """A schema and its basis, as they go on a chain."""
     data = pin(basis, model)
     return replace(schema, basis_parts=tuple(map(sha256, split_basis(data)))), data
@@ -73,10 +74,10 @@ def load_for(
     schema: Schema,
     basis: bytes,
     model_id: str | None,
-    load: Callable[[str, str | None], LanguageModel],
+    load: Callable[[str, str | None], M],
     *,
     strict: bool,
-) -> LanguageModel:
+) -> M:
     """The schema's model, or the copy that `model_id` names. `load` takes an id and a revision.
 
     Those who fit or score must be `strict`, or their votes would mean different things. Others
@@ -108,13 +109,13 @@ def _whereabouts(schema: Schema, record: Pin | None, given: str | None) -> tuple
     return name, record.commit if record else None
 
 
-def _check_weights(model: LanguageModel, schema: Schema, record: Pin | None) -> None:
+def _check_weights(model: Model, schema: Schema, record: Pin | None) -> None:
     # Release 0.1 hashed the weights as the device held them, which may be rounded.
     if record or matching.weights_fingerprint(model.network) != schema.model_fingerprint:
         matching.check_weights(model.id, model.fingerprint, schema)
 
 
-def _check_settings(model: LanguageModel, schema: Schema, record: Pin) -> None:
+def _check_settings(model: Model, schema: Schema, record: Pin) -> None:
     if record.commit and record.commit == model.commit and record.libraries != settings.LIBRARIES:
         return  # the files are the same, however this version describes them
     if names := settings.differences(record.settings, model.settings, record.libraries):

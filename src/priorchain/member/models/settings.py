@@ -28,6 +28,10 @@ def of(config: Any, tokenizer: Any, start: list[int]) -> dict[str, str]:
         "tokenizer": _rules(tokenizer) | {"start": start, "eos_token": tokenizer.eos_token_id},
         "chat_template": tokenizer.chat_template or None,
     }
+    return hashed(described)
+
+
+def hashed(described: dict[str, Any]) -> dict[str, str]:
     return {name: _hash(value) for key in described for name, value in _flat(key, described[key])}
 
 

@@ -34,6 +34,8 @@ class Plan:
     releases: int
     sampling_rate: float
     unit: str = ""  # the field that groups records; by default each record stands alone
+    # Set if each unit is in one release only. It names the releases that a member adds up.
+    series: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,18 @@ class Spending:
     mechanism: Mechanism
     releases: int
     unlisted: int = 0  # releases from before the home listed what it published
+    is_disjoint: bool = False  # no unit is in two of its releases, so their costs do not add up
 
     def spent(self) -> float:
-        return self.mechanism.epsilon(self.releases, self.delta)
+        return self.mechanism.epsilon(
+            min(self.releases, 1) if self.is_disjoint else self.releases, self.delta
+        )
 
     def releases_left(self) -> int:
+        """That could read a unit which has been in all the releases so far."""
+        if self.is_disjoint:
+            return 0 if self.releases else 1
+
         def cost(more: int) -> float:
             return self.mechanism.epsilon(self.releases + more, self.delta)
 
@@ -66,7 +75,7 @@ class Copy(FileModel):
 
 class Budget:
     def __init__(self, home: Path, plan: Plan) -> None:
-        self._home, self.plan, self._has_warned = home, plan, False
+        self.home, self.plan, self._has_warned = home, plan, False
         with store.transaction(home, "budgets") as database:
             old = _read(database, home).get(plan.name)
             if old and old.unit != plan.unit:
@@ -75,40 +84,53 @@ class Budget:
             if not (old and old.releases):
                 mechanism = calibrate(plan.epsilon, plan.delta, plan.releases, plan.sampling_rate)
                 old = Spending(plan.name, plan.unit, plan.epsilon, plan.delta, mechanism, 0)
+                old = replace(old, is_disjoint=bool(plan.series))
                 _write(database, old)
         self._releases = old.releases
 
     def draw(self) -> Mechanism | None:
         """Pay for one release, durably, before any of it is computed. None if there is no room."""
-        with store.transaction(self._home, "budgets") as database:
-            budgets = self._read(database)
-            paid = self._after_one_more(budgets[self.plan.name])
+        with store.transaction(self.home, "budgets") as database:
+            paid = self._after_one_more(self._read(database)[self.plan.name])
             if paid is None:
                 return None
             _write(database, paid)
-            budgets[paid.name] = paid
-        self._releases = paid.releases
-        # Only once the file has it, so that a crash cannot leave the copy ahead.
-        with store.transaction(self._home, "budgets") as database:
-            used = tuple(one for one in self._read(database).values() if one.releases)
-            Copy(budgets=used).save(_copy_file(self._home), overwrite=True)
+        self.keep_copy()
         return paid.mechanism
 
+    def pay_for_new_units(self, database: sqlite3.Connection) -> None:
+        """In the transaction that stores their release. The weakest guarantee so far stands."""
+        old, plan = self._read(database)[self.plan.name], self.plan
+        epsilon, delta = max(old.epsilon, plan.epsilon), max(old.delta, plan.delta)
+        mechanism = calibrate(epsilon, delta, releases=1, sampling_rate=1)
+        paid = replace(old, epsilon=epsilon, delta=delta, mechanism=mechanism)
+        _write(database, replace(paid, releases=old.releases + 1))
+
+    def keep_copy(self) -> None:
+        """Only once the file has a payment, so that a crash cannot leave the copy ahead."""
+        with store.transaction(self.home, "budgets") as database:
+            budgets = self._read(database)
+            self._releases = budgets[self.plan.name].releases
+            used = tuple(one for one in budgets.values() if one.releases)
+            Copy(budgets=used).save(_copy_file(self.home), overwrite=True)
+
     def has_room(self) -> bool:
-        with store.transaction(self._home, "budgets") as database:
+        with store.transaction(self.home, "budgets") as database:
             return self._after_one_more(self._read(database)[self.plan.name]) is not None
 
     def share_spent(self) -> float:
         """Of the releases that were planned, as of this process's latest."""
         return min(self._releases / self.plan.releases, 1)
 
-    def claim(self, units: Iterable[tuple[bytes, bytes, Sequence[bytes]]]) -> Iterator[bytes]:
+    def claim(
+        self, units: Iterable[tuple[bytes, bytes, Sequence[bytes]]], *, is_a_trial: bool = False
+    ) -> Iterator[bytes]:
         """Given each record's unit, content and the unit's other keys: the units to leave out.
 
         A unit stays with the budget that had it first, under any of its keys. That depends on no
-        other unit of this budget, so it reveals nothing.
+        other unit of this budget, so it reveals nothing. A trial claims none.
         """
-        with store.transaction(self._home, "budgets", "claims") as database:
+        with store.transaction(self.home, "budgets", "claims") as database:
             budgets, ours = self._read(database), self.plan.name
 
             def owners(keys: Sequence[bytes]) -> set[str]:
@@ -121,7 +143,7 @@ class Budget:
                 # budget groups its records in another way, so that its units overlap with ours.
                 rivals |= {n for n in owners([content]) if budgets[n].unit != self.plan.unit}
                 owner = min(rivals, default=ours)
-                keys = [unit, content, *other_keys[:1]]
+                keys = [] if is_a_trial else [unit, content, *other_keys[:1]]
                 database.executemany(
                     "INSERT OR IGNORE INTO claims VALUES (?, ?)", [(key, owner) for key in keys]
                 )
@@ -129,10 +151,10 @@ class Budget:
                     yield unit
 
     def _read(self, database: sqlite3.Connection) -> dict[str, Spending]:
-        budgets = _read(database, self._home)
+        budgets = _read(database, self.home)
         own = budgets.get(self.plan.name)
         if own is None or own.releases < self._releases:
-            raise _behind(self._home, self.plan.name, self._releases)
+            raise _behind(self.home, self.plan.name, self._releases)
         return budgets
 
     def _after_one_more(self, old: Spending) -> Spending | None:
@@ -177,15 +199,19 @@ def _read(database: sqlite3.Connection, home: Path) -> dict[str, Spending]:
 def _stored(database: sqlite3.Connection) -> dict[str, Spending]:
     rows = database.execute("SELECT * FROM budgets ORDER BY name")
     return {
-        name: Spending(name, unit, epsilon, delta, Mechanism(noise, rate), releases, unlisted)
-        for name, unit, epsilon, delta, noise, rate, releases, unlisted in rows
+        name: Spending(
+            name, unit, epsilon, delta, Mechanism(noise, rate), releases, unlisted, bool(apart)
+        )
+        for name, unit, epsilon, delta, noise, rate, releases, unlisted, apart in rows
     }
 
 
 def _write(database: sqlite3.Connection, one: Spending) -> None:
     noise, rate = one.mechanism.noise_multiplier, one.mechanism.sampling_rate
     row = one.name, one.unit, one.epsilon, one.delta, noise, rate, one.releases, one.unlisted
-    database.execute("INSERT OR REPLACE INTO budgets VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    database.execute(
+        "INSERT OR REPLACE INTO budgets VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, one.is_disjoint)
+    )
 
 
 def _copy_file(home: Path) -> Path:

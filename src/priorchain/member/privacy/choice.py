@@ -24,9 +24,7 @@ class Choice(FileModel):
     settings: dict[str, Any]
 
 
-def choose(
-    given: T, schema: str, stated: StatedPrivacy | None, why_not: str, file: Path, home: Path
-) -> T:
+def choose(given: T, schema: str, stated: StatedPrivacy | None, why_not: str, file: Path) -> T:
     """The options with either an ε or `no_privacy`. `why_not` is set if the kind has no privacy."""
     asked = _settings(given)
     if given.no_privacy:
@@ -47,7 +45,7 @@ def choose(
         if offered is None or offered > MOST_UNASKED_EPSILON:
             raise _must_choose(schema, stated, why_not)
         chosen = chosen.model_copy(update={"epsilon": offered})
-    return _within_earlier_limits(chosen, asked, home)
+    return chosen
 
 
 def keep(chosen: PrivacyOptions, file: Path) -> None:
@@ -68,15 +66,16 @@ def _settings(options: PrivacyOptions) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _within_earlier_limits(chosen: T, asked: dict[str, Any], home: Path) -> T:
-    """Schemas share a budget. Only an option of this very run raises its ε or its δ."""
+def within_earlier_limits(chosen: T, given: PrivacyOptions, home: Path) -> T:
+    """Adapters share a budget. Only an option of this very run raises its ε or its δ."""
     prefix = f"{chosen.budget or 'default'}/"
-    used = [one for one in spendings(home) if one.name.startswith(prefix) and one.releases]
+    shared = (one for one in spendings(home) if not one.is_disjoint)
+    used = [one for one in shared if one.name.startswith(prefix) and one.releases]
     limits = {
         "epsilon": min([chosen.epsilon or 0, *(one.epsilon for one in used)]),
         "delta": min([chosen.delta or DELTA, *(one.delta for one in used)]),
     }
-    return chosen.model_copy(update={k: v for k, v in limits.items() if k not in asked})
+    return chosen.model_copy(update={k: v for k, v in limits.items() if k not in _settings(given)})
 
 
 def _must_choose(schema: str, stated: StatedPrivacy | None, why_not: str) -> Rejected:

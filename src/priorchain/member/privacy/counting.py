@@ -2,13 +2,23 @@
 
 import hashlib
 import json
+import logging
+import math
+import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from priorchain.member.corpus import Record, Text
+from priorchain.member.corpus import Chat, Labelled, Record, Text
+from priorchain.member.corpus.layouts import MOST_ZEROS
+from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
+
+log = logging.getLogger(__name__)
+
+KEY_BYTES = 16
 
 
 class Hashed:
@@ -22,13 +32,15 @@ class Hashed:
         self._whole, self.record = hashlib.sha256(), record
         if isinstance(record, Text):
             self.record = replace(record, chunks=self._hashing(record.chunks))
+        elif isinstance(record, Labelled):  # a ticket that is labelled again is the same ticket
+            self._whole.update(record.prompt.encode())
         else:
-            fields = asdict(replace(record, source="", unit=""))
+            fields = vars(record) | {"source": "", "unit": ""}
             self._whole.update(json.dumps(fields, sort_keys=True).encode())
 
     @property
     def content_key(self) -> bytes:
-        return digest("private-record/1", self._whole.digest())[:16]
+        return digest("private-record/1", self._whole.digest())[:KEY_BYTES]
 
     @property
     def unit_key(self) -> bytes:
@@ -41,7 +53,38 @@ class Hashed:
 
 
 def unit_key(unit: str) -> bytes:
-    return digest("private-unit/1", unit)[:16]
+    return digest("private-unit/1", unit)[:KEY_BYTES]
+
+
+def other_keys(record: Record) -> list[bytes]:
+    """What else a budget may know the record's unit by."""
+    if isinstance(record, Text) and record.path:  # a file is one unit, however it is edited
+        return [digest("private-file/1", os.fsencode(os.path.realpath(record.path)))[:KEY_BYTES]]
+    if re.fullmatch(r"-?[0-9]+", record.unit):  # release 0.2 took 7 and 7.0 for two customers
+        return [unit_key(f"{record.unit}.{'0' * zeros}") for zeros in range(1, MOST_ZEROS + 1)]
+    if isinstance(record, Labelled) and not record.unit:  # as an adapter reads the same row
+        turns = {"user": record.prompt, "assistant": record.completion}
+        chat = Chat(tuple({"role": role, "content": said} for role, said in turns.items()), (1,))
+        return [Hashed(chat).content_key]
+    return []
+
+
+def split_keys(keys: bytes) -> list[bytes]:
+    return [keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)]
+
+
+def require_small_delta(units: int, delta: float, *, is_start: bool) -> None:
+    """Only at the start may it refuse. To stop later would show what the records had become."""
+    if units * delta <= 1:
+        return
+    enough = 10.0 ** -math.ceil(math.log10(10 * units))
+    cause = (
+        f"δ = {delta:g} would allow one of {units} units to leak outright: "
+        f"--delta {enough:g} would do"
+    )
+    if is_start:
+        raise Rejected(Reason.BAD_ARGUMENT, cause)
+    log.warning("warning: %s", cause)
 
 
 class UnitCounter:

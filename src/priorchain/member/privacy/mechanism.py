@@ -29,6 +29,10 @@ class Mechanism:
 
         if not releases:
             return 0.0
+        if self.sampling_rate == 1:  # Gaussians compose to a Gaussian, whose ε is known exactly
+            return float(
+                dp.get_epsilon_gaussian(self.noise_multiplier / math.sqrt(releases), delta)
+            )
         noisy = dp.GaussianDpEvent(self.noise_multiplier)
         accountant = dp.pld.PLDAccountant(value_discretization_interval=_GRID)
         accountant.compose(dp.PoissonSampledDpEvent(self.sampling_rate, noisy), releases)
@@ -59,6 +63,11 @@ def clipped(vector: NDArray[np.floating], length: float) -> NDArray[np.float64]:
     """In units of `length`, and no longer than 1 whatever the vector holds."""
     norm = float(np.linalg.norm(exact := vector.astype(np.float64)))
     return exact / max(norm, length) if math.isfinite(norm) else np.zeros_like(exact)
+
+
+def laplace(scale: float) -> float:
+    (even,) = _uniform(1) - 0.5
+    return -scale * math.copysign(math.log1p(-2 * abs(even)), even)
 
 
 def best_guess(epsilon: float, delta: float) -> float:

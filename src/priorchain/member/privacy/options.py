@@ -1,5 +1,6 @@
 """The options that choose a member's privacy."""
 
+from dataclasses import replace
 from functools import partial
 
 from priorchain.member.options import Options, flag, option
@@ -32,6 +33,12 @@ class Guarantee(Options):
             if self.epsilon is None and getattr(self, name, None) is not None:
                 cause = f"{flag(name)} protects nothing without --epsilon"
                 raise Rejected(Reason.BAD_ARGUMENT, cause)
+
+    def refuse_rounds(self) -> None:
+        for name in ("private_rounds", "sampling_rate"):
+            if getattr(self, name) is not None:
+                cause = "each record is read once, and later rounds cost no privacy"
+                raise Rejected(Reason.BAD_ARGUMENT, f"leave out {flag(name)}: {cause}")
 
     def plan(self, name: str = "default", *, is_validator: bool = False) -> Plan | None:
         """A validator casts two ballots a round, and its holdout is small enough to read whole."""
@@ -68,6 +75,12 @@ class PrivacyOptions(NoPrivacyOptions, Guarantee):
 
     def plan_for(self, *, is_validator: bool) -> Plan | None:
         return self.plan(self.budget or "default", is_validator=is_validator)
+
+    def plan_for_series(self, series: str) -> Plan | None:
+        """For a kind that releases each unit once, for both roles."""
+        plan = self.plan()
+        name = f"{self.budget or 'default'}/{series}"
+        return plan and replace(plan, name=name, releases=1, sampling_rate=1.0, series=series)
 
 
 # What a member chooses once for a schema, with privacy.

@@ -20,6 +20,7 @@ class SpentBudget:
     noise_multiplier: float
     sampling_rate: float
     unlisted: int  # releases from before the home listed what it published
+    is_disjoint: bool  # as a classifier's: each unit is in one release, however often that is sent
 
     @property
     def whom(self) -> str:
@@ -36,10 +37,12 @@ class SpentBudget:
     @property
     def meaning(self) -> str:
         what = "ballots" if self.name.endswith("/validator") else "priors"
+        use = f"{self.releases} {what}. There is room for {self.releases_left} more"
+        if self.is_disjoint:
+            use = f"{self.releases} stored releases, with no unit in two. Later rounds cost nothing"
         return (
             f"{self.name}: ε = {self.spent:.2f} of {self.epsilon:g} is spent, at δ = "
-            f"{self.delta:g}, on {self.releases} {what}. There is room for {self.releases_left} "
-            f"more.\n{self.in_practice}"
+            f"{self.delta:g}, on {use}.\n{self.in_practice}"
         )
 
 
@@ -60,4 +63,5 @@ def _describe(one: Spending) -> SpentBudget:
         noise_multiplier=one.mechanism.noise_multiplier,
         sampling_rate=one.mechanism.sampling_rate,
         unlisted=one.unlisted,
+        is_disjoint=one.is_disjoint,
     )

@@ -13,7 +13,13 @@ from priorchain.disk.files import PRIVATE
 from priorchain_ledger import Reason, Rejected
 
 _WAIT_SECONDS = 600  # for another process that is claiming millions of records
-_ORDERS = {"budgets": "name", "claims": "key", "publications": "rowid"}
+_ORDERS = {
+    "budgets": "name",
+    "claims": "key",
+    "publications": "rowid",
+    "releases": "series, number",
+    "arrivals": "series, key",
+}
 # The statements that lead to each version, which SQLite's `user_version` holds.
 _VERSIONS = (
     (
@@ -26,6 +32,11 @@ _VERSIONS = (
         "UPDATE budgets SET unlisted = releases",
         """CREATE TABLE publications (chain TEXT, schema TEXT, account TEXT, round INTEGER,
         phase TEXT, cover TEXT, time TEXT, bytes INTEGER, sha256 TEXT) STRICT""",
+        "ALTER TABLE budgets ADD COLUMN is_disjoint INTEGER DEFAULT 0",
+        """CREATE TABLE releases (series TEXT, number INTEGER, labels TEXT, deviation REAL,
+        sums BLOB, time REAL, threshold_noise REAL, PRIMARY KEY (series, number)) STRICT""",
+        """CREATE TABLE arrivals (series TEXT, key BLOB, counted_for INTEGER, is_released INTEGER,
+        PRIMARY KEY (series, key)) STRICT, WITHOUT ROWID""",
         "CREATE TABLE checksums (name TEXT PRIMARY KEY, value BLOB) STRICT, WITHOUT ROWID",
     ),
 )

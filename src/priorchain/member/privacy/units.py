@@ -5,23 +5,18 @@ order, and no removal of copies between units. A record that cannot be used is d
 """
 
 import logging
-import math
-import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.spool import decoded, encoded, scratch_database, spooling
-from priorchain.member.corpus import Corpus, Record, Tally, Text
-from priorchain.member.corpus.layouts import MOST_ZEROS
+from priorchain.member.corpus import Corpus, Record, Tally
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.privacy.budgets import Budget
-from priorchain.member.privacy.counting import Hashed, unit_key
+from priorchain.member.privacy.counting import Hashed, other_keys, require_small_delta, split_keys
 from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
-from priorchain_ledger.hashing import digest
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +28,6 @@ CREATE INDEX by_record ON examples (record);
 CREATE TABLE taken (unit BLOB PRIMARY KEY);
 CREATE VIEW owned AS SELECT * FROM records JOIN examples ON record = number WHERE unit NOT IN taken;
 """
-_KEY_BYTES = 16
 
 # Examples, each with its unit. Those of one unit come together.
 Sampled = Iterable[tuple[bytes | int, Example]]
@@ -51,7 +45,9 @@ class Units:
             for number, record in enumerate(records):
                 self._add(model, number, record, tally)
             keys = file.execute("SELECT unit, content, others FROM keys")
-            taken = budget.claim((unit, content, _split(others)) for unit, content, others in keys)
+            taken = budget.claim(
+                (unit, content, split_keys(others)) for unit, content, others in keys
+            )
             file.executemany("INSERT OR IGNORE INTO taken VALUES (?)", ((one,) for one in taken))
         counts = "SELECT count(DISTINCT unit), total(size), (SELECT count(*) FROM taken) FROM owned"
         self.count, self.tokens, self.left_out = map(int, file.execute(counts).fetchone())
@@ -76,15 +72,7 @@ class Units:
             log.warning("warning: %s", cause)
         if is_start and not units.count:
             raise text.nothing_found("text to learn")
-        if units.count * budget.plan.delta > 1:
-            enough = 10.0 ** -math.ceil(math.log10(10 * units.count))
-            cause = (
-                f"δ = {budget.plan.delta:g} would allow one of {units.count} units to leak "
-                f"outright: --delta {enough:g} would do"
-            )
-            if is_start:
-                raise Rejected(Reason.BAD_ARGUMENT, cause)
-            log.warning("warning: %s", cause)
+        require_small_delta(units.count, budget.plan.delta, is_start=is_start)
         return units
 
     def sample(self, takes_part: Callable[[], bool]) -> Sampled:
@@ -106,21 +94,8 @@ class Units:
         self._file.execute(
             "INSERT OR IGNORE INTO records VALUES (?, ?, ?)", (number, unit, content)
         )
-        others = b"".join(_other_keys(record))
+        others = b"".join(other_keys(record))
         self._file.execute("INSERT INTO keys VALUES (?, ?, ?)", (unit, content, others))
-
-
-def _other_keys(record: Record) -> list[bytes]:
-    """What else a budget may know the record's unit by."""
-    if isinstance(record, Text) and record.path:  # a file is one unit, however it is edited
-        return [digest("private-file/1", os.fsencode(os.path.realpath(record.path)))[:_KEY_BYTES]]
-    if re.fullmatch(r"-?[0-9]+", record.unit):  # release 0.2 took 7 and 7.0 for two customers
-        return [unit_key(f"{record.unit}.{'0' * zeros}") for zeros in range(1, MOST_ZEROS + 1)]
-    return []
-
-
-def _split(keys: bytes) -> list[bytes]:
-    return [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
 
 
 def sampler_of(units: Sequence[Sequence[Example]]) -> Sampler:

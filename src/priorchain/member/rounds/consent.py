@@ -18,12 +18,14 @@ def with_privacy(seating: Seating, schema: Schema, given: MemberOptions) -> Memb
     """The options with the privacy that this run has. It refuses if there is none to assume."""
     if given.accept_uncounted:
         budgets.restore_counts(seating.home)
-    stated, why_not = seating.client.stated_privacy(schema), kinds.info_of(schema).why_not_private
-    options = choice.choose(given, schema.name, stated, why_not, seating.privacy_file, seating.home)
+    stated, info = seating.client.stated_privacy(schema), kinds.info_of(schema)
+    options = choice.choose(given, schema.name, stated, info.why_not_private, seating.privacy_file)
     if options.epsilon is None:
         log.warning("warning: with no privacy, what is published can show which records it read")
         return options
-    kinds.info_of(schema).check_can_be_private()
+    info.check_can_be_private()
+    if not info.releases_once:
+        options = choice.within_earlier_limits(options, given, seating.home)
     _require_counted(seating, options)
     whom = f"each value of {options.privacy_unit!r}" if options.privacy_unit else "each record"
     log.info("Protecting %s at ε = %g, over all rounds.", whom, options.epsilon)

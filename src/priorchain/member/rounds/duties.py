@@ -12,7 +12,7 @@ from priorchain.member import kinds
 from priorchain.member.corpus import Corpus
 from priorchain.member.kinds.info import Job
 from priorchain.member.options import Options
-from priorchain.member.privacy.budgets import Budget
+from priorchain.member.privacy.budgets import Budget, Plan
 from priorchain.member.progress import Progress, logged
 from priorchain.member.rounds.options import MemberOptions
 from priorchain.priors import Schema
@@ -20,19 +20,20 @@ from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
     from priorchain.member.kinds.interface import Judging, Kind, Learning
-    from priorchain.member.models.language_model import LanguageModel
+    from priorchain.member.models.model import Model
 
 
 @dataclass(frozen=True)
 class Duties:
     kind: "Kind"
-    model: "LanguageModel"
+    model: Any  # of the class that the kind names
     options: MemberOptions
     learning_options: Options  # the kind's own
     progress: Progress = logged
+    owner: str = ""  # the chain and the account, since one home may have several members
 
     @classmethod
-    def of(cls, kind: "Kind", model: "LanguageModel", **given: Any) -> Self:
+    def of(cls, kind: "Kind", model: "Model", **given: Any) -> Self:
         """With the options of `Member`. A simulation publishes nothing, so it needs no ε."""
         options, others = MemberOptions.split(given)
         return cls(kind, model, options, learning_options_for(kind.schema, options, others))
@@ -49,8 +50,13 @@ class Duties:
             return self.kind.judge_privately(self.model, holdout, budget, self.progress)
         return self.kind.judge(self.model, holdout, self.options.holdout_tokens, self.progress)
 
+    def plan(self, *, is_validator: bool) -> Plan | None:
+        if kinds.info_of(self.kind.schema).releases_once:
+            return self.options.plan_for_series(self.kind.series_of(self.owner))
+        return self.options.plan_for(is_validator=is_validator)
+
     def _budget(self, *, is_validator: bool) -> Budget | None:
-        plan = self.options.plan_for(is_validator=is_validator)
+        plan = self.plan(is_validator=is_validator)
         return Budget(home_folder(self.options.home), plan) if plan else None
 
 
@@ -58,9 +64,14 @@ def learning_options_for(schema: Schema, options: MemberOptions, others: dict[st
     """The options of the schema's kind. It refuses any that do not go together."""
     info = kinds.info_of(schema)
     own = kinds.own_options(info, Job.LEARN, others)
-    if options.epsilon is not None:
-        info.check_can_be_private()
-        if own.model_fields_set or "holdout_tokens" in options.model_fields_set:
-            cause = "one record could then push another out. To read less, lower --sampling-rate"
-            raise Rejected(Reason.BAD_ARGUMENT, f"--epsilon allows no limit on tokens, as {cause}")
+    limits_tokens = own.model_fields_set or "holdout_tokens" in options.model_fields_set
+    if info.releases_once:
+        options.refuse_rounds()
+        if limits_tokens:
+            raise Rejected(
+                Reason.BAD_ARGUMENT, f"a {info.name} reads every record, with no limit on tokens"
+            )
+    elif options.epsilon is not None and limits_tokens:
+        cause = "one record could then push another out. To read less, lower --sampling-rate"
+        raise Rejected(Reason.BAD_ARGUMENT, f"--epsilon allows no limit on tokens, as {cause}")
     return own

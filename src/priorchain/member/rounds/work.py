@@ -38,6 +38,7 @@ class Reading:
     tally: Tally
     tokens: int  # to learn from; or to judge on, for a validator alone
     holdout_tokens: int | None  # for a member in both roles
+    counted_in: str = "tokens"  # or records, for a classifier
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,12 @@ class Work:
         """The `options` have their privacy settled."""
         self._seating, self._options = seating, options
         self._text, self._holdout = sources_of(records), sources_of(options.holdout)
-        self._is_private = options.epsilon is not None
+        self._is_private, self._info = options.epsilon is not None, kinds.info_of(schema)
+        if self._info.releases_once and self._holdout and pb.ROLE_AGENT in seating.roles:
+            cause = (
+                f"a member of a {self._info.name} judges by its own records, and sets none aside"
+            )
+            raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: leave out --holdout")
         learning_options = learning_options_for(schema, options, kind_options)
         self._watch = Watch([*self._text, *self._holdout])
         if len(seating.roles) > 1 and not self._watch.can_read_again:
@@ -73,8 +79,10 @@ class Work:
         texts = self._find(is_again=False)  # before the model, which is slow to load
 
         kind = kinds.kind_of(schema, seating.client.basis(schema))
-        model = options.load_for(schema, kind.basis_data, strict=True)
-        self._duties = Duties(kind, model, options, learning_options, progress)
+        model = options.load_for(schema, kind.basis_data, as_a=self._info.model_class, strict=True)
+        kind.check_model(model)
+        owner = f"{seating.client.chain_id} {seating.account}"
+        self._duties = Duties(kind, model, options, learning_options, progress, owner)
         # The holdout first: with privacy, its budget claims any record that is in both.
         self._judging = self._judge(texts) if self._reads_a_holdout else None
         self._learning = self._learn(texts) if pb.ROLE_AGENT in seating.roles else None
@@ -99,8 +107,8 @@ class Work:
     @property
     def _reads_a_holdout(self) -> bool:
         """A private agent judges with what it has released, unless it is given a holdout."""
-        roles = self._seating.roles
-        judges_free = self._is_private and pb.ROLE_AGENT in roles and not self._holdout
+        roles, needs_none = self._seating.roles, self._is_private or self._info.releases_once
+        judges_free = needs_none and pb.ROLE_AGENT in roles and not self._holdout
         return pb.ROLE_VALIDATOR in roles and not judges_free
 
     @property
@@ -114,6 +122,7 @@ class Work:
             text_id=learning.text_id,
             account=self._seating.account,
             is_exhausted=learning.is_exhausted,
+            never_settles=self._options.rounds is not None,
         )
         agent.before_sealing = self._noting(is_validator=False)
         return agent
@@ -127,7 +136,7 @@ class Work:
         return validator
 
     def _noting(self, *, is_validator: bool) -> Callable[[pb.Open], None]:
-        seating, plan = self._seating, self._options.plan_for(is_validator=is_validator)
+        seating, plan = self._seating, self._duties.plan(is_validator=is_validator)
         cover = plan.name if plan else publications.NO_PRIVACY
         return partial(
             publications.note, seating.home, seating.client.chain_id, seating.account, cover
@@ -165,10 +174,13 @@ class Work:
     def _find(self, *, is_again: bool) -> _Texts:
         def find(sources: tuple[Source, ...]) -> Corpus:
             unit, is_private = self._options.privacy_unit, self._is_private
-            return self._options.find(sources, unit, is_private=is_private, is_again=is_again)
+            return self._options.find(
+                sources, unit, purpose=self._info.purpose, is_private=is_private, is_again=is_again
+            )
 
         text, apart = find(self._text), find(self._holdout)
-        if self._is_private:  # the budgets' claims keep the two apart
+        # The budgets' claims keep the two apart, if they need to be.
+        if self._is_private or self._info.releases_once:
             return _Texts(text, apart if self._holdout else text)
         if self._holdout and self._text:
             given = GivenHoldout(apart)
@@ -190,14 +202,16 @@ class Work:
 
     def _report(self, texts: _Texts, learned: int, judged: int) -> None:
         if pb.ROLE_AGENT not in self._seating.roles:
-            self.reading = Reading(texts.apart.tally, judged, holdout_tokens=None)
+            self.reading = Reading(texts.apart.tally, judged, None, self._info.counted_in)
         else:
             # A holdout that was set aside is in the text's own files.
             tally = texts.text.tally + texts.apart.tally if self._holdout else texts.text.tally
-            is_both = pb.ROLE_VALIDATOR in self._seating.roles
-            self.reading = Reading(tally, learned, judged if is_both else None)
+            is_both = pb.ROLE_VALIDATOR in self._seating.roles and not self._info.releases_once
+            self.reading = Reading(
+                tally, learned, judged if is_both else None, self._info.counted_in
+            )
             others = f", and judging on {judged} others" if self._judging else ""
-            log.info("Learning from %d tokens%s", learned, others)
+            log.info("Learning from %d %s%s", learned, self._info.counted_in, others)
         self.reading.tally.warn()
 
     def _warn_if_small(self, holdout: PinnedHoldout) -> None:

@@ -32,7 +32,7 @@ def create_schema(
     client: Client,
     key: Key,
     name: str,
-    sample: Records | Design,
+    sample: Records | Design = None,
     *,
     from_schema: str | None = None,
     progress: Progress = logged,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from priorchain.member import kinds
-from priorchain.member.corpus import Tally
+from priorchain.member.corpus import Corpus, Tally
 from priorchain.member.corpus.options import TextOptions
 from priorchain.member.corpus.sources import Records
 from priorchain.member.kinds.info import Job, KindInfo
@@ -19,7 +19,7 @@ from priorchain_ledger import Reason, Rejected
 if TYPE_CHECKING:
     from priorchain.member.kinds.interface import Kind
     from priorchain.member.measures.comparison import Comparison
-    from priorchain.member.models.language_model import LanguageModel
+    from priorchain.member.models.model import Model
 
 _SUMMARIES = " ".join(info.summary for info in kinds.KINDS)
 
@@ -33,7 +33,8 @@ class KindOptions(Options):
 
 class SampleOptions(KindOptions, TextOptions, NewModelOptions):
     epsilon: float | None = option(
-        "The differential privacy that members have, unless they choose their own.",
+        "The differential privacy that members have, unless they choose their own. A "
+        "classifier's is 3.",
         panel="Privacy",
         ge=LEAST_EPSILON,
         le=MOST_EPSILON,
@@ -51,6 +52,8 @@ class SampleOptions(KindOptions, TextOptions, NewModelOptions):
             return StatedPrivacy(epsilon=self.epsilon)
         if inherited:
             return inherited
+        if info.default_epsilon:
+            return StatedPrivacy(epsilon=info.default_epsilon)
         exposed = "whoever has one of a member's records can tell that it was used"
         cause = f"a schema of kind {info.name} has no privacy, so {exposed}: add --no-privacy"
         if not info.why_not_private:
@@ -59,6 +62,12 @@ class SampleOptions(KindOptions, TextOptions, NewModelOptions):
                 f"at a cost in quality. With --no-privacy, {exposed}"
             )
         raise Rejected(Reason.BAD_ARGUMENT, cause)
+
+    def find_sample(self, info: KindInfo, sample: Records) -> Corpus:
+        if sample is None and info.needs_a_sample:
+            cause = f"a schema of kind {info.name} needs a --sample of public text"
+            raise Rejected(Reason.BAD_ARGUMENT, cause)
+        return self.find(sample, purpose=info.sample_purpose)
 
 
 @dataclass(frozen=True)
@@ -72,9 +81,7 @@ class Design:
     carried: "Comparison | None" = None  # on the sample: a bank that it takes over from another
 
     @classmethod
-    def of(
-        cls, kind: "Kind", model: "LanguageModel", privacy: StatedPrivacy, read: Tally
-    ) -> "Design":
+    def of(cls, kind: "Kind", model: "Model", privacy: StatedPrivacy, read: Tally) -> "Design":
         from priorchain.member.models.pinning import pinned
 
         schema, basis = pinned(kind.schema, privacy.written_into(kind.basis_data), model)
@@ -96,11 +103,11 @@ class Design:
         return f"<Design: {self}>"  # and not its megabytes of basis
 
 
-def design_schema(sample: Records, *, progress: Progress = logged, **options: Any) -> Design:
-    """Design a schema from PUBLIC records like everyone's. It needs no node.
+def design_schema(sample: Records = None, *, progress: Progress = logged, **options: Any) -> Design:
+    """Design a schema from PUBLIC labels, or PUBLIC records like everyone's. It needs no node.
 
-    It takes `model=`, `kind=`, `epsilon=` or `no_privacy=`, and the other options of `priorchain
-    schema create` that shape the basis. `create_schema` records the result.
+    It takes `kind=`, `model=`, `labels=`, `epsilon=` or `no_privacy=`, and the other options of
+    `priorchain schema create` that shape the basis. `create_schema` records the result.
     """
     chosen, others = SampleOptions.split(options)
     if chosen.kind is None:
@@ -108,8 +115,8 @@ def design_schema(sample: Records, *, progress: Progress = logged, **options: An
         raise Rejected(Reason.BAD_ARGUMENT, f"choose {choices}. {_SUMMARIES}")
     info = kinds.named(chosen.kind)
     own = kinds.own_options(info, Job.DESIGN, others)
-    privacy, corpus = chosen.privacy(info), chosen.find(sample)
-    model = chosen.load_to_pin()
+    privacy, corpus = chosen.privacy(info), chosen.find_sample(info, sample)
+    model = chosen.load_to_pin(info.default_model, as_a=info.model_class)
     kind = info.implementation().design(
         model, "unnamed", corpus, own, progress, is_private=privacy.epsilon is not None
     )

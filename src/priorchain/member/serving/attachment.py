@@ -77,10 +77,11 @@ def detach(model: Any) -> None:
 
 def check_can_serve(model: Any, bank: PortableBank, tokenizer: Any = None) -> None:
     """Refuse another kind of model, and warn of another copy of the same."""
+    kind = bank.language_kind
     name = model.config.name_or_path or "the model"
     if tokenizer is not None:
         matching.check_tokenizer(name, matching.tokenizer_fingerprint(tokenizer), bank.schema)
-    bank.kind.check_fits(model)
+    kind.check_fits(model)
     try:
         matching.check_weights(name, matching.weights_fingerprint(model), bank.schema)
     except Rejected as different:
@@ -94,7 +95,7 @@ class Attachment:
     def __init__(self, model: Any, bank: PortableBank, *, will_change: bool = False) -> None:
         self.bank, self._undo = bank, ExitStack()
         self._undo.callback(_forget_compiled_code)
-        self._hooks = bank.kind.attach(model, bank.nats, will_change=will_change)
+        self._hooks = bank.language_kind.attach(model, bank.nats, will_change=will_change)
         self._undo.enter_context(self._hooks)
         _forget_compiled_code()
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from priorchain.chain.light import Unverified
 from priorchain.disk.short_files import read_short_text
-from priorchain.member.kinds.exports import BANK_FILE, GGUF_BANK_KEY, ORIGIN_FILE, hash_of
+from priorchain.member.kinds.exports import BANK_FILE, GGUF_BANK_KEY, ORIGIN_FILE, files_in, hash_of
 from priorchain.member.serving.options import OWN_FORMAT
 from priorchain_ledger import Reason, Rejected
 
@@ -28,7 +28,7 @@ class Carried:
     hashes: dict[str, str] = field(default_factory=dict)  # of a folder's files
 
     def check_hashes(self, folder: Path) -> None:
-        present = {file.name: file for file in folder.iterdir()} if self.hashes else {}
+        present = files_in(folder) if self.hashes else {}
         for name, recorded in self.hashes.items():
             if name not in present or hash_of(present[name]) != recorded:
                 raise Unverified(f"{name!r:.100} in {folder} has been changed, or is missing")

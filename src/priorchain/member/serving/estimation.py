@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from priorchain.member import kinds
 from priorchain.member.corpus import Corpus, Tally, Text
+from priorchain.member.corpus.corpus import Purpose
 from priorchain.member.corpus.sources import Records
 from priorchain.member.kinds.info import KindInfo
 from priorchain.member.models.options import ModelOptions
@@ -16,6 +17,7 @@ from priorchain_ledger import Reason, Rejected
 if TYPE_CHECKING:
     from priorchain.member.kinds.interface import Probe
     from priorchain.member.measures.comparison import Comparison
+    from priorchain.member.measures.labels import PrivacyCost
     from priorchain.member.measures.measurement import Answers, Measurement
 
 
@@ -46,21 +48,47 @@ class Estimate:
         )
 
 
-def estimate(records: Records, *, progress: Progress = logged, **options: Any) -> Estimate:
-    """What these records alone would gain on a `model=`, as `priorchain eval --model` shows it."""
+@dataclass(frozen=True)
+class LabelEstimate:
+    """What privacy would cost a classifier on these records. The figures are not private."""
+
+    kind: str
+    model: str
+    cost: "PrivacyCost"
+    plan: Plan
+    members: int
+    read: Tally
+
+    @classmethod
+    def of(cls, cost: "PrivacyCost", kind: str, model: str, probe: "Probe") -> "LabelEstimate":
+        assert probe.plan
+        return cls(kind, model, cost, probe.plan, probe.members, probe.text.tally)
+
+
+def estimate(
+    records: Records, *, progress: Progress = logged, **options: Any
+) -> Estimate | LabelEstimate:
+    """What these records alone would gain, as `priorchain eval` shows it with no schema."""
     hardware, others = ModelOptions.split(options)
-    chosen = EstimateOptions.of(others)
-    if hardware.model is None:
-        cause = "an estimate needs a --model"
-        raise Rejected(Reason.BAD_ARGUMENT, cause)
-    corpus = chosen.find(records, chosen.privacy_unit)
-    info = kinds.named(chosen.kind) if chosen.kind else _suited_to(corpus, chosen)
-    chosen.check(info)
-    model = hardware.load(hardware.model)
-    probe = probe_of(corpus, chosen, progress)
-    found = info.implementation().estimate(model, probe)
+    asked = EstimateOptions.of(others)
+    info = kinds.named(asked.kind) if asked.kind else _suited_to(records, asked, hardware.model)
+    model_id = hardware.model or info.default_model
+    if model_id is None:
+        raise Rejected(Reason.BAD_ARGUMENT, f"an estimate for kind {info.name} needs a --model")
+    chosen = asked.for_kind(info, info.default_epsilon)
+    corpus = chosen.find(records, chosen.privacy_unit, purpose=info.purpose)
+    model = hardware.load(model_id, as_a=info.model_class)
+    from priorchain.member.kinds.interface import LabellingKind, LanguageKind
+
+    probe, kind = probe_of(corpus, chosen, progress), info.implementation()
+    found: Estimate | LabelEstimate
+    if issubclass(kind, LabellingKind):
+        found = LabelEstimate.of(kind.estimate(model, probe), info.name, model.id, probe)
+    else:
+        assert issubclass(kind, LanguageKind)
+        found = Estimate.of(kind.estimate(model, probe), info.name, model.id, probe)
     corpus.tally.warn()
-    return Estimate.of(found, info.name, model.id, probe)
+    return found
 
 
 def probe_of(
@@ -75,11 +103,18 @@ def probe_of(
         examples=examples,
         plan=options.plan(),
         members=options.members or 1,
+        labels=options.labels,
     )
 
 
-def _suited_to(text: Corpus, options: EstimateOptions) -> KindInfo:
-    """A kind that can be private if that is asked, and learns answers if the text has any."""
-    has_answers = not isinstance(next(text.records(), Text(())), Text)
-    able = [info for info in kinds.KINDS if options.epsilon is None or not info.why_not_private]
+def _suited_to(records: Records, options: EstimateOptions, model: str | None) -> KindInfo:
+    """A classifier unless a language model is named. Then, a kind that suits the first record."""
+    from priorchain.member.models.checkpoint import is_an_encoder
+
+    if model is None or options.labels is not None or is_an_encoder(model):
+        return next(info for info in kinds.KINDS if info.purpose == Purpose.LABELS)
+    first = next(options.find(records, options.privacy_unit).records(), Text(()))
+    has_answers = not isinstance(first, Text)
+    writers = (info for info in kinds.KINDS if info.purpose == Purpose.LANGUAGE)
+    able = [info for info in writers if options.epsilon is None or not info.why_not_private]
     return next((info for info in able if info.learns_answers == has_answers), able[0])

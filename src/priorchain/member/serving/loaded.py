@@ -1,7 +1,8 @@
-"""A bank with its model: measure it, write with it, and export it."""
+"""A bank with its model: measure it, write or label with it, and export it."""
 
 import logging
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,15 +11,19 @@ from priorchain.client import Client
 from priorchain.disk.home import expanded
 from priorchain.member import kinds
 from priorchain.member.corpus import Chat, Tally
+from priorchain.member.corpus.corpus import Purpose
+from priorchain.member.corpus.options import TextOptions
 from priorchain.member.corpus.sources import Records
 from priorchain.member.kinds.exports import Export, Exported
 from priorchain.member.kinds.info import Job
+from priorchain.member.kinds.interface import LabellingKind
 from priorchain.member.measures.comparison import Comparison
 from priorchain.member.measures.measurement import Answers
 from priorchain.member.options import flag
 from priorchain.member.progress import Progress, logged
-from priorchain.member.serving import generation
-from priorchain.member.serving.estimation import Estimate, probe_of
+from priorchain.member.serving import classification, generation
+from priorchain.member.serving.classification import LabelEvaluation, Prediction
+from priorchain.member.serving.estimation import Estimate, LabelEstimate, probe_of
 from priorchain.member.serving.options import (
     OWN_FORMAT,
     BankOptions,
@@ -27,6 +32,7 @@ from priorchain.member.serving.options import (
     GenerationOptions,
 )
 from priorchain.member.serving.portable import PortableBank
+from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
@@ -98,7 +104,7 @@ class LoadedBank:
         self._is_strict = is_strict
         self.bank, self._options, self._progress = bank, options, progress
         self._info = kinds.info_of(bank.schema)
-        self._loaded: LanguageModel | None = None
+        self._loaded: Any = None
 
     def __repr__(self) -> str:
         return f"<{self._info.name} bank of {self.bank.schema.name} at round {self.round}>"
@@ -111,27 +117,56 @@ class LoadedBank:
         """What the model writes after the prompt, with the bank on it."""
         chosen = GenerationOptions.of(options)
         asked = _as_asked(prompt, chosen)
-        return generation.generate(self._model(), self.bank, asked, chosen)
+        return generation.generate(self._writer(), self.bank, asked, chosen)
 
     def contrast(self, prompt: str, **options: Any) -> generation.Contrast:
         """The same without the bank and with it, as `priorchain generate` shows them."""
         chosen = GenerationOptions.of(options)
         asked = _as_asked(prompt, chosen)
-        return generation.contrast(self._model(), self.bank, asked, chosen)
+        return generation.contrast(self._writer(), self.bank, asked, chosen)
 
-    def evaluate(self, records: Records, **options: Any) -> Evaluation:
+    def classify(self, texts: Records, **options: Any) -> list[Prediction | None]:
+        """A label for each of a list of strings, or of any other records.
+
+        Each has a `confidence`.
+        """
+        return [label for _, label in self.classified(texts, **options)]
+
+    def classified(self, texts: Records, **options: Any) -> Iterator[tuple[str, Prediction | None]]:
+        """The same with each text, a few thousand at a time."""
+        kind = self.bank.labelling_kind
+        text = TextOptions.of(options).find(_as_records(texts), purpose=Purpose.LABELLING)
+        yield from classification.classify(
+            kind, self._model(), self.bank.nats, text, self._progress
+        )
+        if text.sources and not text.tally.documents:
+            raise text.nothing_found()
+        text.tally.warn()
+
+    def classify_to(
+        self, out: str | os.PathLike[str], texts: Records, *, force: bool = False, **options: Any
+    ) -> int:
+        """The same as a CSV file. Returns the number of rows."""
+        path = expanded(out)
+        if path.exists() and not force:
+            raise Rejected(Reason.ALREADY_EXISTS, f"{path} already exists: --force replaces it")
+        return classification.write_table(self.classified(texts, **options), path, overwrite=force)
+
+    def evaluate(self, records: Records, **options: Any) -> Evaluation | LabelEvaluation:
         """What the bank gains on these records, as `priorchain eval` shows it."""
         chosen, bank, name = EvaluationOptions.of(options), self.bank, self._info.name
         if chosen.kind not in (None, name):
             raise Rejected(Reason.BAD_ARGUMENT, f"the kind of {bank.schema.name} is {name}")
-        chosen.check(self._info)
+        if isinstance(bank.kind, LabellingKind):
+            return self._evaluate_labels(records, chosen)
+        chosen, kind = chosen.for_kind(self._info, None), bank.language_kind
         text = chosen.find(records, chosen.privacy_unit)
         model, probe = self._model(), probe_of(text, chosen, self._progress, chosen.examples)
-        found = bank.kind.measure(model, replace(bank, strength=1).nats, bank.strength, probe)
+        found = kind.measure(model, replace(bank, strength=1).nats, bank.strength, probe)
         text.tally.warn()
         estimate = None
         if chosen.fit or probe.plan:
-            beyond = bank.kind.estimate_beyond(model, bank.nats, probe)
+            beyond = kind.estimate_beyond(model, bank.nats, probe)
             estimate = Estimate.of(beyond, name, model.id, probe)
         return Evaluation(
             tokens=found.tokens,
@@ -140,6 +175,23 @@ class LoadedBank:
             suggested_strength=found.suggested_strength,
             read=text.tally,
             estimate=estimate,
+        )
+
+    def _evaluate_labels(self, records: Records, asked: EvaluationOptions) -> LabelEvaluation:
+        if asked.labels is not None:
+            raise Rejected(Reason.BAD_ARGUMENT, "a schema has its own labels: leave out --labels")
+        stated, kind = StatedPrivacy.read(self.bank.basis_data), self.bank.labelling_kind
+        usual = (stated and stated.epsilon) or self._info.default_epsilon
+        chosen = asked.for_kind(self._info, usual if asked.fit or asked.members else None)
+        text = chosen.find(records, chosen.privacy_unit, purpose=self._info.purpose)
+        found = classification.evaluate(kind, self._model(), self.bank.nats, text, self._progress)
+        text.tally.warn()
+        if chosen.epsilon is None:
+            return found
+        probe = probe_of(text, chosen, self._progress)
+        cost = kind.privacy_cost(self._model(), probe)
+        return replace(
+            found, estimate=LabelEstimate.of(cost, self._info.name, self._model().id, probe)
         )
 
     def export(self, out: str | os.PathLike[str], **options: Any) -> Exported:
@@ -182,20 +234,39 @@ class LoadedBank:
             cause = f"{out} is in the way: {options.format} is a {what}"
             raise Rejected(Reason.ALREADY_EXISTS, cause)
 
-    def _model(self) -> "LanguageModel":
+    def _writer(self) -> "LanguageModel":
+        self.bank.language_kind  # noqa: B018 (it refuses a classifier)
+        model: LanguageModel = self._model()
+        return model
+
+    def _model(self) -> Any:
         if self._loaded is None:
             kind = self.bank.kind  # an unusable basis is refused before the model is fetched
             model = self._options.load_for(
-                self.bank.schema, self.bank.basis_data, strict=self._is_strict
+                self.bank.schema,
+                self.bank.basis_data,
+                as_a=self._info.model_class,
+                strict=self._is_strict,
             )
-            kind.check_fits(model.network)
+            kind.check_model(model)
             self._loaded = model
         return self._loaded
 
-    def _give_up_model(self) -> "LanguageModel":
+    def _give_up_model(self) -> Any:
         """An export may merge the bank into its weights, so the next call loads it again."""
         model, self._loaded = self._model(), None
         return model
+
+
+def _as_records(texts: Records) -> Records:
+    """Here a string is a text, and a path must be a `Path`."""
+    if isinstance(texts, str):
+        raise Rejected(Reason.BAD_ARGUMENT, "give a list of texts, or a pathlib.Path to a file")
+    if getattr(texts, "ndim", 0) == 1:  # a column of pandas or NumPy
+        texts = list(texts)
+    if isinstance(texts, Sequence) and any(isinstance(one, str) for one in texts):
+        return [{"text": one} for one in texts]
+    return texts
 
 
 def _as_asked(prompt: str, options: GenerationOptions) -> str | Chat:

@@ -1,6 +1,7 @@
 """The options for using a bank. Importing them loads no torch."""
 
 from pathlib import Path
+from typing import Any, Self
 
 from priorchain.client.anchors import Anchors
 from priorchain.disk.home import home_folder
@@ -41,7 +42,7 @@ class BankOptions(TrustOptions, ModelOptions):
 
 class EstimateOptions(TextOptions, Guarantee):
     kind: str | None = option(
-        "To estimate with --model alone; by default adapter, if it has answers.",
+        "To estimate with no schema; by default what suits the records.",
         metavar="|".join(info.name for info in kinds.KINDS),
     )
     max_tokens: int = option("How much of the text to read and keep.", USUAL_TOKENS, ge=2)
@@ -49,7 +50,23 @@ class EstimateOptions(TextOptions, Guarantee):
         "With --epsilon: how many have as much; by default 1.", ge=1, le=256
     )
 
-    def check(self, info: KindInfo) -> None:
+    labels: Any = option("For a classifier's estimate; by default the records' own.", typed_as=Path)
+
+    def for_kind(self, info: KindInfo, epsilon: float | None) -> Self:
+        """With `epsilon`, unless it has its own. It refuses options that would do nothing."""
+        chosen = self.model_copy(update={"epsilon": self.epsilon or epsilon})
+        chosen._check(info)
+        return chosen
+
+    def _check(self, info: KindInfo) -> None:
+        if info.releases_once:
+            self.refuse_rounds()
+            if "max_tokens" in self.model_fields_set:
+                raise Rejected(
+                    Reason.BAD_ARGUMENT, "a classifier reads every record: leave out --max-tokens"
+                )
+        elif self.labels is not None:
+            raise Rejected(Reason.BAD_ARGUMENT, "--labels is for a classifier")
         self.refuse_idle_settings()
         if self.epsilon is not None:
             info.check_can_be_private()

@@ -32,7 +32,7 @@ from priorchain.client.anchors import Anchors, verified
 from priorchain.client.evidence import Evidence
 from priorchain.disk.files import SHARED, write_durably
 from priorchain.member.kinds import kind_of
-from priorchain.member.kinds.interface import Kind
+from priorchain.member.kinds.interface import Kind, LabellingKind, LanguageKind
 from priorchain.member.models import pinning
 from priorchain.priors import MICRO, Bank, Schema
 from priorchain.priors.schema import split_basis
@@ -147,6 +147,21 @@ class PortableBank:
     @cached_property
     def kind(self) -> Kind:
         return kind_of(self.schema, self.basis_data)
+
+    @property
+    def language_kind(self) -> LanguageKind:
+        if not isinstance(self.kind, LanguageKind):
+            cause = f"{self.schema.name} is a classifier, and changes no language model"
+            raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: use `classify`")
+        return self.kind
+
+    @property
+    def labelling_kind(self) -> LabellingKind:
+        if not isinstance(self.kind, LabellingKind):
+            raise Rejected(
+                Reason.BAD_ARGUMENT, f"{self.schema.name} is no classifier: use `generate`"
+            )
+        return self.kind
 
     @property
     def basis(self) -> Any:

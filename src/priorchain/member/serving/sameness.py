@@ -7,12 +7,13 @@ from typing import Any
 
 import safetensors
 import torch
+from google.protobuf.message import DecodeError
 from torch import Tensor
 
 from priorchain.chain.light import Unverified
-from priorchain.member.kinds.exports import BANK_FILE, GGUF_BANK_KEY, hash_of
+from priorchain.member.kinds.exports import BANK_FILE, GGUF_BANK_KEY, files_in, hash_of
 
-_INCIDENTAL_KEYS = {"transformers_version", "dtype", "torch_dtype", "files"}
+_INCIDENTAL_KEYS = {"transformers_version", "dtype", "torch_dtype", "files", "__version__"}
 _ROUNDINGS = 4  # another processor may add a product's terms in another order
 
 
@@ -30,24 +31,59 @@ def require_same(given: Path, expected: Path, format: str) -> None:
 
 
 def _compare_folders(given: Path, expected: Path) -> None:
-    _compare_tensors(*(sorted(folder.glob("*.safetensors")) for folder in (given, expected)))
+    parts = {Path(name).parent for folder in (given, expected) for name in _served_files(folder)}
+    for part in sorted(parts):
+        _compare_tensors(*(sorted((one / part).glob("*.safetensors")) for one in (given, expected)))
     ours, theirs = _other_files(expected), _other_files(given)
     for name in sorted(ours.keys() | theirs.keys()):
         if name not in ours or name not in theirs:
             state = "missing" if name in ours else "no part of that export"
             raise Unverified(f"{name!r:.100} in {given} is {state}")
-        _require(_contents(theirs[name]) == _contents(ours[name]), given, name)
+        if name.endswith(".onnx"):
+            _compare_graphs(theirs[name], ours[name])
+        else:
+            _require(_contents(theirs[name]) == _contents(ours[name]), given, name)
+
+
+def _served_files(folder: Path) -> dict[str, Path]:
+    """A model card changes nothing that is served."""
+    files = files_in(folder).items()
+    return {
+        name: file
+        for name, file in files
+        if not name.upper().startswith((".", "README", "LICENSE"))
+    }
 
 
 def _other_files(folder: Path) -> dict[str, Path]:
-    """Weights may be cut into other shards, and a model card changes nothing that is served."""
-    return {
-        file.name: file
-        for file in folder.iterdir()
-        if file.name != BANK_FILE
-        and not file.name.endswith((".safetensors", ".safetensors.index.json"))
-        and not file.name.upper().startswith((".", "README", "LICENSE"))
-    }
+    """Weights may be cut into other shards, and are compared by themselves."""
+    weights = (".safetensors", ".safetensors.index.json", ".onnx.data")
+    files = _served_files(folder).items()
+    return {name: file for name, file in files if name != BANK_FILE and not name.endswith(weights)}
+
+
+def _compare_graphs(given: Path, expected: Path) -> None:
+    import onnx
+
+    try:
+        theirs, ours = (onnx.load(file) for file in (given, expected))
+    except (DecodeError, onnx.checker.ValidationError) as error:
+        raise ValueError(error) from error
+
+    def wiring(model: onnx.ModelProto) -> list[Any]:
+        graph = model.graph
+        weights = [one.name for one in graph.initializer], graph.sparse_initializer
+        ends = [one.name for one in (*graph.input, *graph.output)]
+        return [graph.node, weights, ends, model.functions, model.opset_import]
+
+    traced = (
+        f"its graph, which torch {theirs.producer_version:.20} traced and "
+        f"{ours.producer_version} checks"
+    )
+    _require(wiring(theirs) == wiring(ours), given, traced)
+    for pair in zip(theirs.graph.initializer, ours.graph.initializer, strict=True):
+        first, second = (torch.tensor(onnx.numpy_helper.to_array(one)) for one in pair)
+        _require(_is_close(first, second), given, f"the tensor {pair[1].name!r:.100}")
 
 
 def _contents(file: Path) -> Any:

@@ -15,7 +15,9 @@ from priorchain.node.views import records as views
 from priorchain.node.views.certificates import certificate_unless_pruned
 from priorchain.node.views.paging import read_page
 from priorchain.priors import Bank, Schema
+from priorchain.priors.label_layout import LabelLayout
 from priorchain.priors.layout import Layout
+from priorchain.priors.schema import CLASSIFIER
 from priorchain.priors.stated_privacy import StatedPrivacy, in_words, measures_gain
 from priorchain_ledger import Rejected, records
 from priorchain_ledger.money import Pool, held
@@ -32,6 +34,7 @@ class SchemaPages:
         # A closed round's bank never changes, and an open page asks for it every second.
         self._moved = lru_cache(64)(self._read_moved)
         self._privacy = lru_cache(1_024)(self._read_privacy)
+        self._measures_gain = lru_cache(1_024)(self._read_measures_gain)
 
     def cards(self, visit: Visit) -> Values:
         found, token = read_page(visit.ledger, visit.page(_CARDS), records.Progress)
@@ -79,9 +82,7 @@ class SchemaPages:
         return {
             "status": views.schema_status(ledger, progress),
             "live": live if opened else None,
-            "total": self._rounds.total(ledger, name)
-            if measures_gain(self._privacy(name))
-            else None,
+            "total": self._rounds.total(ledger, name) if self._measures_gain(name) else None,
             "chart": gain_chart(summaries),
             "losses": losses[::-1],
         }
@@ -90,16 +91,28 @@ class SchemaPages:
         with self._store.snapshot() as ledger:
             return StatedPrivacy.read(_basis_start(ledger, schemas.schema_of(ledger, name)))
 
+    def _read_measures_gain(self, name: str) -> bool:
+        with self._store.snapshot() as ledger:
+            schema = schemas.schema_of(ledger, name)
+        return measures_gain(schema, self._privacy(name))
+
     def _read_moved(self, name: str, number: int) -> Values:
-        """What the bank moves most: tokens, or the layers of its layout."""
+        """What the bank moves most: tokens or layers. For a classifier, how firm each label is."""
         with self._store.snapshot() as ledger:
             schema = schemas.schema_of(ledger, name)
             bank = Bank.decode(banks.encoded_as_of(ledger, name, number))
             layout = _layout(ledger, schema)
+        if isinstance(layout, LabelLayout):
+            firmness = zip(layout.labels, layout.firmness(bank).tolist(), strict=True)
+            return {"layout": None, "labels": list(firmness), "moved": []}
         if layout:
-            return {"layout": layout, "moved": layout.most_moved(bank, _TOP_MOVED)}
+            return {"layout": layout, "labels": [], "moved": layout.most_moved(bank, _TOP_MOVED)}
         columns = bank.most_moved(_TOP_MOVED) if schema.has_token_columns else []
-        return {"layout": None, "moved": [(schema.candidate_text[c], size) for c, size in columns]}
+        return {
+            "layout": None,
+            "labels": [],
+            "moved": [(schema.candidate_text[c], size) for c, size in columns],
+        }
 
 
 def _origin(ledger: Snapshot, progress: records.Progress) -> pb.Origin | None:
@@ -114,12 +127,13 @@ def _basis_start(ledger: Snapshot, schema: Schema) -> bytes:
     return parts[0].data if parts else b""
 
 
-def _layout(ledger: Snapshot, schema: Schema) -> Layout | None:
+def _layout(ledger: Snapshot, schema: Schema) -> Layout | LabelLayout | None:
     """None also for a basis that is damaged: anyone may store any bytes as one."""
     if schema.has_token_columns:
         return None
     try:
-        return Layout.read(schema, _basis_start(ledger, schema))
+        kind = LabelLayout if schema.basis_kind == CLASSIFIER else Layout
+        return kind.read(schema, _basis_start(ledger, schema))
     except Rejected:
         return None
 

@@ -23,7 +23,7 @@ from priorchain.member.kinds.adapter.learning import Learner
 from priorchain.member.kinds.adapter.private_judging import PrivateJudge
 from priorchain.member.kinds.adapter.private_learning import PrivateLearner
 from priorchain.member.kinds.exports import Export, Exported
-from priorchain.member.kinds.interface import Judging, Kind, Learning, Probe
+from priorchain.member.kinds.interface import Judging, LanguageKind, Learning, Probe
 from priorchain.member.measures import answers
 from priorchain.member.measures.measurement import Measurement, Trial
 from priorchain.member.models.hooks import BankHooks
@@ -38,7 +38,7 @@ from priorchain_ledger import Reason, Rejected
 _QUESTIONS = 1_000  # of the sample, which show how the task's messages begin and end
 
 
-class AdapterKind(Kind):
+class AdapterKind(LanguageKind):
     def __init__(self, schema: Schema, basis_data: bytes) -> None:
         super().__init__(schema, basis_data)
         self.basis: Basis = Basis.decode(schema, basis_data)

@@ -10,7 +10,7 @@ from torch import Tensor
 from priorchain.member.batches import stream
 from priorchain.member.corpus import Corpus, Text
 from priorchain.member.kinds.exports import Export, Exported
-from priorchain.member.kinds.interface import Judging, Kind, Learning, Probe
+from priorchain.member.kinds.interface import Judging, LanguageKind, Learning, Probe
 from priorchain.member.kinds.logits import (
     LogitsDesign,
     LogitsLearning,
@@ -36,7 +36,7 @@ from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
 
 
-class LogitsKind(Kind):
+class LogitsKind(LanguageKind):
     def __init__(self, schema: Schema, basis_data: bytes) -> None:
         super().__init__(schema, basis_data)
         self.basis: Basis = Basis.decode(schema, basis_data)

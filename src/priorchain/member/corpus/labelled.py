@@ -1,0 +1,90 @@
+"""Rows as a classifier reads them: a text, and the label that it was given."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from priorchain.member.corpus import layouts
+from priorchain.member.corpus.layouts import Form, Layout, LayoutName, Row, cell
+from priorchain.member.corpus.records import Chat, Labelled, Pair, Record, Text
+from priorchain_ledger import Reason, Rejected
+
+_TEXT_KEYS, _SUBJECT, _LABEL = ("text", "body"), "subject", "label"
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")  # as pandas writes a class, once its column has a gap
+
+
+def labelled_layout(
+    name: LayoutName | None,
+    field: str | None,
+    questions: Sequence[str],
+    answer: str | None,
+    *,
+    needs_labels: bool,
+) -> Layout:
+    """Without `needs_labels` a row may have none, and one with no text still keeps its place."""
+    if field is not None and questions:
+        raise Rejected(Reason.BAD_ARGUMENT, "give --field or --question-field, not both")
+    if name is not None and (field or questions or answer):
+        raise Rejected(Reason.BAD_ARGUMENT, "give --layout or the fields' names, not both")
+    named, label = tuple(questions or filter(None, [field])), answer or _LABEL
+    if label in named:
+        raise Rejected(Reason.BAD_ARGUMENT, f"{label!r} cannot be both the text and its label")
+
+    def form(required: tuple[str, ...], before: tuple[str, ...] = ()) -> Form:
+        read = partial(_labelled, (*before, *required), label, needs_labels)
+        if needs_labels:
+            return Form((*required, label), read, extras=before)
+        return Form(required, read, extras=(*before, label), reads_blanks=True)
+
+    if named:
+        forms = [form(named)]
+    else:
+        forms = [form((key,), before=(_SUBJECT,)) for key in _TEXT_KEYS]
+        forms = forms if name in (None, LayoutName.TEXT) else []
+    if not (named or answer):
+        exchanges = [f for kind, f in layouts.FORMS if name in (None, kind) and f.keys != ("text",)]
+        forms += [replace(one, read=partial(_from_exchange, one)) for one in exchanges]
+    advice = "name the text's column with --question-field, and the label's with --answer-field"
+    return Layout(tuple(forms), advice=advice, is_labelled=True, needs_labels=needs_labels)
+
+
+def _labelled(
+    text_keys: tuple[str, ...],
+    label_key: str,
+    needs_labels: bool,
+    row: Row,
+    source: str,
+    dropped: Counter[str],
+    *_: str,
+) -> Record | None:
+    text, given = layouts.joined(row, text_keys), row.get(label_key)
+    if needs_labels and not text:
+        return None
+    values = given if isinstance(given, list) else [given]
+    labels = filter(None, (_spelled(label_key, value) for value in values))
+    return Labelled(text, "\n".join(labels), source)
+
+
+def _spelled(key: str, value: Any) -> str:
+    text = cell({key: value}, key).strip()
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def _from_exchange(
+    form: Form, row: Row, source: str, dropped: Counter[str], *keys: str
+) -> Record | None:
+    """What the user said is the text, and the last answer is its label."""
+    match form.read(row, source, dropped, *keys):
+        case Pair(prompt, completion):
+            return Labelled(prompt.strip(), completion.strip(), source)
+        case Chat(messages, answers):
+            said = (message["content"] for message in messages if message["role"] == "user")
+            label = messages[answers[-1]]["content"] if answers else ""
+            return Labelled("\n\n".join(said).strip(), label.strip(), source)
+        case Text(chunks):
+            return Labelled("".join(chunks).strip(), "", source)
+    return None
