@@ -11,7 +11,7 @@ from tests.in_process import Chain, SeatedSchema
 from tests.live import LiveSchema, configure, need
 from tests.previous_release import PreviousRelease
 
-SLOW_FIXTURES = {"devnet", "new_devnet", "model", "cometbft", "previous_release"}
+SLOW_FIXTURES = {"devnet", "new_devnet", "model", "encoder", "cometbft", "previous_release"}
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -94,6 +94,14 @@ def model():
     from priorchain.member.models.language_model import LanguageModel
 
     return LanguageModel("distilbert/distilgpt2")
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    from priorchain.member.kinds.classifier import ClassifierInfo
+    from priorchain.simulation.classifiers import RememberingEncoder
+
+    return RememberingEncoder(ClassifierInfo.default_model)
 
 
 @pytest.fixture

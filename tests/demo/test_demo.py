@@ -26,6 +26,16 @@ def test_the_seed_alone_fixes_everyones_text_and_no_file_is_shared(model, tmp_pa
         texts.corpus_documents(texts.corpus_at(tmp_path), agents=16)
 
 
+def test_with_no_flags_it_is_a_private_classifier_that_keeps_attackers_out(tmp_path, capsys):
+    assert cli.run(["demo", "--json", "--home", str(tmp_path)]) == 0
+    report = json.loads(capsys.readouterr().out)
+    accuracy, people = report["accuracy"], report["participants"]
+    assert (report["kind"], report["epsilon"], len(report["nodes"])) == ("classifier", 3, 4)
+    assert max(accuracy["base"] + 0.5, accuracy["isolated"] + 0.15) < accuracy["network"]
+    assert [float(one["earned"]) > 0 for one in people] == [True] * 7 + [False] * 3
+    assert [one["behaviour"] for one in people if one["slashed"] != "0"] == ["inversion"]
+
+
 @pytest.mark.timeout(600)
 def test_the_network_knows_what_one_member_does_not(tmp_path, capsys):
     fewer = ["--agents", "4", "--byzantine", "1", "--rounds", "14"]

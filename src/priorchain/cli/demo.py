@@ -1,13 +1,12 @@
 """priorchain demo"""
 
-import logging
 import os
 import shlex
 import shutil
 import sys
 import textwrap
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +16,7 @@ import typer
 from priorchain import v1 as pb
 from priorchain.cli.command import Env, command
 from priorchain.cli.devnet import explorer_lines, node_documents
-from priorchain.cli.output import Report, progress, table
+from priorchain.cli.output import Report, members_hushed, progress, table
 from priorchain.cli.query import round_summary
 from priorchain.demo.options import DemoOptions
 from priorchain.disk.home import home_folder
@@ -52,10 +51,7 @@ def demo(
     from priorchain.demo.participants import by_account
 
     chosen = DemoOptions.of(options)
-    with ExitStack() as restore:
-        for talker in map(logging.getLogger, ("priorchain.roles", "priorchain.member.privacy")):
-            restore.callback(talker.setLevel, talker.level)
-            talker.setLevel(logging.WARNING)  # a line per round is enough
+    with members_hushed():
         result = runner.run(
             chosen,
             _Terminal(env, shows_gain=not kinds.named(chosen.kind).releases_once),

@@ -5,7 +5,7 @@ from typing import Any
 import typer
 
 from priorchain.cli.command import Env, command
-from priorchain.cli.output import Report, progress
+from priorchain.cli.output import Report, members_hushed, progress
 from priorchain.lab.options import LabOptions
 
 commands = typer.Typer()
@@ -16,6 +16,7 @@ def lab(env: Env, **options: Any) -> Report:
     """Run seeded attacks through the real state machine, and measure what they achieve."""
     from priorchain.lab import runner
 
-    results = runner.run(LabOptions.of(options), progress)
+    with members_hushed():
+        results = runner.run(LabOptions.of(options), progress)
     wrote = ", ".join(map(str, results.files))
     return Report(results.document, f"{results.markdown}\n\nWrote {wrote}")

@@ -1,9 +1,10 @@
 """A command's result, as a JSON document and as text."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +59,16 @@ def progress(
     with Progress(console=console, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.advance(task, done)
+
+
+@contextmanager
+def members_hushed() -> Iterator[None]:
+    """For a command that runs many members, and tells of each round itself."""
+    with ExitStack() as restore:
+        for talker in map(logging.getLogger, ("priorchain.roles", "priorchain.member.privacy")):
+            restore.callback(talker.setLevel, talker.level)
+            talker.setLevel(logging.WARNING)
+        yield
 
 
 def _in_lines(description: str, total: int | None) -> Callable[[int], None]:

@@ -27,7 +27,7 @@ from priorchain.simulation import tickets
 from priorchain.simulation.classifiers import Encoded
 from priorchain.simulation.records import corpus_of
 
-_ROUNDS, _WORDS = 16, 3
+_ROUNDS, _WORDS = 50, 3
 
 
 def investigate(

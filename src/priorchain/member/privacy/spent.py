@@ -39,7 +39,7 @@ class SpentBudget:
         what = "ballots" if self.name.endswith("/validator") else "priors"
         use = f"{self.releases} {what}. There is room for {self.releases_left} more"
         if self.is_disjoint:
-            use = f"{self.releases} stored releases, with no unit in two. Later rounds cost nothing"
+            use = f"each unit once. Stored releases: {self.releases}. Later rounds cost nothing"
         return (
             f"{self.name}: ε = {self.spent:.2f} of {self.epsilon:g} is spent, at δ = "
             f"{self.delta:g}, on {use}.\n{self.in_practice}"

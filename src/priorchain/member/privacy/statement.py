@@ -23,7 +23,8 @@ _UNCOVERED = {
 _WHAT_LEFT = (
     "No record left this machine. What left were priors and ballots, each signed with the "
     "account's key. A prior is one bit for each number of a shared model: the direction in which "
-    "the records would move it. A ballot is a score for each other member's prior, or a vote on "
+    "the records would move it. A classifier's prior encodes the mean of each label's records. "
+    "A ballot is a score for each other member's prior, or a vote on "
     "their sum. Everyone who can query the chain, and every node's operator, can keep them for "
     "good. They cannot be withdrawn."
 )

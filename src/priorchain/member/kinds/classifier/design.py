@@ -66,8 +66,8 @@ class Public:
         would do harm where the names are unlike the records.
         """
         dimensions = self.names.shape[1]
-        moment = _WHITENING_BY_NAMES * self.names.T @ self.names / len(self.names)
-        # A few records say little of the rest.
+        # A few texts say little of the rest, and would shrink just what tells their labels apart.
+        moment = _WHITENING_BY_NAMES * self.names.T @ self.names / max(len(self.names), 24)
         moment += _WHITENING_BY_SAMPLE * self.sample.T @ self.sample / (len(self.sample) + 30)
         values, vectors = np.linalg.eigh(moment.astype(float))  # the widest are last
         return np.asarray((vectors / np.sqrt(1 + dimensions * values.clip(0)))[:, -features:])

@@ -12,8 +12,8 @@ from priorchain.member.privacy.label_sums import Matrix
 
 _MOST_NOISE = 12.0  # a mean with more is no evidence
 _LEAST_SQUARE = 0.1  # of a true mean's length
-_SAME, _DIFFERENT, _UNRELATED, _OPPOSITE = 0.6, 0.5, 0.2, -0.3
-_MARGIN = 0.3
+_SAME, _DIFFERENT, _UNRELATED, _OPPOSITE = 0.45, 0.5, 0.2, -0.3
+_MARGIN = 0.2
 
 
 class Comparison:
@@ -49,7 +49,7 @@ class Comparison:
         return bool(is_mostly_another) and self._mean_is_below(_DIFFERENT, deviations=1.5)
 
     def _likest(self, known: Centroids) -> Matrix:
-        """For each shared label: their mean's best agreement with another label of `known`.
+        """For each shared label: the most that their mean surely agrees with another label of `known`.
 
         Where their own mean of that other label agrees better still, the two labels are just alike.
         """
@@ -58,7 +58,9 @@ class Comparison:
         proper = (means[usable] * known.means[usable]).sum(axis=1) / self._square
         proper[~_is_usable(self._theirs)[usable]] = -np.inf
         counts = (self._shared[:, None] != usable) & (agreements > proper)
-        return np.asarray(np.where(counts, agreements, 0).max(axis=1, initial=0))
+        variances = self._variance_of(known.noise[usable], self._theirs.noise[self._shared, None])
+        surely = agreements - 2 * np.sqrt(variances)
+        return np.asarray(np.where(counts, surely, 0).max(axis=1, initial=0))
 
     def _variance_of(self, own_noise: Matrix, their_noise: Matrix) -> Matrix:
         """Of (m + e)·(m + e') / |m|², for independent errors e and e'."""
@@ -89,7 +91,10 @@ def swaps_names(theirs: Centroids, anchors: Matrix) -> bool:
 
 
 def _is_usable(centroids: Centroids) -> np.ndarray:
-    return (centroids.presence > 0.75) & (centroids.noise < _MOST_NOISE)
+    """Noise alone makes a few labels seem present. Those are far noisier than the real ones."""
+    is_clear = (centroids.presence > 0.75) & (centroids.noise < _MOST_NOISE)
+    usual = np.median(centroids.noise[is_clear]) if is_clear.any() else 0
+    return np.asarray(is_clear & (centroids.noise < 3 + 2 * usual))
 
 
 def _usual_square(centroids: Centroids) -> float:

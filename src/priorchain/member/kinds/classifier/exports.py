@@ -6,8 +6,6 @@ Each gives a logit for each line of labels.txt.
 import copy
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +42,8 @@ def save_onnx(basis: Basis, export: Export) -> None:
     if not (hasattr(encoder.tokenizer, "backend_tokenizer") and example.keys() >= {*_INPUTS}):
         cause = f"{encoder.id} has no transformer with a tokenizer.json"
         raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: use --format sentence-transformers")
-    with export.progress("Tracing the encoder", 1), _quietly():
-        sizes = {0: "texts", 1: "tokens"}
-        program: Any = torch.onnx.export(
-            _Scores(network, example).eval(),
-            tuple(example[name] for name in _INPUTS),
-            input_names=_INPUTS,
-            output_names=["scores"],
-            dynamic_shapes=(sizes, sizes),
-            verbose=False,
-        )
+    with export.progress("Tracing the encoder", 1):
+        program = _traced(network, example, encoder.id)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     with exports.draft_of_folder(export) as draft:
@@ -69,11 +59,40 @@ class _Scores(torch.nn.Module):
     def __init__(self, network: SentenceTransformer, example: dict[str, Any]) -> None:
         super().__init__()
         self.network = network
-        self._constants = {name: one for name, one in example.items() if not torch.is_tensor(one)}
+        self._prompt_length = int(example.get("prompt_length", 0))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        features = {"input_ids": input_ids, "attention_mask": attention_mask, **self._constants}
-        return self.network(features)["sentence_embedding"]  # type: ignore[no-any-return]
+        features = {"input_ids": input_ids, "attention_mask": attention_mask}
+        for module in self.network:
+            # The library's own way to leave the prompt out cannot be traced.
+            if not getattr(module, "include_prompt", True):
+                is_text = attention_mask.cumsum(dim=1) > self._prompt_length
+                features["attention_mask"] = attention_mask * is_text
+            features = module(features)
+        return features["sentence_embedding"]
+
+
+def _traced(network: SentenceTransformer, example: dict[str, Any], name: str) -> Any:
+    scores, inputs = _Scores(network, example).eval(), tuple(example[one] for one in _INPUTS)
+    refusal = Rejected(
+        Reason.BAD_ARGUMENT, f"{name} cannot be traced for ONNX: use --format sentence-transformers"
+    )
+    if not torch.allclose(scores(*inputs), network(dict(example))["sentence_embedding"], atol=1e-4):
+        raise refusal
+    # The exporter warns of optional libraries, and of its own future.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.onnx.export(
+                scores,
+                inputs,
+                input_names=_INPUTS,
+                output_names=["scores"],
+                dynamic_shapes=({0: "texts", 1: "tokens"},) * len(_INPUTS),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise refusal from error
 
 
 def _with_head(encoder: Encoder, basis: Basis, export: Export) -> SentenceTransformer:
@@ -111,11 +130,3 @@ def _tokenizer(encoder: Encoder) -> Tokenizer:
 
 def _save_labels(basis: Basis, folder: Path) -> None:
     (folder / _LABELS_FILE).write_text("".join(f"{one}\n" for one in basis.layout.labels), "utf-8")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of optional libraries, and of its own future."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        yield
