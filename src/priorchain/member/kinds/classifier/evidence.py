@@ -1,7 +1,7 @@
 """What one set of centroids shows to be wrong with another.
 
-Agreement is about 0.9 between two honest means of one label, and 0.15 between two labels. Each test
-allows for the noise on both sides, so the more noise a member adds, the less it can be blamed for.
+Agreement is about 0.9 between two honest means of one label, and far less between two labels. Each
+test allows for the noise on both sides, so the more a member adds, the less it can be blamed for.
 Companies also mean different things by one word, so low agreement alone proves little.
 """
 
@@ -12,7 +12,7 @@ from priorchain.member.privacy.label_sums import Matrix
 
 _MOST_NOISE = 12.0  # a mean with more is no evidence
 _LEAST_SQUARE = 0.1  # of a true mean's length
-_SAME, _DIFFERENT, _UNRELATED, _OPPOSITE = 0.45, 0.5, 0.2, -0.3
+_SAME, _UNRELATED, _OPPOSITE, _MOST_IN_COMMON = 0.45, 0.2, -0.3, 0.5
 _MARGIN = 0.2
 
 
@@ -26,6 +26,8 @@ class Comparison:
         self._square = _usual_square(own)
         self._agreement = (own.means[shared] * theirs.means[shared]).sum(axis=1) / self._square
         self._variance = self._variance_of(own.noise[shared], theirs.noise[shared])
+        # Halfway from what all the labels have in common, which whitening may have left, to 1.
+        self._different = (1 + min(max(self._between_labels(), 0), _MOST_IN_COMMON)) / 2
         precision = 1 / (self._variance + 0.02)  # honest members differ too
         self._weights = precision / max(precision.sum(), 1e-9)
 
@@ -37,28 +39,36 @@ class Comparison:
 
     def stolen(self) -> list[int]:
         """The labels on which the two sides clearly differ."""
-        return [int(at) for at in self._shared[self._is_below(_DIFFERENT, deviations=3)]]
+        return [int(at) for at in self._shared[self._is_below(self._different, deviations=3)]]
 
     def is_mislabelled(self, others: Centroids) -> bool:
-        """Whether they differ from ours on a label, and are there like some other label instead."""
-        rivals = np.maximum(self._likest(self._own), self._likest(others))
+        """Whether they differ from ours on a label, and the same texts have another label too."""
+        own, theirs = self._own, self._theirs
+        pairs = (theirs, own), (theirs, others), (own, theirs)
+        rivals = np.max([self._likest(*pair) for pair in pairs], axis=0)
         is_another = (rivals > _SAME) & (rivals > self._agreement + _MARGIN)
-        if (self._is_below(_DIFFERENT, deviations=2) & is_another).any():
+        if (self._is_below(self._different, deviations=2) & is_another).any():
             return True
-        is_mostly_another = self._weights @ is_another > 0.5
-        return bool(is_mostly_another) and self._mean_is_below(_DIFFERENT, deviations=1.5)
+        is_mostly_another = self._weights @ (rivals > _SAME) > 0.5
+        return bool(is_mostly_another) and self._mean_is_below(self._different, deviations=1.5)
 
-    def _likest(self, known: Centroids) -> Matrix:
-        """For each shared label: the most that their mean surely agrees with another label of `known`.
+    def _between_labels(self) -> float:
+        ours, theirs = (np.flatnonzero(_is_usable(side)) for side in (self._own, self._theirs))
+        total = self._own.means[ours].sum(axis=0) @ self._theirs.means[theirs].sum(axis=0)
+        pairs = len(ours) * len(theirs) - len(self._shared)
+        return float(total / self._square - self._agreement.sum()) / max(pairs, 1)
 
-        Where their own mean of that other label agrees better still, the two labels are just alike.
+    def _likest(self, side: Centroids, known: Centroids) -> Matrix:
+        """For each shared label: one side's surest agreement with another label of `known`.
+
+        Where that side's own mean of the other label agrees better still, the two are just alike.
         """
-        means, usable = self._theirs.means, np.flatnonzero(_is_usable(known))
-        agreements = means[self._shared] @ known.means[usable].T / self._square
-        proper = (means[usable] * known.means[usable]).sum(axis=1) / self._square
-        proper[~_is_usable(self._theirs)[usable]] = -np.inf
+        usable = np.flatnonzero(_is_usable(known))
+        agreements = side.means[self._shared] @ known.means[usable].T / self._square
+        proper = (side.means[usable] * known.means[usable]).sum(axis=1) / self._square
+        proper[~_is_usable(side)[usable]] = -np.inf
         counts = (self._shared[:, None] != usable) & (agreements > proper)
-        variances = self._variance_of(known.noise[usable], self._theirs.noise[self._shared, None])
+        variances = self._variance_of(known.noise[usable], side.noise[self._shared, None])
         surely = agreements - 2 * np.sqrt(variances)
         return np.asarray(np.where(counts, surely, 0).max(axis=1, initial=0))
 
