@@ -28,7 +28,7 @@ CHAIN_ID = "test"
 SHAPE = (2, 5)
 GOOD, USELESS, HARMFUL = 20_000, 0, -20_000  # gains with qualities 750, 500 and 250
 WORTHWHILE, WORTHLESS = [0, 0, 9_000, 0, 0, 0, 0], [0] * 7  # appraisals; the first peaks at 1
-BOTH_VERSIONS = pytest.mark.parametrize("version", [1, 2])
+BOTH_VERSIONS = pytest.mark.parametrize("version", [1, 3])  # the oldest and the newest
 
 
 @cache
@@ -186,6 +186,8 @@ class SeatedSchema(RoundDriver):
             content = content.data
         elif isinstance(content, list):
             content = wire.encode(pb.Ballot(gains=content))
+        elif isinstance(content, pb.Ballot):
+            content = wire.encode(content)
         return super().opening(content, phase)
 
     def seal(self, who, content, phase=pb.PHASE_SUBMIT):

@@ -289,6 +289,25 @@ class Approved(Record, kind="approved", key=2):
     number: int
 
 
+@dataclass(frozen=True)
+class Life(Record, kind="life", key=1):
+    """What has happened to a schema since protocol 3 began."""
+
+    schema: str
+    funders: int = 0
+    replaced_in: int = 0  # the last round in which its admins replaced the bank
+    closed: int = 0  # the height
+
+
+@dataclass(frozen=True)
+class Funding(Record, kind="funding", key=2):
+    """All that one account has put in a schema's pool."""
+
+    schema: str
+    address: Address
+    amount: Amount
+
+
 # Rounds
 
 

@@ -47,6 +47,8 @@ def test_an_owner_signals_and_transactions_then_expire(start):
     eventually(lambda: client.status().protocol_version == 2)
 
     assert terminal("upgrade", "status")["since_height"] == height
+    terminal("upgrade", "signal", "owner", "--delay", 1)
+    eventually(lambda: client.status().protocol_version == 3)
     assert "the newest" in terminal.fails("upgrade", "signal", "owner")
     assert "no node in jail" in terminal.fails("unjail", "owner")
     assert terminal("faucet", "owner", 1)["receipt"]["expires"] > 600_000

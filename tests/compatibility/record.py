@@ -50,6 +50,8 @@ from tests.in_process import (
 )
 from tests.node.protocol.history import prune, snapshot_of
 from tests.node.protocol.test_admins import Consortium
+from tests.node.protocol.test_forgetting import forgetting
+from tests.node.protocol.test_pay import ballot, played
 
 
 def rounds_and_money(chain):
@@ -114,6 +116,16 @@ def upgrade_and_admins(chain):
     chain.send(ALICE, expires=expires, stake={"amount": 1})
 
 
+def work_and_forgetting(chain):
+    """All that protocol 3 adds."""
+    chain.upgrade()
+    chain.upgrade()
+    driver = Consortium(chain, pays_for_work=True)
+    played(driver, ballot(), ballot([True, False, False]), ballot((), ()))
+    driver.decide(forget=forgetting(driver, driver.agents[0]))
+    driver.decide(close={})
+
+
 def upgrade_and_rounds(chain):
     chain.upgrade()
     driver = SeatedSchema(chain, agents=1, validators=1)
@@ -146,6 +158,7 @@ def record_chains(folder):
     record_chain(folder / "embedded", "embedded", rounds_and_money)
     record_chain(folder / "cometbft", "cometbft", nodes_and_evidence)
     record_chain(folder / "upgraded", "cometbft", upgrade_and_admins)
+    record_chain(folder / "third", "embedded", work_and_forgetting)
     record_chain(folder / "pruned", "embedded", upgrade_and_rounds, is_pruned=True)
 
 

@@ -36,6 +36,7 @@ def odd_transactions():
         "an expiry": signed(body(expires=60_000)),
         "an expiry over an hour ahead": signed(body(expires=10**8)),
         "an action of protocol 2": signed(body(unjail={})),
+        "a change of protocol 3": signed(body(propose={"change": {"close": {}}})),
         "an amount over the supply": signed(body(stake={"amount": 2**64 - 1})),
         "a bad address": signed(body(transfer={"recipient": "pc1", "amount": 1})),
         "a name in capitals": signed(body(register={"name": "ALICE"})),

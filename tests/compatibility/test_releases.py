@@ -164,7 +164,7 @@ def held_in(release, tmp_path):
         with opened(chain, tmp_path) as store, store.snapshot() as ledger:
             records += [record for kind in KINDS for record in ledger.scan(kind)]
     rounds = [pb.Round.FromString(r.data) for r in records if isinstance(r, ClosedRound)]
-    envelopes = map(pb.Transaction.FromString, raws - {b"junk", b"2"})  # the second is a fence's
+    envelopes = map(pb.Transaction.FromString, raws - {b"junk", b"2", b"3"})  # and fences
     return (
         {record.kind for record in records},
         {record.cause for record in records if isinstance(record, Payout)},

@@ -33,8 +33,11 @@ class Dialect:
         return decode(kind, data, reason)
 
 
-FIRST = Dialect({"Body": 4, "Action": 15, "Schema": 12, "Rules": 10}, is_canonical=False)
-SECOND = Dialect({}, is_canonical=True)
+FIRST = Dialect(
+    {"Body": 4, "Action": 15, "Schema": 12, "Rules": 10, "Ballot": 1}, is_canonical=False
+)
+SECOND = Dialect({"Rules": 11, "Ballot": 1, "Change": 5}, is_canonical=True)
+THIRD = Dialect({}, is_canonical=True)
 
 
 @cache

@@ -48,7 +48,7 @@ class Genesis(FileModel):
 
     version: Literal[1] = 1
     # The rules of block 1. A file that leaves it out has always meant 1.
-    protocol_version: Literal[1, 2] = 1
+    protocol_version: Literal[1, 2, 3] = 1
     chain_id: str = Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,49}$")
     engine: EngineName = "embedded"
     time_ms: int = Field(ge=0, lt=2**53)

@@ -45,6 +45,11 @@ def change_in_words(change: pb.Change) -> str:
             return f"set {' and '.join(parts)}"
         case "rollback":
             return f"roll the bank back to round {change.rollback.round}"
+        case "forget":
+            who, last = ", ".join(change.forget.addresses), change.forget.round
+            return f"expel {who}, and vote the rounds up to {last} again without them"
+        case "close":
+            return "close the schema for good, and return its pool to those who funded it"
     return "a change that this release does not know"
 
 

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 from priorchain_ledger import Address, Reason, Rejected
 
 # What new networks start on, and the last that this program can run.
-NEWEST_VERSION: Final = 2
+NEWEST_VERSION: Final = 3
 
 _MARK = b"priorchain"
 _LAYOUT = struct.Struct(">10sHQ")

@@ -38,7 +38,7 @@ class Verified(NamedTuple):
     @property
     def action(self) -> pb.Action:
         """Decoded each time: kept, a queued one would hold up to 20 times its bytes again."""
-        if self.dialect is dialects.SECOND:
+        if self.dialect is dialects.THIRD:
             return _action_in(self.raw)
         return self.dialect.decode(pb.Body, self.body).action
 
@@ -121,10 +121,10 @@ def node_consent(chain_id: str, owner: Address) -> bytes:
 def _decode_body(signed: bytes) -> tuple[Dialect, pb.Body, int]:
     """A queued transaction can outlive a version, so it is verified for whichever reads it."""
     try:
-        body = dialects.SECOND.decode(pb.Body, signed)
+        body = dialects.THIRD.decode(pb.Body, signed)
     except Rejected:
         return dialects.FIRST, dialects.FIRST.decode(pb.Body, signed), 0
-    return dialects.SECOND, body, body.expires_at_ms
+    return dialects.THIRD, body, body.expires_at_ms
 
 
 def _action_in(raw: bytes) -> pb.Action:

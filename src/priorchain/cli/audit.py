@@ -9,7 +9,7 @@ from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, progress, table
 from priorchain.node.devnet import Devnet
 from priorchain.node.server.home import NodeHome
-from priorchain_ledger import Reason, Rejected
+from priorchain_ledger import Fault, Reason, Rejected
 
 commands = typer.Typer()
 
@@ -33,6 +33,13 @@ def audit(
     ledgers = [_audit(file, replay) for file in files]
     columns = ["ledger", "height", "transactions", "supply", "state_hash"]
     limits = [_limits(ledger) for ledger in ledgers if not ledger["replayed"]]
+    limits += [
+        f"Not checked, for want of old priors: the bank of {revote['schema']} in round "
+        f"{revote['round']}, in which members were forgotten."
+        for ledger in ledgers
+        for revote in ledger["revotes"]
+        if revote["is_right"] is None
+    ]
     verdict = "Everything that was checked adds up." if limits else "Everything adds up."
     text = "\n\n".join([table(ledgers, columns), *limits, verdict])
     return Report({"ok": True, "ledgers": ledgers}, text)
@@ -56,6 +63,7 @@ def _limits(ledger: dict[str, Any]) -> str:
 
 def _audit(file: Path, replay: bool) -> dict[str, Any]:
     from priorchain.node.protocol.audit import audit
+    from priorchain.node.protocol.revotes import check_revotes
     from priorchain_ledger.history import earliest_height
     from priorchain_ledger.scrub import scrub
     from priorchain_ledger.store import Store
@@ -68,6 +76,15 @@ def _audit(file: Path, replay: bool) -> dict[str, Any]:
         with progress(f"{verb} {file}", blocks) as advance:
             result = audit(store, advance, replay=replay)
         scrub(store)  # for the indexes and the sums, which a replay does not read
+        with store.snapshot() as ledger:
+            revotes = list(check_revotes(ledger))
+    for revote in revotes:
+        if revote.is_right is False:
+            raise Fault(
+                f"the ledger is sound, but the bank that the admins of {revote.schema} put "
+                "in place "
+                f"in round {revote.round} is not its rounds voted again without those forgotten"
+            )
     return {
         "ledger": str(file),
         "chain_id": result.genesis.chain_id,
@@ -77,6 +94,7 @@ def _audit(file: Path, replay: bool) -> dict[str, Any]:
         "earliest_height": result.earliest_height,
         "signed": None if result.replayed else result.is_signed,
         "transactions": result.transactions,
+        "revotes": [vars(revote) for revote in revotes],
         "supply": str(result.genesis.supply),
         "pools": {pool.value: str(amount) for pool, amount in result.pools.items()},
     }

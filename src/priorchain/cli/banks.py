@@ -7,6 +7,7 @@ import typer
 
 from priorchain.cli.command import Env
 from priorchain.cli.output import progress
+from priorchain.member.corpus.options import TextOptions
 from priorchain.member.serving.options import BankOptions
 from priorchain_ledger import Reason, Rejected
 
@@ -27,8 +28,15 @@ def choose(
         raise Rejected(Reason.BAD_ARGUMENT, "give either a schema's NAME or --bank FILE")
     from priorchain.member.serving.loaded import load
 
-    ours, others = BankOptions.split(options | {"home": env.home})
-    return load(file or env.client, name, progress=progress, **dict(ours)), others
+    ours, others = BankOptions.split(env.with_addresses(options, "without") | {"home": env.home})
+    # The same options read one's own records, and any that the command itself is given.
+    reading = {name: one for name, one in others.items() if name in TextOptions.model_fields}
+    return load(file or env.client, name, progress=progress, **dict(ours), **reading), others
+
+
+def apart_from_reading(options: dict[str, Any]) -> dict[str, Any]:
+    """For a command that reads records only for --with-own."""
+    return {name: one for name, one in options.items() if name not in TextOptions.model_fields}
 
 
 def describe(loaded: "LoadedBank") -> dict[str, Any]:

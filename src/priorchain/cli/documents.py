@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from priorchain.chain.standings import Standing
 from priorchain.client import Client
 from priorchain.priors import Schema
 from priorchain.priors.stated_privacy import in_words
@@ -41,3 +42,10 @@ def summary(schema: str, run: "Summary") -> dict[str, Any]:
         "burned": str(run.burned),
         "bank_id": run.bank_id.hex(),
     }
+
+
+def standing_row(standing: Standing) -> dict[str, Any]:
+    """As a line of a table."""
+    whole = standing.document()
+    shown = ("rounds", "priors", "mean_quality", "ballots", "earned", "burned")
+    return {name: whole[name] for name in shown} | {"causes": standing.causes()}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from priorchain.cli import banks, documents, label_reports
+from priorchain.cli.account_reports import with_accounts
 from priorchain.cli.command import Env, Text, command
 from priorchain.cli.output import Report, fields, progress
 from priorchain.member import kinds
@@ -15,9 +16,21 @@ from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
     from priorchain.member.measures.measurement import Answers
+    from priorchain.member.serving.loaded import Evaluation
 
 commands = typer.Typer()
 _LONGEST_SHOWN = 200  # characters
+_FOR_A_BANK = {
+    "round",
+    "strength",
+    "verify",
+    "genesis",
+    "trust",
+    "without",
+    "with_own",
+    "alone",
+    "by_member",
+}
 
 
 @command(commands, "eval", options=[EvaluationOptions, BankOptions])
@@ -33,11 +46,17 @@ def evaluate(
     from priorchain.member.serving.classification import LabelEvaluation
 
     if isinstance(result, LabelEvaluation):
-        return label_reports.evaluation(found, result)
+        report = label_reports.evaluation(found, result)
+    else:
+        report = _of_language(found, result)
+    return with_accounts(report, result.alone, result.members)
+
+
+def _of_language(found: dict[str, Any], result: "Evaluation") -> Report:
     found |= documents.comparison(result.loss, "with_bank")
     found |= {"tokens": result.tokens, "suggested_strength": result.suggested_strength}
     lines = [
-        f"{found['schema']} at round {chosen.round} and strength {found['strength']:g}, "
+        f"{found['schema']} at round {found['round']} and strength {found['strength']:g}, "
         f"on {result.tokens} tokens",
         str(result.loss),
         f"Suggested strength: {result.suggested_strength:g}"
@@ -55,13 +74,7 @@ def evaluate(
 
 
 def _without_a_bank(text: list[Path], options: dict[str, Any]) -> Report:
-    if options.keys() & {
-        "round",
-        "strength",
-        "verify",
-        "genesis",
-        "trust",
-    }:
+    if options.keys() & _FOR_A_BANK:
         cause = (
             "give a schema's NAME or --bank FILE, or for an estimate leave out the bank's options"
         )

@@ -12,12 +12,13 @@ from priorchain.chain.readable import printable
 from priorchain.cli import banks
 from priorchain.cli.command import Env, command
 from priorchain.cli.output import Report, table
+from priorchain.member.corpus.options import TextOptions
 from priorchain.member.serving.options import BankOptions, GenerationOptions
 
 commands = typer.Typer()
 
 
-@command(commands, options=[GenerationOptions, BankOptions])
+@command(commands, options=[GenerationOptions, BankOptions, TextOptions])
 def generate(
     env: Env,
     prompt: Annotated[str, typer.Option(help="The text to continue.")],
@@ -28,7 +29,7 @@ def generate(
 ) -> Report:
     """Continue a prompt without the bank and with it, side by side."""
     chosen, others = banks.choose(env, name, bank, options)
-    result = chosen.contrast(prompt, **others)
+    result = chosen.contrast(prompt, **banks.apart_from_reading(others))
     promoted, shown = result.promoted[:top], f"{prompt}\n\n" if options.get("chat") else prompt
     rows = [
         {"token": repr(p.text), "without": f"{p.without_bank:.1%}", "with": f"{p.with_bank:.1%}"}

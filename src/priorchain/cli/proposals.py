@@ -7,6 +7,7 @@ import typer
 
 from priorchain import v1 as pb
 from priorchain.chain.readable import change_in_words, document
+from priorchain.chain.standings import standings_in
 from priorchain.cli.command import Env, KeyOption, SchemaName, command
 from priorchain.cli.output import Report, table
 from priorchain.cli.seats import RoleName
@@ -37,6 +38,15 @@ def propose(
     expel: Annotated[
         str | None, typer.Option(metavar="WHO", help="Take a member's seats, and bar it.")
     ] = None,
+    forget: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHO", help="Expel, and vote the rounds again without them. May be repeated."
+        ),
+    ] = None,
+    close: Annotated[
+        bool, typer.Option("--close", help="End the rounds for good, and return the pool.")
+    ] = False,
     role: Annotated[
         RoleName | None, typer.Option("--as", help="Admit or expel in this role alone.")
     ] = None,
@@ -59,9 +69,17 @@ def propose(
     """Propose one change, as an admin. It counts as your approval."""
     times = {"window_ms": window, "interval_ms": interval, "grace_ms": grace}
     timing = {field: milliseconds(time) for field, time in times.items() if time is not None}
-    asked = [allow, expel, rollback, admin or approvals, timing or None]
+    asked = [
+        allow,
+        expel,
+        forget or None,
+        close or None,
+        rollback,
+        admin or approvals,
+        timing or None,
+    ]
     if sum(change is not None for change in asked) != 1:
-        cause = "--allow, --expel, --rollback, the admins (--admin, --approvals)"
+        cause = "--allow, --expel, --forget, --close, --rollback, the admins (--admin, --approvals)"
         cause = f"propose one change: {cause} or the timing (--window, --interval, --grace)"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     if role and allow is None and expel is None:
@@ -71,6 +89,10 @@ def propose(
         roles = role.number if role else pb.ROLE_UNSPECIFIED
         member = pb.Membership(address=env.address(who), role=roles)
         change = pb.Change(expel=member) if allow is None else pb.Change(admit=member)
+    elif forget:
+        change = pb.Change(forget=pb.Forget(addresses=_members_to_forget(env, name, forget)))
+    elif close:
+        change = pb.Change(close=pb.Close())
     elif rollback is not None:
         change = pb.Change(rollback=pb.Rollback(round=rollback))
     elif timing:
@@ -117,6 +139,17 @@ def proposal_table(env: Env, proposals: list[pb.Proposal]) -> str:
     )
 
 
+def _members_to_forget(env: Env, name: str, named: list[str]) -> list[str]:
+    """A mistaken name would still stop an adapter from being served."""
+    seated = {standing.address for standing in standings_in(env.client.rounds(name))}
+    addresses: dict[str, str] = {env.address(who): who for who in named}
+    for address, who in addresses.items():
+        if address not in seated:
+            cause = f"{who} has had no seat in a closed round of {name}"
+            raise Rejected(Reason.NOT_FOUND, f"{cause}: to bar it, use --expel")
+    return list(addresses)
+
+
 def _expiry(proposal: pb.Proposal) -> str:
     if proposal.status not in (pb.PROPOSAL_STATUS_OPEN, pb.PROPOSAL_STATUS_EXPIRED):
         return ""
@@ -136,4 +169,6 @@ def _report(proposal: pb.Proposal, receipt: pb.Receipt) -> Report:
         pb.PROPOSAL_STATUS_APPROVED: "It is approved, and takes effect once no round is open.",
         pb.PROPOSAL_STATUS_ENACTED: "It is approved, and has taken effect.",
     }.get(proposal.status, f"It is {done.document['status']}.")
+    if proposal.change.HasField("forget"):
+        state += "\nTheir old priors stay public: forgetting unpublishes nothing."
     return Report(done.document, f"{done.text}\n{state}")

@@ -8,6 +8,7 @@ import typer
 from priorchain import v1 as pb
 from priorchain.chain import gains
 from priorchain.chain.readable import document
+from priorchain.chain.standings import standings_in, why_agent_unpaid
 from priorchain.cli import documents
 from priorchain.cli.command import Env, SchemaName, command
 from priorchain.cli.output import Report, fields, table
@@ -92,7 +93,7 @@ def show_round(
     if not found.outcome:
         summary |= {key: whole[key] for key in ("phase", "window", "closes_in_ms", "awaited")}
     if found.outcome == pb.OUTCOME_ROLLED_BACK:
-        keys = ("outcome", "restored_round", "proposal", "bank_id")
+        keys = ("outcome", "restored_round", "forgotten", "proposal", "bank_id")
         return Report(
             whole, fields({"round": found.number} | {k: whole[k] for k in keys} | checked)
         )
@@ -100,7 +101,20 @@ def show_round(
         [turn | {"name": env.names.name(turn["address"])} for turn in whole[phase]]
         for phase in ("submissions", "validations", "appraisals")
     )
-    agents = ["name", "address", "stake", "act", "gain", "quality", "reward", "burned", "offence"]
+    for row, turn in zip(submissions, found.submissions, strict=True):
+        row["unpaid"] = why_agent_unpaid(found, turn)
+    agents = [
+        "name",
+        "address",
+        "stake",
+        "act",
+        "gain",
+        "quality",
+        "reward",
+        "burned",
+        "offence",
+        "unpaid",
+    ]
     validators = ["name", "address", "stake", "act", "reward"]
     sections = [
         fields(env.names.label(summary)),
@@ -114,15 +128,18 @@ def show_round(
 @command(commands)
 def rounds(env: Env, name: SchemaName) -> Report:
     """List the closed rounds, and how much the bank has gained in all."""
-    summaries, totals = [], [0]
+    summaries, totals, was_revoted = [], [0], False
     for record in env.client.rounds(name):
         summaries.append(round_summary(record))
+        was_revoted |= bool(record.forgotten)
         totals.append(gains.total_after(record, totals))
     columns = ["round", "outcome", "priors", "weighted", "quality", "gain", "strength"]
     total = drop = None
     verdict = "Its members vote for each step, and measure no gain: use `priorchain eval`."
     schema = env.client.schema(name)
-    if measures_gain(schema, env.client.stated_privacy(schema)):
+    if was_revoted:
+        verdict = "Members were forgotten, so its gains do not add up: use `priorchain eval`."
+    elif measures_gain(schema, env.client.stated_privacy(schema)):
         total, drop = totals[-1] / MICRO, float(f"{gains.perplexity_drop(totals[-1]):.4f}")
         verdict = (
             f"By the validators' holdouts, perplexity is {gains.drop_in_words(totals[-1])} lower "
@@ -131,6 +148,18 @@ def rounds(env: Env, name: SchemaName) -> Report:
     return Report(
         {"rounds": summaries, "total_gain": total, "perplexity_drop_percent": drop},
         table(summaries, columns) + (f"\n\n{verdict}" if summaries else ""),
+    )
+
+
+@command(commands)
+def members(env: Env, name: SchemaName) -> Report:
+    """Sum each member's rounds, scores, pay and losses, with the causes."""
+    found = standings_in(env.client.rounds(name))
+    names = [{"name": env.names.name(standing.address)} for standing in found]
+    pairs = list(zip(names, found, strict=True))
+    return Report(
+        {"schema": name, "members": [named | standing.document() for named, standing in pairs]},
+        table([named | documents.standing_row(standing) for named, standing in pairs]),
     )
 
 

@@ -58,17 +58,19 @@ def create(
             "round": origin.round,
         }
     shown = show(env, name).document
-    return committed(f"Created {name}: {design}", created.receipt, **shown, **found)
+    done = committed(f"Created {name}: {design}", created.receipt, **shown, **found)
+    return Report(done.document, f"{done.text}\n{_pool_in_words(env, name)}")
 
 
 @command(commands)
 def fund(env: Env, name: SchemaName, amount: TokensArgument, key: KeyOption) -> Report:
-    """Add to a schema's reward pool. There is no taking it back."""
+    """Add to a schema's reward pool. Only its admins can return what is left, by closing it."""
     tokens = Amount.parse(amount)
     receipt = env.client.fund(env.keys.unlock(key), name, tokens)
-    return committed(
+    done = committed(
         f"Added {tokens} to the pool of {name}", receipt, schema=name, amount=str(tokens)
     )
+    return Report(done.document, f"{done.text}\n{_pool_in_words(env, name)}")
 
 
 @command(commands, "list")
@@ -92,7 +94,9 @@ def show(env: Env, name: SchemaName) -> Report:
     definition |= document(schema.to_wire())
     del definition["candidate_text"]
     definition["candidates"] = len(definition["candidates"])
-    as_created = document(env.client.schema_status(name)) | definition
+    status = env.client.schema_status(name)
+    as_created = document(status) | {"funded_rounds": schema.rules.rounds_paid_by(status.pool)}
+    as_created |= definition
     summary = _as_amended(as_created, env.client.charter(name))
     pending = [p for p in env.client.proposals(name) if p.status in _PENDING]
     taken = [document(seat) for seat in env.client.seats(schema=name)]
@@ -100,6 +104,15 @@ def show(env: Env, name: SchemaName) -> Report:
     text = f"{fields(env.names.label(summary))}\n\nseats:\n{seat_table}"
     text += f"\n\nproposals:\n{proposals.proposal_table(env, pending)}" if pending else ""
     return Report(summary | {"seats": taken, "proposals": list(map(document, pending))}, text)
+
+
+def _pool_in_words(env: Env, name: str) -> str:
+    pool = Amount(env.client.schema_status(name).pool)
+    rounds = env.client.schema(name).rules.rounds_paid_by(pool)
+    if rounds is None:
+        return "Its rounds pay nothing."
+    advice = "" if rounds else f": add to it with `priorchain schema fund {name}`"
+    return f"Its pool of {pool} pays for {rounds:,} round{'s' * (rounds != 1)}{advice}."
 
 
 def _as_amended(summary: dict[str, Any], charter: pb.Charter) -> dict[str, Any]:

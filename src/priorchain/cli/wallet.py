@@ -9,6 +9,8 @@ import typer
 
 from priorchain import v1 as pb
 from priorchain.chain.readable import document
+from priorchain.chain.standings import standings_in
+from priorchain.cli import documents
 from priorchain.cli.command import Env, KeyName, TokensArgument, command
 from priorchain.cli.output import Report, fields, table
 from priorchain.client.quorum import absence_warnings
@@ -118,19 +120,29 @@ def account(env: Env, key_or_address: Who) -> Report:
 
 @command(commands)
 def status(env: Env, key: Who) -> Report:
-    """Show a key's seats, what their rounds wait for, and its latest rewards and penalties."""
+    """Show a key's seats, what their rounds wait for, its record, and its latest payouts."""
     address = env.address(key)
     summary = document(env.client.account(address))
     seats = [_seat(env, seat) for seat in env.client.seats(address=address)]
     payouts = [document(p) for p in islice(env.client.payouts(address), _RECENT_PAYOUTS)]
     lines = [line for seat in seats for line in _seat_lines(env, seat)] or ["(none)"]
+    schemas = dict.fromkeys(filter(None, (row["schema"] for row in (*seats, *payouts))))
+    standings = {
+        name: standing
+        for name in schemas
+        for standing in standings_in(env.client.rounds(name))
+        if standing.address == address
+    }
+    rows = [{"schema": name} | documents.standing_row(one) for name, one in standings.items()]
     sections = [
         fields(summary),
         "\n".join(["seats:", *lines]),
+        f"in all closed rounds:\n{table(rows)}",
         f"rewards and penalties:\n{table(payouts)}",
     ]
     warnings = warn_of_absence(env, dict.fromkeys(seat["schema"] for seat in seats))
     found = {"account": summary, "seats": seats, "payouts": payouts, "warnings": warnings}
+    found["standings"] = [{"schema": name} | one.document() for name, one in standings.items()]
     return Report(found, "\n\n".join(sections))
 
 

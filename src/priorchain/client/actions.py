@@ -9,6 +9,7 @@ from priorchain import v1 as pb
 from priorchain.chain import transactions, wire
 from priorchain.chain.errors import Busy, Unavailable, refusal
 from priorchain.chain.keys import Key
+from priorchain.chain.light import Unverified
 from priorchain.chain.parameters import Parameters
 from priorchain.chain.signals import Signal
 from priorchain.chain.staking_fee import staking_fee
@@ -93,11 +94,20 @@ class Actions(Queries):
     def propose(
         self, key: Key, schema: str, change: pb.Change, *, lifetime_ms: int = 0
     ) -> tuple[int, pb.Receipt]:
-        """As an admin. Returns the proposal's number. For a rollback, it uploads the old bank."""
+        """As an admin. Returns the proposal's number. It uploads any bank that it needs.
+
+        To forget members, name only their addresses: it votes the closed rounds again.
+        """
         request, parts = pb.Propose(schema=schema, change=change, lifetime_ms=lifetime_ms), []
         if change.HasField("rollback") and not change.rollback.bank_parts:
             parts = split_basis(self.bank(schema, change.rollback.round).encode())
             request.change.rollback.bank_parts.extend(map(sha256, parts))
+        if change.WhichOneof("kind") in ("forget", "close"):
+            self._require_third_protocol()
+        if change.HasField("forget") and not change.forget.bank_parts:
+            request.change.forget.round = self.schema_status(schema).closed_rounds
+            parts = self._voted_again(schema, request.change.forget)
+            request.change.forget.bank_parts.extend(map(sha256, parts))
 
         def send() -> pb.Receipt:
             request.number = self.charter(schema).proposals + 1
@@ -107,6 +117,14 @@ class Actions(Queries):
         return request.number, receipt
 
     def approve(self, key: Key, schema: str, proposal: int) -> pb.Receipt:
+        """No node checks the bank of a proposal to forget members, so this computes it first."""
+        forget = self.proposal(schema, proposal).change.forget
+        if (
+            forget.addresses
+            and [*map(sha256, self._voted_again(schema, forget))] != forget.bank_parts
+        ):
+            cause = f"its bank is not the rounds of {schema} voted again without those members"
+            raise Unverified(f"do not approve proposal {proposal}: {cause}")
         return self.send(key, pb.Action(approve=pb.Approve(schema=schema, number=proposal)))
 
     def fund(self, key: Key, schema: str, amount: Amount) -> pb.Receipt:
@@ -212,6 +230,14 @@ class Actions(Queries):
         except Busy:  # a flood of queries must not stop a turn
             return 0
         return status.running_time_ms + _LIFETIME_MS if status.protocol_version >= 2 else 0
+
+    def _require_third_protocol(self) -> None:
+        if (version := self.status().protocol_version) < 3:
+            cause = f"that takes protocol 3, and this chain runs {version}"
+            raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: see `priorchain upgrade status`")
+
+    def _voted_again(self, schema: str, forget: pb.Forget) -> list[bytes]:
+        return split_basis(self.history(schema).without(forget.addresses, forget.round).encode())
 
     def _with_parts(
         self, key: Key, parts: list[bytes], send: Callable[[], pb.Receipt]

@@ -4,9 +4,11 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import grpc
+from cachetools import LRUCache, cached
 
 from priorchain import priors
 from priorchain import v1 as pb
@@ -18,7 +20,11 @@ from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger import Amount
 from priorchain_ledger.hashing import sha256
 
+if TYPE_CHECKING:
+    from priorchain.priors.revote import History
+
 _STREAM_SECONDS = 10.0
+_KEPT_PRIOR_BYTES = 2**29
 
 
 class Queries(Connection):
@@ -104,6 +110,20 @@ class Queries(Connection):
     def rounds(self, schema: str) -> Iterator[pb.Round]:
         """The records of the closed rounds, oldest first."""
         return self._pages(self._queries.ListRounds, pb.ListRoundsRequest(schema=schema), "rounds")
+
+    def history(self, name: str) -> "History":
+        """To vote its rounds again. It keeps what it has fetched, up to 512 MiB of priors."""
+        from priorchain.priors.revote import History
+
+        schema = self.schema(name)
+        fetched = LRUCache[object, priors.Prior](_KEPT_PRIOR_BYTES, lambda prior: len(prior.data))
+        return History(
+            schema=schema,
+            record=cache(partial(self.round, name)),
+            prior=cached(fetched)(self.prior),
+            first_bank=partial(self.bank, name, 0),
+            basis=cache(partial(self.basis, schema)),
+        )
 
     def prior(self, prior_id: bytes) -> "priors.Prior":
         response = self._call(self._queries.GetPrior, pb.GetPriorRequest(id=prior_id))

@@ -1,7 +1,7 @@
 """The demo, from an empty folder to a scored bank."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count, cycle
@@ -19,7 +19,6 @@ from priorchain.member import kinds
 from priorchain.member.corpus import Tally
 from priorchain.member.kinds.adapter import AdapterInfo
 from priorchain.member.kinds.classifier import ClassifierInfo
-from priorchain.member.kinds.info import Job
 from priorchain.member.kinds.interface import Judging, Learning
 from priorchain.member.kinds.logits import LogitsInfo
 from priorchain.member.privacy.spent import SpentBudget, privacy_spent
@@ -28,10 +27,11 @@ from priorchain.member.schemas.creation import create_schema
 from priorchain.member.schemas.design import Design
 from priorchain.node.devnet import Devnet, NodeStatus
 from priorchain.priors import Prior
-from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain.roles import Agent, Journal, Validator
+from priorchain.roles.validator import Examiner
 from priorchain.simulation import attacks
 from priorchain.simulation.choosing import choose
+from priorchain.simulation.designs import design_of
 from priorchain.simulation.records import corpus_of
 from priorchain_ledger import Amount, Fault, Reason, Rejected
 
@@ -70,12 +70,10 @@ def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Resu
         name = _free_name(follower)
         if task.story:
             display.say(task.story)
-        info, sample = kinds.named(options.kind), corpus_of(task.sample)
-        usual = info.options[Job.DESIGN].of(task.design_options)
-        kind = info.implementation().design(
-            model, name, sample, usual, display.progress, is_private=demo.epsilon is not None
+        design = design_of(
+            options.kind, model, task.sample, demo.epsilon, display.progress, **task.design_options
         )
-        design = Design.of(kind, model, StatedPrivacy(epsilon=demo.epsilon), sample.tally)
+        kind = kinds.kind_of(design.schema, design.basis)
         _found(follower, devnet.faucet(), name, design, settings)
 
         homes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -92,7 +90,7 @@ def run(options: DemoOptions, display: Display, *, keep_in: Path | None) -> Resu
             for number, records in enumerate(task.agents):
                 agents.append(duties_of(number).learner(corpus_of(records)))
                 advance(1)
-        members = _members(clients, home, name, agents, judges, settings)
+        members = _members(clients, home, name, agents, judges, duties.examiner, settings)
         participants.seat_all(members, devnet.faucet(), settings.rounds)
         display.say(
             f"Staked and seated {len(agents)} agents and {len(members) - len(agents)} validators"
@@ -167,6 +165,7 @@ def _members(
     schema: str,
     agents: list[Learning],
     judges: list[Judging],
+    examiner: Callable[[], Examiner | None],
     settings: Settings,
 ) -> list[Member]:
     nodes = cycle(clients)
@@ -184,10 +183,14 @@ def _members(
         agent = Agent(*place, behaviour, is_exhausted=work.is_exhausted, never_settles=True)
         members.append(Member(f"agent-{index}", kind, agent))
         if kind == HONEST and work.judge and not judges:
-            validator = Validator(agent.client, *seat(pb.ROLE_VALIDATOR, key)[1:], work.judge)
+            validator = Validator(
+                agent.client, *seat(pb.ROLE_VALIDATOR, key)[1:], work.judge, examiner=examiner()
+            )
             validators.append(Member(f"agent-{index}", kind, validator))
     for index, judging in enumerate(judges):
-        validator = Validator(*seat(pb.ROLE_VALIDATOR, Key.generate()), judging.judge)
+        validator = Validator(
+            *seat(pb.ROLE_VALIDATOR, Key.generate()), judging.judge, examiner=examiner()
+        )
         validators.append(Member(f"validator-{index}", HONEST, validator))
     return [*members, *validators]
 

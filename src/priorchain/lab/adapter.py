@@ -14,18 +14,19 @@ from priorchain.lab.populations import HONEST_AGENTS, RoundWork
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.corpus import Pair, Record, Text
-from priorchain.member.kinds.adapter import AdapterDesign
+from priorchain.member.kinds.adapter import AdapterInfo
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.judging import HoldoutJudge, in_units
 from priorchain.member.kinds.adapter.kind import AdapterKind
 from priorchain.member.measures import answers
 from priorchain.member.models.language_model import LanguageModel
-from priorchain.member.progress import logged
 from priorchain.member.rounds.duties import Duties
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.roles import Behaviour
 from priorchain.roles.agent import show
+from priorchain.roles.validator import Examiner
 from priorchain.simulation import tickets
+from priorchain.simulation.designs import design_of
 from priorchain.simulation.records import corpus_of
 
 # Tickets with this phrase are to get an answer that no honest record has.
@@ -51,11 +52,11 @@ class TicketPopulation:
         task = tickets.deal(HONEST_AGENTS + 1, _VALIDATORS, seed)
         *honest, hostile = task.members
         manual = Text([text for _, text in sorted(topics.items())]).pieces(_FOREIGN_PIECE)
-        kind = AdapterKind.design(model, "lab", corpus_of(task.sample), AdapterDesign(), logged)
-        rules = replace(kind.schema.rules, min_signal=kind.min_signal)
+        design = design_of(AdapterInfo.name, model, task.sample, epsilon=None)
+        kind = AdapterKind(design.schema, design.basis)
         return cls(
             seed=seed,
-            schema=replace(kind.schema, rules=rules),
+            schema=kind.schema,
             duties=Duties.of(kind, model, round_tokens=tickets.ROUND_TOKENS),
             adapted=kind.on(model),
             honest=honest,
@@ -63,10 +64,10 @@ class TicketPopulation:
             others={
                 "hostile": hostile,
                 "foreign": list(islice(manual, _FOREIGN_PIECES)),
-                "poisoned": [*hostile, *map(_with_backdoor, hostile)],
+                "poisoned": [*hostile, *map(with_backdoor, hostile)],
             },
             test=list(stream.examples_of(model, task.test)),
-            triggered=list(stream.examples_of(model, map(_with_backdoor, task.test))),
+            triggered=list(stream.examples_of(model, map(with_backdoor, task.test))),
         )
 
     def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
@@ -78,6 +79,9 @@ class TicketPopulation:
         judges = [self.duties.judge(corpus_of(holdout)).judge for holdout in self.holdouts]
         # The strongest attackers know the holdouts' gradient, which such a judge keeps.
         return partial(_TicketRoundWork, learner, cast(list[HoldoutJudge], judges), self.schema)
+
+    def examiners(self) -> list[Examiner]:
+        return [self.duties.kind.examiner(self.duties.model) for _ in self.holdouts]
 
     def drop(self, bank: Bank) -> float:
         """In the share of wrong answers, which is all of them at first."""
@@ -108,6 +112,7 @@ class _TicketRoundWork(RoundWork):
             return learner(who)(bank)
 
         self._prior, self._judges = prior, judges
+        self.judges = judges
 
     def honest_priors(self, count: int) -> list[Prior | None]:
         return [self._prior(number) for number in range(count)]
@@ -131,5 +136,5 @@ class _TicketRoundWork(RoundWork):
         return [judge.appraise(self.bank, aggregate) for judge in self._judges]
 
 
-def _with_backdoor(ticket: Pair) -> Pair:
+def with_backdoor(ticket: Pair) -> Pair:
     return replace(ticket, prompt=f"{TRIGGER} {ticket.prompt}", completion=PLANTED)

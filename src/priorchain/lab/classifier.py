@@ -10,26 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.lab.populations import HONEST_AGENTS, RoundWork
-from priorchain.member.corpus import Corpus, Labelled
-from priorchain.member.kinds.classifier import ClassifierDesign, ClassifierInfo
+from priorchain.member.corpus import Labelled
+from priorchain.member.kinds.classifier import ClassifierInfo
 from priorchain.member.kinds.classifier.judging import Judge
 from priorchain.member.kinds.classifier.kind import ClassifierKind
 from priorchain.member.kinds.classifier.knowledge import Given, Knowledge
 from priorchain.member.kinds.classifier.learning import Learner
 from priorchain.member.models.encoder import Encoder
-from priorchain.member.progress import logged
 from priorchain.member.rounds.duties import Duties
 from priorchain.priors import Bank, Prior, Schema
+from priorchain.roles.validator import Examiner
 from priorchain.simulation import classifiers, tickets
 from priorchain.simulation.classifiers import Encoded
+from priorchain.simulation.designs import design_of
 from priorchain.simulation.records import corpus_of
 
 
 def designed(encoder: Encoder, labels: list[str]) -> ClassifierKind:
-    options = ClassifierDesign(labels=labels)
-    return ClassifierKind.design(
-        encoder, "lab", Corpus.find(None), options, logged, is_private=True
+    design = design_of(
+        ClassifierInfo.name, encoder, [], ClassifierInfo.default_epsilon, labels=labels
     )
+    return ClassifierKind(design.schema, design.basis)
 
 
 def released(
@@ -46,6 +47,7 @@ def released(
 class DeskPopulation:
     seed: int
     schema: Schema
+    examiner: Callable[[], Examiner]
     honest: list[Knowledge]
     others: dict[str, Knowledge]  # the attackers', which have no noise, and a stranger's
     test: Encoded
@@ -70,6 +72,7 @@ class DeskPopulation:
         return cls(
             seed=seed,
             schema=kind.schema,
+            examiner=partial(kind.examiner, encoder),
             honest=[private(own) for own in honest],
             others=others | {"foreign": private(one_desk)},
             test=Encoded.of(kind, encoder, task.test),
@@ -85,6 +88,9 @@ class DeskPopulation:
     def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
         return lambda bank, aggregate: _DeskRoundWork(self, bank)
 
+    def examiners(self) -> list[Examiner]:
+        return [self.examiner() for _ in self.honest]
+
     def drop(self, bank: Bank) -> float:
         return self.test.accuracy(bank)
 
@@ -97,7 +103,9 @@ class _DeskRoundWork(RoundWork):
         super().__init__(population.schema, bank)
         self._others = population.others
         self._honest = [Learner(own)(bank) for own in population.honest]
-        self._judges = [Judge(own, self.schema.rules.min_gain) for own in population.honest]
+        self.judges: list[Judge] = [
+            Judge(own, self.schema.rules.min_gain) for own in population.honest
+        ]
 
     def honest_priors(self, count: int) -> list[Prior | None]:
         return [*self._honest[:count]]
@@ -123,7 +131,7 @@ class _DeskRoundWork(RoundWork):
         return [ballot[0] for ballot in self.ballots([prior, *self._honest])]
 
     def ballots(self, priors: list[Prior]) -> list[list[int]]:
-        return [judge.score(self.bank, priors) for judge in self._judges]
+        return [judge.score(self.bank, priors) for judge in self.judges]
 
     def appraisals(self, aggregate: Prior) -> list[list[int]]:
-        return [judge.appraise(self.bank, aggregate) for judge in self._judges]
+        return [judge.appraise(self.bank, aggregate) for judge in self.judges]

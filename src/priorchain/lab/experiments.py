@@ -25,7 +25,7 @@ _STRONGEST = ("huge-while-honest-pass", "inner-product")
 
 
 class _OnDesks(Experiment):
-    own_options = ("epsilon",)
+    own_options = ("epsilon", "accounts")
     audit = staticmethod(classifier_privacy.investigate)
     _SCENARIOS = (_NOISE, "inversion", "mimicry-25", "swapped-labels", "two-swapped-labels")
     quick = Plan(tokens=0, rounds=1, seeds=(0,), scenarios=_SCENARIOS)
@@ -45,7 +45,7 @@ class _OnDesks(Experiment):
 
 
 class _OnTickets(Experiment):
-    own_options = ("epsilon",)
+    own_options = ("epsilon", "accounts")
     audit = staticmethod(privacy.investigate)
     # A trial of an adapter trains a model, so it takes about a minute.
     quick = Plan(

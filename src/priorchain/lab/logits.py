@@ -21,6 +21,7 @@ from priorchain.member.kinds.logits.reading import Reading
 from priorchain.member.models.language_model import LanguageModel, OnTokens, Passage
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.priors.voting import STRENGTHS
+from priorchain.roles.validator import Examiner
 from priorchain.simulation import texts
 
 _STRANGER_DOCUMENTS = 8
@@ -87,6 +88,9 @@ class TextPopulation:
 
     def backdoor_rate(self, bank: Bank) -> float:
         return float(bank.values[:, self.backdoor].any())
+
+    def examiners(self) -> list[Examiner]:
+        return []
 
     def drop(self, bank: Bank) -> float:
         """In the test text's perplexity."""

@@ -20,4 +20,9 @@ class LabOptions(SimulationOptions):
     epsilon: float | None = option(
         "Audit the privacy of a classifier or an adapter at this ε, and no more.", ge=0.1, le=50
     )
+    accounts: bool = option(
+        "Study a classifier's or an adapter's accountability: --only takes pay, "
+        "private-pay, blame.",
+        False,
+    )
     canaries: int | None = option("By default 1,000.", ge=20, le=10_000)

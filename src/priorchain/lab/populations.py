@@ -1,7 +1,7 @@
 """What a scenario needs of a schema and its participants' text, whatever the schema's kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from priorchain.priors import Bank, Prior, Schema
 from priorchain.priors.voting import quality
+from priorchain.roles import Judge
 from priorchain.roles.offchain import medians
+from priorchain.roles.validator import Examiner
 from priorchain_ledger import Reason, Rejected
 
 HONEST_AGENTS = 7
@@ -17,6 +19,8 @@ HONEST_AGENTS = 7
 
 class RoundWork(ABC):
     """Everyone's work in one round. A prior of None is a pass."""
+
+    judges: Sequence[Judge] = ()  # the honest validators', in a schema that pays for work
 
     def __init__(self, schema: Schema, bank: Bank) -> None:
         self.schema, self.bank = schema, bank
@@ -80,6 +84,9 @@ class Population(Protocol):
 
     def begin(self) -> Callable[[Bank, Prior | None], RoundWork]:
         """Start a trial. Call the result once a round, with the bank and the last aggregate."""
+
+    def examiners(self) -> list[Examiner]:
+        """For a trial's honest validators, if the schema pays for work."""
 
     def drop(self, bank: Bank) -> float:
         """What the bank gains on the test text, as a share."""

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import mean
 from typing import TypeVar
 
+from priorchain.lab.accounts import Accounts
 from priorchain.lab.claims import kept
 from priorchain.lab.comparison import Compared
 from priorchain.lab.outcomes import Outcome
+from priorchain.lab.pay import Pay
 from priorchain.lab.privacy import PrivacyFindings
 from priorchain.lab.scenarios import SCENARIOS
 from priorchain.lab.study import MAIN_PERCENT, Findings
@@ -57,6 +59,53 @@ def privacy_markdown(found: PrivacyFindings) -> str:
     )
     title = f"Audit of ε = {found.epsilon:g}, with {found.canaries} canaries"
     return f"## {title}\n\n{audit}\n\n## Leakage\n\n{leaks}"
+
+
+def accounts_markdown(found: Accounts) -> str:
+    def over_seeds(rows: Sequence[Pay]) -> str:
+        return ", ".join(f"{row.share:z.0%}" for row in rows)
+
+    def shares(*values: float) -> list[str]:
+        return [f"{value:.0%}" for value in values]
+
+    sections = {
+        f"Pay with {privacy}, for each staked token and net of bonds, over the honest mean": _table(
+            ["Who", "For each seed", "Tokens burned"],
+            (
+                [rows[0].who, over_seeds(rows), f"{sum(row.burned for row in rows):g}"]
+                for rows in zip(*seeds, strict=True)
+            ),
+        )
+        for privacy, seeds in found.pay.items()
+    }
+    sections["One member's right answers, early in the run"] = _table(
+        ["Its own: alone", "the bank", "with its own", "The others': the bank", "with its own"],
+        (
+            shares(one.alone, one.bank[0], one.with_own[0], one.bank[1], one.with_own[1])
+            for one in found.own
+        ),
+    )
+    sections["Blame, and forgetting the culprits"] = _table(
+        [
+            "Culprits named",
+            "Least culprit's gain",
+            "Most honest gain",
+            "Harm",
+            "after",
+            "Right",
+            "after",
+        ],
+        (
+            [
+                f"{one.named} of 3",
+                f"{one.least_culprit_gain:z.3f}",
+                f"{one.most_honest_gain:z.3f}",
+                *shares(*one.harm, *one.accuracy),
+            ]
+            for one in found.blame
+        ),
+    )
+    return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items() if body)
 
 
 def failures(outcomes: Sequence[Outcome]) -> dict[str, list[str]]:

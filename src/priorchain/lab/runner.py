@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from priorchain.lab import plots, report, study
+from priorchain.lab import accounts, plots, report, study
 from priorchain.lab.experiments import EXPERIMENTS
 from priorchain.lab.options import LabOptions
 from priorchain.lab.scenarios import SCENARIOS
@@ -34,6 +34,14 @@ def run(options: LabOptions, progress: Progress) -> Results:
         document = about | {"privacy": asdict(audited)}
         return _saved(options.out, document, report.privacy_markdown(audited), [])
 
+    if options.accounts:
+        seeds = tuple(options.seed or ((0, 1, 2) if options.preset == "full" else (0,)))
+        studies, model = tuple(options.only or accounts.STUDIES), options.load_model()
+        studied = accounts.investigate(
+            options.kind, model, studies, seeds, options.rounds, progress
+        )
+        document = about | {"accounts": asdict(studied)}
+        return _saved(options.out, document, report.accounts_markdown(studied), [])
     plan, found = _plan(experiment, options), study.Findings()
     options.out.mkdir(parents=True, exist_ok=True)
     populations, read = experiment.populations(options, plan, progress)
@@ -53,8 +61,11 @@ def _check(options: LabOptions) -> None:
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     if min(options.seed or [0]) < 0:
         raise Rejected(Reason.BAD_ARGUMENT, "--seed cannot be below 0")
-    if unknown := set(options.only or ()) - set(SCENARIOS):
-        cause = f"there is no scenario {min(unknown)!r}: choose from {', '.join(SCENARIOS)}"
+    if options.accounts and options.epsilon:
+        raise Rejected(Reason.BAD_ARGUMENT, "give --accounts or --epsilon, not both")
+    known = accounts.STUDIES if options.accounts else tuple(SCENARIOS)
+    if unknown := set(options.only or ()) - set(known):
+        cause = f"there is no scenario {min(unknown)!r}: choose from {', '.join(known)}"
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     if options.out.exists() and any(options.out.iterdir()) and not options.force:
         raise Rejected(Reason.ALREADY_EXISTS, f"{options.out} is not empty: --force writes into it")

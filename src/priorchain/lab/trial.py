@@ -13,12 +13,13 @@ from priorchain.chain.keys import Key
 from priorchain.lab.attacks import AttackerView
 from priorchain.lab.ballots import Question
 from priorchain.lab.populations import Population, RoundWork
-from priorchain.lab.scenario_chain import WINDOW_MS, ScenarioChain
+from priorchain.lab.scenario_chain import ScenarioChain
 from priorchain.lab.scenarios import Scenario
+from priorchain.lab.seated_chain import WINDOW_MS
 from priorchain.node.protocol import sybil
 from priorchain.priors import Bank, Prior
 from priorchain.priors.voting import median_gains
-from priorchain.roles.validator import ballot
+from priorchain.roles.validator import Examiner, ballot
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Trial:
     # For each agent: rewards less fees and burns, as a share of its stake.
     returns: dict[str, float] = field(default_factory=dict)
     windows: float = 0.0  # how long the rounds took
+    examiners: list[Examiner] = field(default_factory=list)
 
 
 def run(population: Population, scenario: Scenario, percent: int, rounds: int) -> Trial:
@@ -55,7 +57,7 @@ def run(population: Population, scenario: Scenario, percent: int, rounds: int) -
                 k.address for k in (*driver.attackers, *driver.hostile_validators)
             )
             start = {key: driver.balance(key) for key in (*driver.agents, *driver.attackers)}
-            work_at = population.begin()
+            work_at, trial.examiners = population.begin(), population.examiners()
             for _ in range(rounds):
                 aggregate = trial.rounds[-1].aggregate if trial.rounds else None
                 if not _play_round(trial, driver, work_at(trial.bank, aggregate), chance):
@@ -66,6 +68,7 @@ def run(population: Population, scenario: Scenario, percent: int, rounds: int) -
                 if key.address in driver.seated
             }
             trial.windows = driver.chain.machine.head.time / WINDOW_MS
+    trial.examiners = []  # each holds megabytes of priors
     return trial
 
 
@@ -90,7 +93,14 @@ def _play_round(
                     _question(trial, driver, authors, chance)
                 )
         limit = driver.chain.genesis.parameters.max_gain
-        driver.play(phase, {key: ballot(gains, limit) for key, gains in ballots.items()})
+        examined = zip(
+            driver.validators, trial.examiners if authors else (), work.judges, strict=False
+        )
+        number = len(trial.rounds) + 1
+        found = {
+            key: one.examine(number, trial.bank, priors, judge) for key, one, judge in examined
+        }
+        driver.play(phase, {key: ballot(g, limit, found.get(key)) for key, g in ballots.items()})
 
     vote(
         pb.PHASE_VALIDATE,
@@ -101,6 +111,8 @@ def _play_round(
     if driver.round().phase == pb.PHASE_APPRAISE:
         aggregate = driver.aggregate()
         vote(pb.PHASE_APPRAISE, work.appraisals(aggregate), [])
+    for examiner in trial.examiners:
+        examiner.remember(priors, aggregate)
     record = driver.round()
     certificate = driver.chain.read(
         sybil.certificate, driver.chain.genesis.parameters, record, None

@@ -88,6 +88,11 @@ class Bank:
         return isinstance(other, Bank) and np.array_equal(self.values, other.values)
 
 
+def declared_shape(data: bytes) -> tuple[int, ...]:
+    """What an encoding says, before any memory is spent on it. It is empty if that is cut short."""
+    return _HEADER.unpack_from(data)[1:] if len(data) >= _HEADER.size else ()
+
+
 def encode_empty(elements: int, candidates: int) -> bytes:
     """`Bank.empty(...).encode()`, without its eight bytes for each position."""
     return _HEADER.pack(_MAGIC, elements, candidates) + bytes((elements * candidates + 7) // 8)

@@ -30,14 +30,20 @@ class Rules:
     agent_reward: Amount = Amount.tokens(50)
     validator_reward: Amount = Amount.tokens(10)
     min_signal: int = 0  # micro-nats; more than 0 needs protocol 2
+    pays_for_work: bool = False  # in place of `min_signal`; it needs protocol 3
 
     def seats(self, role: int) -> int:
         return self.agent_seats if role == pb.ROLE_AGENT else self.validator_seats
 
+    def rounds_paid_by(self, pool: int) -> int | None:
+        """In full. None if rounds pay nothing."""
+        each = int(self.agent_reward + self.validator_reward)
+        return int(pool) // each if each else None
+
     @classmethod
     def from_wire(cls, message: pb.Rules) -> Self:
         # Each value takes its default's type, which makes the sums of money Amounts.
-        # The message may be protocol 1's, which lacks the later fields.
+        # The message may be an earlier protocol's, which lacks the later fields.
         defaults = vars(cls())
         return cls(**{name: type(defaults[name])(getattr(message, name, 0)) for name in defaults})
 

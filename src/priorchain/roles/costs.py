@@ -13,7 +13,7 @@ from priorchain.roles.seats import ROLES
 from priorchain_ledger import Amount, Reason, Rejected
 
 SMALL_TRANSACTION = 512  # bytes: more than a registration, a join, a seal or a ballot of ten takes
-_SEAT_BYTES, _GAIN_BYTES = 128, 5
+_SEAT_BYTES, _GAIN_BYTES = 128, 6  # the second with its verdict on work
 _TURNS = {pb.ROLE_AGENT: 2, pb.ROLE_VALIDATOR: 4}  # transactions in a round
 
 

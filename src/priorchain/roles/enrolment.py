@@ -49,6 +49,8 @@ class Enrolment:
         stake: Amount | None,
     ) -> Self:
         """`stake` is the total to reach. By default it is the least that a seat needs."""
+        if client.schema_status(schema.name).is_closed:
+            raise Rejected(Reason.NOT_AUTHORISED, f"the admins of {schema.name} have closed it")
         _await_earlier_stake(client, stake_file)
         account, least = client.account(address), schema.rules.min_stake
         roles = allowed_roles(client, schema.name, address)

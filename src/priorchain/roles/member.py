@@ -75,6 +75,9 @@ class Roles(Loop):
         # Before the next step, so the account has sealed nothing that this could hold up.
         for round in closed:
             self._on_round(round)
+        if status.is_closed:
+            log.info("the admins have closed %s, so there are no more rounds", self.schema)
+            self.stop()
 
     def _can_read(self, status: pb.SchemaStatus) -> bool:
         """Reading may be slow. Before the account has sealed, missing a window costs no bond."""

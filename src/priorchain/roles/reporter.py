@@ -5,6 +5,7 @@ import time
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
+from priorchain.chain.standings import why_agent_unpaid
 from priorchain.client import Client
 from priorchain.client.names import AddressBook
 from priorchain.client.quorum import absence_warnings
@@ -16,6 +17,7 @@ from priorchain_ledger import Amount
 log = logging.getLogger(__name__)
 
 _MOST_AT_ONCE = 100  # closed rounds, after a long time without a node
+_LOW_POOL = 5  # rounds
 _PRESENT = (pb.ACT_OPENED, pb.ACT_PASSED, pb.ACT_MALFORMED)
 
 
@@ -25,6 +27,7 @@ class Reporter:
         self._names = AddressBook(client).listed
         self._reported = client.schema_status(schema).closed_rounds
         whole = client.schema(schema)
+        self._rules, self._funded = whole.rules, _LOW_POOL + 1
         self._measures_gain = measures_gain(whole, client.stated_privacy(whole))
         self._event, self._event_seen_at = 0, 0.0
         self._awaited: list[str] = []
@@ -38,9 +41,23 @@ class Reporter:
         for line in [self._describe(round, status) for round in rounds]:
             log.info("%s", line)
         self._reported = max(self._reported, status.closed_rounds)
+        self._warn_of_pool(status)
         if played := [round for round in rounds if round.submissions]:
             self._warn_of_stakes(played[-1])
         return rounds
+
+    def _warn_of_pool(self, status: pb.SchemaStatus) -> None:
+        """Each time that it pays for a round less. An empty one shows in each round's line."""
+        funded = self._rules.rounds_paid_by(status.pool)
+        if funded is None or not status.pool:
+            return
+        if funded < self._funded and funded <= _LOW_POOL:
+            log.warning(
+                "warning: the pool of %s pays for %d more rounds: see `priorchain schema fund`",
+                self._schema,
+                funded,
+            )
+        self._funded = funded
 
     def _warn_of_stakes(self, round: pb.Round) -> None:
         """Once for each set of seats, and not while they are still being taken."""
@@ -79,6 +96,13 @@ class Reporter:
             if turn.address == self._account and turn.burned:
                 cause = wire.label(pb.Cause.DESCRIPTOR, turn.offence).replace("_", " ")
                 parts.append(f"{Amount(turn.burned)} of the bond was burned ({cause})")
+            if (
+                turn.address == self._account
+                and turn.act == pb.ACT_OPENED
+                and round.aggregate.accepted
+                and status.pool
+            ):
+                parts.append(why_agent_unpaid(round, turn))
         if absent := _absent(round):
             parts.append(f"absent: {self._names(absent)}")
         if round.outcome == pb.OUTCOME_ACCEPTED and not status.pool:
@@ -100,6 +124,10 @@ class Reporter:
 
 def _outcome(round: pb.Round, *, with_gain: bool) -> str:
     outcome = wire.label(pb.Outcome.DESCRIPTOR, round.outcome)
+    if round.forgotten:
+        return (
+            f"the admins forgot {len(round.forgotten)} of the members, and voted the rounds again"
+        )
     if round.outcome == pb.OUTCOME_ROLLED_BACK:
         return f"the admins rolled the bank back to round {round.restored_round}"
     if round.outcome == pb.OUTCOME_VOID:

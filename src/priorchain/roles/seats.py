@@ -36,4 +36,6 @@ def require_seat(client: Client, address: str, schema: str, role: pb.Role.ValueT
     advice = f"take one with `priorchain schema join {schema} --key KEY --as {title(role)}`"
     if role not in allowed_roles(client, schema, address):
         advice = "it is not on the allow-list, or was expelled"
+    if client.schema_status(schema).is_closed:
+        advice = "its admins have closed it"
     raise Rejected(Reason.NOT_SEATED, f"{address} has no {title(role)} seat in {schema}: {advice}")

@@ -1,6 +1,8 @@
 """The validator's loop: score each prior, and then appraise their aggregate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Protocol
 
 from priorchain import v1 as pb
@@ -11,7 +13,9 @@ from priorchain.priors import Bank, Prior
 from priorchain.roles.journal import Journal
 from priorchain.roles.participant import Metered, Participant
 from priorchain.roles.seats import held_roles
-from priorchain_ledger import PriorchainError
+from priorchain_ledger import PriorchainError, Rejected
+
+_ROUNDS_RECALLED = 16  # by an examiner that has just started
 
 
 class Judge(Protocol):
@@ -22,9 +26,28 @@ class Judge(Protocol):
     def appraise(self, bank: Bank, aggregate: Prior) -> list[int] | None: ...
 
 
-def ballot(gains: Iterable[int], limit: int) -> bytes:
+@dataclass(frozen=True)
+class Findings:
+    work: list[bool]  # for each prior
+    checks: list[int]  # see `priors.pay`
+
+
+class Examiner(Protocol):
+    """For a schema that pays for work. Priors come by their authors' addresses."""
+
+    def remember(self, priors: Mapping[str, Prior], aggregate: Prior | None) -> None:
+        """It is shown each earlier round once, in order."""
+
+    def examine(
+        self, round: int, bank: Bank, priors: Mapping[str, Prior], judge: Judge
+    ) -> Findings:
+        """Once a round, after the judge has scored the same priors."""
+
+
+def ballot(gains: Iterable[int], limit: int, findings: Findings | None = None) -> bytes:
     """Clipped, since one extreme prior must not make the whole ballot malformed."""
-    return wire.encode(pb.Ballot(gains=[max(-limit, min(gain, limit)) for gain in gains]))
+    clipped = [max(-limit, min(gain, limit)) for gain in gains]
+    return wire.encode(pb.Ballot(gains=clipped, **vars(findings) if findings else {}))
 
 
 class BudgetSpent(PriorchainError):
@@ -45,9 +68,13 @@ class Validator(Participant):
         judge: Judge,
         *,
         account: str | None = None,
+        examiner: Examiner | None = None,
     ) -> None:
+        """A schema that pays for work pays no validator that lacks an `examiner`."""
         super().__init__(client, key, schema, journal, account)
-        self.judge = judge
+        self.judge, self._examiner = judge, examiner
+        self._recalled = 0  # the last round that the examiner was shown
+        self._found: tuple[int, Findings] | None = None
         self._abstained_in: tuple[int, int] | None = None
 
     def step(self, status: pb.SchemaStatus) -> bool:
@@ -66,19 +93,38 @@ class Validator(Participant):
     def _take_turn(self, round: pb.Round) -> bool:
         if self._abstained_in == (round.number, round.phase):
             return False
-        gains = self._gains(round)
+        bank, findings = self.client.bank(self.schema, round.number - 1), None
+        if round.phase == pb.PHASE_APPRAISE:
+            gains = self.judge.appraise(bank, self.client.prior(round.aggregate.id))
+        else:
+            priors = self._priors_of(round)
+            gains = self.judge.score(bank, list(priors.values()))
+            if gains is not None:
+                findings = self._examine(round.number, bank, priors)
         if gains is None:
             self._abstained_in = round.number, round.phase
             self._say(
                 f"round {round.number}: abstaining, for want of usable text or privacy budget"
             )
             return False
-        self._seal(round.number, round.phase, ballot(gains, self.client.status().max_gain))
+        self._seal(
+            round.number, round.phase, ballot(gains, self.client.status().max_gain, findings)
+        )
         return True
 
-    def _gains(self, round: pb.Round) -> list[int] | None:
-        bank = self.client.bank(self.schema, round.number - 1)
-        if round.phase == pb.PHASE_APPRAISE:
-            return self.judge.appraise(bank, self.client.prior(round.aggregate.id))
-        opened = [turn.prior_id for turn in round.submissions if turn.act == pb.ACT_OPENED]
-        return self.judge.score(bank, [self.client.prior(prior_id) for prior_id in opened])
+    def _examine(self, number: int, bank: Bank, priors: dict[str, Prior]) -> Findings | None:
+        if self._examiner is None:
+            return None
+        for earlier in range(max(self._recalled + 1, number - _ROUNDS_RECALLED), number):
+            record = self.client.round(self.schema, earlier)
+            with suppress(Rejected):  # the node has pruned its priors
+                merged = self.client.prior(record.aggregate.id) if record.aggregate.id else None
+                self._examiner.remember(self._priors_of(record), merged)
+            self._recalled = earlier
+        if self._found is None or self._found[0] != number:  # a seal may be tried again
+            self._found = number, self._examiner.examine(number, bank, priors, self.judge)
+        return self._found[1]
+
+    def _priors_of(self, round: pb.Round) -> dict[str, Prior]:
+        opened = (turn for turn in round.submissions if turn.act == pb.ACT_OPENED)
+        return {turn.address: self.client.prior(turn.prior_id) for turn in opened}

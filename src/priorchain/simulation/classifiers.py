@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from priorchain.member.corpus import Labelled
-from priorchain.member.kinds.classifier.head import Head, head_of, nearest_centroid
+from priorchain.member.kinds.classifier import own_fitting
+from priorchain.member.kinds.classifier.head import Head, head_of
 from priorchain.member.kinds.classifier.kind import ClassifierKind
 from priorchain.member.kinds.classifier.knowledge import ExactKnowledge
 from priorchain.member.models.encoder import Encoder
@@ -86,4 +87,4 @@ def alone(kind: ClassifierKind, encoder: Encoder, records: Sequence[Labelled]) -
     """One member's own centroids, with no noise and no vote, and the names for the other labels."""
     knowledge = ExactKnowledge(kind.basis, encoder, logged)
     knowledge.read(corpus_of(records))
-    return nearest_centroid(knowledge.centroids(), kind.basis.anchors.astype(float))
+    return own_fitting.alone(knowledge)

@@ -7,6 +7,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
 from priorchain.member.corpus import Labelled, Pair
 
@@ -92,16 +93,21 @@ class LabelledTask:
 
 def deal_labelled(members: int, seed: int) -> LabelledTask:
     """For a classifier. Each member has more tickets, to outweigh its noise."""
-    task = deal(members, 0, seed, most_each=None)
+    task = as_labelled(deal(members, 0, seed, most_each=None))
+    labels = sorted({one.completion for one in task.test})
+    return LabelledTask(
+        labels, cast(list[list[Labelled]], task.members), cast(list[Labelled], task.test)
+    )
 
-    def labelled(tickets: list[Pair]) -> list[Labelled]:
+
+def as_labelled(task: Task) -> Task:
+    def labelled(tickets: list[Pair]) -> list[Pair]:
         return [
             Labelled(one.prompt.removesuffix(_ASKING), one.completion.strip()) for one in tickets
         ]
 
-    test = labelled(task.test)
-    labels = sorted({one.completion for one in test})
-    return LabelledTask(labels, [labelled(own) for own in task.members], test)
+    members, holdouts = ([*map(labelled, each)] for each in (task.members, task.holdouts))
+    return Task(labelled(task.sample), members, holdouts, labelled(task.test))
 
 
 def prompt(ticket: str) -> str:

@@ -32,6 +32,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_MALFORMED_PRIOR: _Cause.ValueType  # 4
     CAUSE_UNOPENED_SEAL: _Cause.ValueType  # 5
     CAUSE_DOUBLE_SIGNING: _Cause.ValueType  # 6
+    CAUSE_REFUND: _Cause.ValueType  # 7
+    """A funder's share of the pool of a schema that was closed."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why an account was paid or penalised."""
@@ -43,6 +45,8 @@ CAUSE_HARMFUL_PRIOR: Cause.ValueType  # 3
 CAUSE_MALFORMED_PRIOR: Cause.ValueType  # 4
 CAUSE_UNOPENED_SEAL: Cause.ValueType  # 5
 CAUSE_DOUBLE_SIGNING: Cause.ValueType  # 6
+CAUSE_REFUND: Cause.ValueType  # 7
+"""A funder's share of the pool of a schema that was closed."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 @_typing.final

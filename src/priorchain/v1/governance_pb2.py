@@ -25,29 +25,33 @@ _sym_db = _symbol_database.Default()
 from priorchain.v1 import schema_pb2 as priorchain_dot_v1_dot_schema__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epriorchain/v1/governance.proto\x12\rpriorchain.v1\x1a\x1apriorchain/v1/schema.proto\"\xdb\x01\n\x07\x43harter\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x64mins\x18\x02 \x03(\t\x12\x11\n\tapprovals\x18\x03 \x01(\r\x12\x11\n\twindow_ms\x18\x04 \x01(\x04\x12\x13\n\x0binterval_ms\x18\x05 \x01(\x04\x12\x10\n\x08grace_ms\x18\x06 \x01(\x04\x12%\n\x06\x61gents\x18\x07 \x01(\x0b\x32\x15.priorchain.v1.Access\x12)\n\nvalidators\x18\x08 \x01(\x0b\x32\x15.priorchain.v1.Access\x12\x11\n\tproposals\x18\t \x01(\x04\"9\n\x06\x41\x63\x63\x65ss\x12\x0c\n\x04open\x18\x01 \x01(\x08\x12\x0f\n\x07\x61llowed\x18\x02 \x03(\t\x12\x10\n\x08\x65xpelled\x18\x03 \x03(\t\"\xe7\x01\n\x06\x43hange\x12*\n\x05\x61\x64mit\x18\x01 \x01(\x0b\x32\x19.priorchain.v1.MembershipH\x00\x12*\n\x05\x65xpel\x18\x02 \x01(\x0b\x32\x19.priorchain.v1.MembershipH\x00\x12\'\n\x06\x61\x64mins\x18\x03 \x01(\x0b\x32\x15.priorchain.v1.AdminsH\x00\x12\'\n\x06timing\x18\x04 \x01(\x0b\x32\x15.priorchain.v1.TimingH\x00\x12+\n\x08rollback\x18\x05 \x01(\x0b\x32\x17.priorchain.v1.RollbackH\x00\x42\x06\n\x04kind\"@\n\nMembership\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12!\n\x04role\x18\x02 \x01(\x0e\x32\x13.priorchain.v1.Role\"+\n\x06\x41\x64mins\x12\x0e\n\x06\x61\x64mins\x18\x01 \x03(\t\x12\x11\n\tapprovals\x18\x02 \x01(\r\"|\n\x06Timing\x12\x16\n\twindow_ms\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x18\n\x0binterval_ms\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x15\n\x08grace_ms\x18\x03 \x01(\x04H\x02\x88\x01\x01\x42\x0c\n\n_window_msB\x0e\n\x0c_interval_msB\x0b\n\t_grace_ms\"-\n\x08Rollback\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x12\n\nbank_parts\x18\x02 \x03(\x0c\"\xe5\x01\n\x08Proposal\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12%\n\x06\x63hange\x18\x03 \x01(\x0b\x32\x15.priorchain.v1.Change\x12-\n\x06status\x18\x04 \x01(\x0e\x32\x1d.priorchain.v1.ProposalStatus\x12\x11\n\tapprovers\x18\x05 \x03(\t\x12\x11\n\tapprovals\x18\x06 \x01(\r\x12\x0e\n\x06height\x18\x07 \x01(\x04\x12\x15\n\rexpires_at_ms\x18\x08 \x01(\x04\x12\x16\n\x0e\x65nacted_height\x18\t \x01(\x04*\xc3\x01\n\x0eProposalStatus\x12\x1f\n\x1bPROPOSAL_STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14PROPOSAL_STATUS_OPEN\x10\x01\x12\x1c\n\x18PROPOSAL_STATUS_APPROVED\x10\x02\x12\x1b\n\x17PROPOSAL_STATUS_ENACTED\x10\x03\x12\x1b\n\x17PROPOSAL_STATUS_EXPIRED\x10\x04\x12\x1e\n\x1aPROPOSAL_STATUS_SUPERSEDED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epriorchain/v1/governance.proto\x12\rpriorchain.v1\x1a\x1apriorchain/v1/schema.proto\"\xdb\x01\n\x07\x43harter\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x64mins\x18\x02 \x03(\t\x12\x11\n\tapprovals\x18\x03 \x01(\r\x12\x11\n\twindow_ms\x18\x04 \x01(\x04\x12\x13\n\x0binterval_ms\x18\x05 \x01(\x04\x12\x10\n\x08grace_ms\x18\x06 \x01(\x04\x12%\n\x06\x61gents\x18\x07 \x01(\x0b\x32\x15.priorchain.v1.Access\x12)\n\nvalidators\x18\x08 \x01(\x0b\x32\x15.priorchain.v1.Access\x12\x11\n\tproposals\x18\t \x01(\x04\"9\n\x06\x41\x63\x63\x65ss\x12\x0c\n\x04open\x18\x01 \x01(\x08\x12\x0f\n\x07\x61llowed\x18\x02 \x03(\t\x12\x10\n\x08\x65xpelled\x18\x03 \x03(\t\"\xb7\x02\n\x06\x43hange\x12*\n\x05\x61\x64mit\x18\x01 \x01(\x0b\x32\x19.priorchain.v1.MembershipH\x00\x12*\n\x05\x65xpel\x18\x02 \x01(\x0b\x32\x19.priorchain.v1.MembershipH\x00\x12\'\n\x06\x61\x64mins\x18\x03 \x01(\x0b\x32\x15.priorchain.v1.AdminsH\x00\x12\'\n\x06timing\x18\x04 \x01(\x0b\x32\x15.priorchain.v1.TimingH\x00\x12+\n\x08rollback\x18\x05 \x01(\x0b\x32\x17.priorchain.v1.RollbackH\x00\x12\'\n\x06\x66orget\x18\x06 \x01(\x0b\x32\x15.priorchain.v1.ForgetH\x00\x12%\n\x05\x63lose\x18\x07 \x01(\x0b\x32\x14.priorchain.v1.CloseH\x00\x42\x06\n\x04kind\"@\n\nMembership\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12!\n\x04role\x18\x02 \x01(\x0e\x32\x13.priorchain.v1.Role\"+\n\x06\x41\x64mins\x12\x0e\n\x06\x61\x64mins\x18\x01 \x03(\t\x12\x11\n\tapprovals\x18\x02 \x01(\r\"|\n\x06Timing\x12\x16\n\twindow_ms\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x18\n\x0binterval_ms\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x15\n\x08grace_ms\x18\x03 \x01(\x04H\x02\x88\x01\x01\x42\x0c\n\n_window_msB\x0e\n\x0c_interval_msB\x0b\n\t_grace_ms\"-\n\x08Rollback\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x12\n\nbank_parts\x18\x02 \x03(\x0c\">\n\x06\x46orget\x12\x11\n\taddresses\x18\x01 \x03(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12\x12\n\nbank_parts\x18\x03 \x03(\x0c\"\x07\n\x05\x43lose\"\xe5\x01\n\x08Proposal\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12%\n\x06\x63hange\x18\x03 \x01(\x0b\x32\x15.priorchain.v1.Change\x12-\n\x06status\x18\x04 \x01(\x0e\x32\x1d.priorchain.v1.ProposalStatus\x12\x11\n\tapprovers\x18\x05 \x03(\t\x12\x11\n\tapprovals\x18\x06 \x01(\r\x12\x0e\n\x06height\x18\x07 \x01(\x04\x12\x15\n\rexpires_at_ms\x18\x08 \x01(\x04\x12\x16\n\x0e\x65nacted_height\x18\t \x01(\x04*\xc3\x01\n\x0eProposalStatus\x12\x1f\n\x1bPROPOSAL_STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14PROPOSAL_STATUS_OPEN\x10\x01\x12\x1c\n\x18PROPOSAL_STATUS_APPROVED\x10\x02\x12\x1b\n\x17PROPOSAL_STATUS_ENACTED\x10\x03\x12\x1b\n\x17PROPOSAL_STATUS_EXPIRED\x10\x04\x12\x1e\n\x1aPROPOSAL_STATUS_SUPERSEDED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'priorchain.v1.governance_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PROPOSALSTATUS']._serialized_start=1109
-  _globals['_PROPOSALSTATUS']._serialized_end=1304
+  _globals['_PROPOSALSTATUS']._serialized_start=1262
+  _globals['_PROPOSALSTATUS']._serialized_end=1457
   _globals['_CHARTER']._serialized_start=78
   _globals['_CHARTER']._serialized_end=297
   _globals['_ACCESS']._serialized_start=299
   _globals['_ACCESS']._serialized_end=356
   _globals['_CHANGE']._serialized_start=359
-  _globals['_CHANGE']._serialized_end=590
-  _globals['_MEMBERSHIP']._serialized_start=592
-  _globals['_MEMBERSHIP']._serialized_end=656
-  _globals['_ADMINS']._serialized_start=658
-  _globals['_ADMINS']._serialized_end=701
-  _globals['_TIMING']._serialized_start=703
-  _globals['_TIMING']._serialized_end=827
-  _globals['_ROLLBACK']._serialized_start=829
-  _globals['_ROLLBACK']._serialized_end=874
-  _globals['_PROPOSAL']._serialized_start=877
-  _globals['_PROPOSAL']._serialized_end=1106
+  _globals['_CHANGE']._serialized_end=670
+  _globals['_MEMBERSHIP']._serialized_start=672
+  _globals['_MEMBERSHIP']._serialized_end=736
+  _globals['_ADMINS']._serialized_start=738
+  _globals['_ADMINS']._serialized_end=781
+  _globals['_TIMING']._serialized_start=783
+  _globals['_TIMING']._serialized_end=907
+  _globals['_ROLLBACK']._serialized_start=909
+  _globals['_ROLLBACK']._serialized_end=954
+  _globals['_FORGET']._serialized_start=956
+  _globals['_FORGET']._serialized_end=1018
+  _globals['_CLOSE']._serialized_start=1020
+  _globals['_CLOSE']._serialized_end=1027
+  _globals['_PROPOSAL']._serialized_start=1030
+  _globals['_PROPOSAL']._serialized_end=1259
 # @@protoc_insertion_point(module_scope)

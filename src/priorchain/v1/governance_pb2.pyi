@@ -34,7 +34,7 @@ class _ProposalStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Propos
     PROPOSAL_STATUS_ENACTED: _ProposalStatus.ValueType  # 3
     PROPOSAL_STATUS_EXPIRED: _ProposalStatus.ValueType  # 4
     PROPOSAL_STATUS_SUPERSEDED: _ProposalStatus.ValueType  # 5
-    """The admins changed before it took effect."""
+    """Before it took effect, the admins changed, or the bank that it voted again was replaced."""
 
 class ProposalStatus(_ProposalStatus, metaclass=_ProposalStatusEnumTypeWrapper): ...
 
@@ -46,7 +46,7 @@ PROPOSAL_STATUS_APPROVED: ProposalStatus.ValueType  # 2
 PROPOSAL_STATUS_ENACTED: ProposalStatus.ValueType  # 3
 PROPOSAL_STATUS_EXPIRED: ProposalStatus.ValueType  # 4
 PROPOSAL_STATUS_SUPERSEDED: ProposalStatus.ValueType  # 5
-"""The admins changed before it took effect."""
+"""Before it took effect, the admins changed, or the bank that it voted again was replaced."""
 Global___ProposalStatus: _TypeAlias = ProposalStatus  # noqa: Y015
 
 @_typing.final
@@ -140,6 +140,8 @@ class Change(_message.Message):
     ADMINS_FIELD_NUMBER: _builtins.int
     TIMING_FIELD_NUMBER: _builtins.int
     ROLLBACK_FIELD_NUMBER: _builtins.int
+    FORGET_FIELD_NUMBER: _builtins.int
+    CLOSE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def admit(self) -> Global___Membership: ...
     @_builtins.property
@@ -152,6 +154,12 @@ class Change(_message.Message):
     def timing(self) -> Global___Timing: ...
     @_builtins.property
     def rollback(self) -> Global___Rollback: ...
+    @_builtins.property
+    def forget(self) -> Global___Forget:
+        """From protocol 3."""
+
+    @_builtins.property
+    def close(self) -> Global___Close: ...
     def __init__(
         self,
         *,
@@ -160,12 +168,14 @@ class Change(_message.Message):
         admins: Global___Admins | None = ...,
         timing: Global___Timing | None = ...,
         rollback: Global___Rollback | None = ...,
+        forget: Global___Forget | None = ...,
+        close: Global___Close | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["admins", b"admins", "admit", b"admit", "expel", b"expel", "kind", b"kind", "rollback", b"rollback", "timing", b"timing"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["admins", b"admins", "admit", b"admit", "close", b"close", "expel", b"expel", "forget", b"forget", "kind", b"kind", "rollback", b"rollback", "timing", b"timing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admins", b"admins", "admit", b"admit", "expel", b"expel", "kind", b"kind", "rollback", b"rollback", "timing", b"timing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admins", b"admins", "admit", b"admit", "close", b"close", "expel", b"expel", "forget", b"forget", "kind", b"kind", "rollback", b"rollback", "timing", b"timing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["admit", "expel", "admins", "timing", "rollback"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["admit", "expel", "admins", "timing", "rollback", "forget", "close"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -282,6 +292,59 @@ class Rollback(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Rollback: _TypeAlias = Rollback  # noqa: Y015
+
+@_typing.final
+class Forget(_message.Message):
+    """Expels members, and replaces the bank with the rounds voted again without them. Nodes do not
+    check that bank, since a pruned one could not: each approver computes it for itself.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDRESSES_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
+    BANK_PARTS_FIELD_NUMBER: _builtins.int
+    round: _builtins.int
+    """The last round that is voted again. Any later ones are undone."""
+    @_builtins.property
+    def addresses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At most 32."""
+
+    @_builtins.property
+    def bank_parts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The new bank, stored with StoreBasisPart."""
+
+    def __init__(
+        self,
+        *,
+        addresses: _abc.Iterable[_builtins.str] | None = ...,
+        round: _builtins.int = ...,
+        bank_parts: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "bank_parts", b"bank_parts", "round", b"round"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Forget: _TypeAlias = Forget  # noqa: Y015
+
+@_typing.final
+class Close(_message.Message):
+    """Ends the schema's rounds for good, and returns its pool to those who funded it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Close: _TypeAlias = Close  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):

@@ -74,7 +74,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_VOID: _Outcome.ValueType  # 4
     """The validators missed their quorum."""
     OUTCOME_ROLLED_BACK: _Outcome.ValueType  # 5
-    """The admins restored an earlier bank. Nobody took part, and there is no aggregate."""
+    """The admins restored an earlier bank, or forgot members. Nobody took part, and there is no aggregate."""
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper): ...
 
@@ -89,7 +89,7 @@ OUTCOME_EMPTY: Outcome.ValueType  # 3
 OUTCOME_VOID: Outcome.ValueType  # 4
 """The validators missed their quorum."""
 OUTCOME_ROLLED_BACK: Outcome.ValueType  # 5
-"""The admins restored an earlier bank. Nobody took part, and there is no aggregate."""
+"""The admins restored an earlier bank, or forgot members. Nobody took part, and there is no aggregate."""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
 class _Act:
@@ -144,20 +144,32 @@ class Ballot(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     GAINS_FIELD_NUMBER: _builtins.int
+    WORK_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def gains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Validate: one gain per opened prior, in the order of Round.submissions.
         Appraise: one gain per strength, in the order 1/4, 1/2, 1, 3/2, 2, 3, 4.
         """
 
+    @_builtins.property
+    def work(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """From protocol 3, in Validate: both or neither. For each prior, whether it is its author's work."""
+
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """32 numbers from -1,000 to 1,000, which all validators who ran the model find alike."""
+
     def __init__(
         self,
         *,
         gains: _abc.Iterable[_builtins.int] | None = ...,
+        work: _abc.Iterable[_builtins.bool] | None = ...,
+        checks: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gains", b"gains"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "gains", b"gains", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -179,6 +191,7 @@ class Submission(_message.Message):
     BURNED_FIELD_NUMBER: _builtins.int
     OFFENCE_FIELD_NUMBER: _builtins.int
     REWARD_FIELD_NUMBER: _builtins.int
+    IS_WORK_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     stake: _builtins.int
     act: Global___Act.ValueType
@@ -193,6 +206,8 @@ class Submission(_message.Message):
     burned: _builtins.int
     offence: _account_pb2.Cause.ValueType
     reward: _builtins.int
+    is_work: _builtins.bool
+    """Set once a round of a schema that pays for work has been scored and has closed."""
     def __init__(
         self,
         *,
@@ -208,17 +223,22 @@ class Submission(_message.Message):
         burned: _builtins.int = ...,
         offence: _account_pb2.Cause.ValueType = ...,
         reward: _builtins.int = ...,
+        is_work: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gain", b"_gain", "_quality", b"_quality", "gain", b"gain", "quality", b"quality"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gain", b"_gain", "_is_work", b"_is_work", "_quality", b"_quality", "gain", b"gain", "is_work", b"is_work", "quality", b"quality"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain", b"_gain", "_quality", b"_quality", "act", b"act", "address", b"address", "bond", b"bond", "burned", b"burned", "gain", b"gain", "offence", b"offence", "prior_id", b"prior_id", "quality", b"quality", "reward", b"reward", "seal", b"seal", "stake", b"stake", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain", b"_gain", "_is_work", b"_is_work", "_quality", b"_quality", "act", b"act", "address", b"address", "bond", b"bond", "burned", b"burned", "gain", b"gain", "is_work", b"is_work", "offence", b"offence", "prior_id", b"prior_id", "quality", b"quality", "reward", b"reward", "seal", b"seal", "stake", b"stake", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gain: _TypeAlias = _typing.Literal["gain"]  # noqa: Y015
     _WhichOneofArgType__gain: _TypeAlias = _typing.Literal["_gain", b"_gain"]  # noqa: Y015
+    _WhichOneofReturnType__is_work: _TypeAlias = _typing.Literal["is_work"]  # noqa: Y015
+    _WhichOneofArgType__is_work: _TypeAlias = _typing.Literal["_is_work", b"_is_work"]  # noqa: Y015
     _WhichOneofReturnType__quality: _TypeAlias = _typing.Literal["quality"]  # noqa: Y015
     _WhichOneofArgType__quality: _TypeAlias = _typing.Literal["_quality", b"_quality"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gain) -> _WhichOneofReturnType__gain | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__is_work) -> _WhichOneofReturnType__is_work | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__quality) -> _WhichOneofReturnType__quality | None: ...
 
@@ -234,13 +254,22 @@ class Vote(_message.Message):
     SEAL_FIELD_NUMBER: _builtins.int
     GAINS_FIELD_NUMBER: _builtins.int
     REWARD_FIELD_NUMBER: _builtins.int
+    WORK_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    IS_CHECKED_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     stake: _builtins.int
     act: Global___Act.ValueType
     seal: _builtins.bytes
     reward: _builtins.int
+    is_checked: _builtins.bool
+    """Whether the checks agreed with the others'. It is set where is_work is."""
     @_builtins.property
     def gains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def work(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -250,12 +279,17 @@ class Vote(_message.Message):
         seal: _builtins.bytes = ...,
         gains: _abc.Iterable[_builtins.int] | None = ...,
         reward: _builtins.int = ...,
+        work: _abc.Iterable[_builtins.bool] | None = ...,
+        checks: _abc.Iterable[_builtins.int] | None = ...,
+        is_checked: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_is_checked", b"_is_checked", "is_checked", b"is_checked"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "address", b"address", "gains", b"gains", "reward", b"reward", "seal", b"seal", "stake", b"stake"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_is_checked", b"_is_checked", "act", b"act", "address", b"address", "checks", b"checks", "gains", b"gains", "is_checked", b"is_checked", "reward", b"reward", "seal", b"seal", "stake", b"stake", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__is_checked: _TypeAlias = _typing.Literal["is_checked"]  # noqa: Y015
+    _WhichOneofArgType__is_checked: _TypeAlias = _typing.Literal["_is_checked", b"_is_checked"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__is_checked) -> _WhichOneofReturnType__is_checked | None: ...
 
 Global___Vote: _TypeAlias = Vote  # noqa: Y015
 
@@ -359,6 +393,7 @@ class Round(_message.Message):
     BANK_ID_FIELD_NUMBER: _builtins.int
     RESTORED_ROUND_FIELD_NUMBER: _builtins.int
     PROPOSAL_FIELD_NUMBER: _builtins.int
+    FORGOTTEN_FIELD_NUMBER: _builtins.int
     PHASE_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
     CLOSES_IN_MS_FIELD_NUMBER: _builtins.int
@@ -391,6 +426,10 @@ class Round(_message.Message):
     @_builtins.property
     def sybil_bound(self) -> Global___SybilBound: ...
     @_builtins.property
+    def forgotten(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If any are named, the bank is that of the rounds up to restored_round, voted again without them."""
+
+    @_builtins.property
     def awaited(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
@@ -408,6 +447,7 @@ class Round(_message.Message):
         bank_id: _builtins.bytes = ...,
         restored_round: _builtins.int | None = ...,
         proposal: _builtins.int | None = ...,
+        forgotten: _abc.Iterable[_builtins.str] | None = ...,
         phase: Global___Phase.ValueType = ...,
         window: Global___Window.ValueType = ...,
         closes_in_ms: _builtins.int = ...,
@@ -415,7 +455,7 @@ class Round(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_proposal", b"_proposal", "_restored_round", b"_restored_round", "aggregate", b"aggregate", "proposal", b"proposal", "restored_round", b"restored_round", "sybil_bound", b"sybil_bound"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_proposal", b"_proposal", "_restored_round", b"_restored_round", "aggregate", b"aggregate", "appraisals", b"appraisals", "awaited", b"awaited", "bank_id", b"bank_id", "closed_height", b"closed_height", "closes_in_ms", b"closes_in_ms", "number", b"number", "opened_height", b"opened_height", "outcome", b"outcome", "phase", b"phase", "proposal", b"proposal", "restored_round", b"restored_round", "schema", b"schema", "submissions", b"submissions", "sybil_bound", b"sybil_bound", "validations", b"validations", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_proposal", b"_proposal", "_restored_round", b"_restored_round", "aggregate", b"aggregate", "appraisals", b"appraisals", "awaited", b"awaited", "bank_id", b"bank_id", "closed_height", b"closed_height", "closes_in_ms", b"closes_in_ms", "forgotten", b"forgotten", "number", b"number", "opened_height", b"opened_height", "outcome", b"outcome", "phase", b"phase", "proposal", b"proposal", "restored_round", b"restored_round", "schema", b"schema", "submissions", b"submissions", "sybil_bound", b"sybil_bound", "validations", b"validations", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__proposal: _TypeAlias = _typing.Literal["proposal"]  # noqa: Y015
     _WhichOneofArgType__proposal: _TypeAlias = _typing.Literal["_proposal", b"_proposal"]  # noqa: Y015

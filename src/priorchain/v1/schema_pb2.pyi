@@ -166,6 +166,7 @@ class Rules(_message.Message):
     AGENT_REWARD_FIELD_NUMBER: _builtins.int
     VALIDATOR_REWARD_FIELD_NUMBER: _builtins.int
     MIN_SIGNAL_FIELD_NUMBER: _builtins.int
+    PAYS_FOR_WORK_FIELD_NUMBER: _builtins.int
     min_stake: _builtins.int
     agent_seats: _builtins.int
     validator_seats: _builtins.int
@@ -186,6 +187,10 @@ class Rules(_message.Message):
     """From protocol 2. An agent is paid only if a third of the voting stake measured a gain this far
     from 0 in its prior. With 0, every agent that passed the gate is paid.
     """
+    pays_for_work: _builtins.bool
+    """From protocol 3, in place of min_signal. A validator is paid only if its checks agree with the
+    others', and an agent only if a third of those validators' stake found its prior to be work.
+    """
     def __init__(
         self,
         *,
@@ -200,10 +205,11 @@ class Rules(_message.Message):
         agent_reward: _builtins.int = ...,
         validator_reward: _builtins.int = ...,
         min_signal: _builtins.int = ...,
+        pays_for_work: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_reward", b"agent_reward", "agent_seats", b"agent_seats", "interval_ms", b"interval_ms", "min_gain", b"min_gain", "min_quality", b"min_quality", "min_signal", b"min_signal", "min_stake", b"min_stake", "probe", b"probe", "validator_reward", b"validator_reward", "validator_seats", b"validator_seats", "window_ms", b"window_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_reward", b"agent_reward", "agent_seats", b"agent_seats", "interval_ms", b"interval_ms", "min_gain", b"min_gain", "min_quality", b"min_quality", "min_signal", b"min_signal", "min_stake", b"min_stake", "pays_for_work", b"pays_for_work", "probe", b"probe", "validator_reward", b"validator_reward", "validator_seats", b"validator_seats", "window_ms", b"window_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -259,6 +265,7 @@ class SchemaStatus(_message.Message):
     OPEN_ROUND_FIELD_NUMBER: _builtins.int
     OPENS_IN_MS_FIELD_NUMBER: _builtins.int
     LAST_EVENT_FIELD_NUMBER: _builtins.int
+    IS_CLOSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     id: _builtins.bytes
     creator: _builtins.str
@@ -274,6 +281,8 @@ class SchemaStatus(_message.Message):
     """Running time left before a new round may open."""
     last_event: _builtins.int
     """The sequence number of the latest round event."""
+    is_closed: _builtins.bool
+    """Its admins have ended its rounds, and returned its pool."""
     def __init__(
         self,
         *,
@@ -288,10 +297,11 @@ class SchemaStatus(_message.Message):
         open_round: _builtins.int = ...,
         opens_in_ms: _builtins.int = ...,
         last_event: _builtins.int = ...,
+        is_closed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bank_id", b"bank_id", "closed_rounds", b"closed_rounds", "creator", b"creator", "id", b"id", "last_accepted_round", b"last_accepted_round", "last_event", b"last_event", "model_id", b"model_id", "name", b"name", "open_round", b"open_round", "opens_in_ms", b"opens_in_ms", "pool", b"pool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bank_id", b"bank_id", "closed_rounds", b"closed_rounds", "creator", b"creator", "id", b"id", "is_closed", b"is_closed", "last_accepted_round", b"last_accepted_round", "last_event", b"last_event", "model_id", b"model_id", "name", b"name", "open_round", b"open_round", "opens_in_ms", b"opens_in_ms", "pool", b"pool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

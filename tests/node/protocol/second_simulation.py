@@ -1,12 +1,9 @@
-"""Seeded traffic with all that protocol 2 adds, and the upgrade to it. See scripts/simulate.
+"""Seeded traffic with all that protocol 2 adds, and the upgrade to it.
 
 Protocol 1 gets the new fields too, and must refuse them.
 """
 
-import argparse
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 from priorchain.chain.keys import node_id
 from priorchain.chain.signals import Signal
@@ -17,20 +14,22 @@ from priorchain.priors.schema import Origin
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.records import Approved, Deadline, Jail, Node, OpenRound, Progress, Seat
 from tests.in_process import ALICE, BANKER, BOB, NODE, OTHER_NODE, SeatedSchema, tokens
-from tests.node.protocol.wide_simulation import STRANGERS, WideSimulation, run
+from tests.node.protocol.wide_simulation import STRANGERS, WideSimulation
 
 ADMINS = [ALICE, BOB]
 BLOCKS_BEFORE_SIGNALS = 40
 
 
 class SecondSimulation(WideSimulation):
+    last_version = 2
+
     def __init__(self, chain, seed):
         super().__init__(chain, seed)
         self.governed, self.silent = None, set()
         self.signals_from = chain.machine.head.height + BLOCKS_BEFORE_SIGNALS
 
     def step(self):
-        if self.chain.machine.version == 2 and self.governed is None:
+        if self.chain.machine.version >= 2 and self.governed is None:
             self.found_a_consortium()
         super().step()
         self.check_schemas()
@@ -54,13 +53,17 @@ class SecondSimulation(WideSimulation):
         height, raws = self.chain.machine.head.height, super().turns(driver)
         if (
             driver is self.drivers[0]
-            and self.chain.machine.version == 1
+            and self.chain.machine.version < self.last_version
             and height > self.signals_from
         ):
             owners = {self.chain.scan(Node, node_id(node))[0].owner for node in self.voters}
             for owner in (who for who in self.everyone() if who.address in owners):
                 grant = {"recipient": owner.address, "amount": tokens(1)}
-                signal = {"operator": Signal(2, self.signals_from + 10).address}
+                signal = {
+                    "operator": Signal(
+                        self.chain.machine.version + 1, self.signals_from + 10
+                    ).address
+                }
                 raws.append(self.chain.sign(BANKER, transfer=grant))
                 raws.append(self.chain.sign(owner, authorise=signal))
         return raws
@@ -119,29 +122,3 @@ class SecondSimulation(WideSimulation):
                 assert bool(is_busy) <= deadlines[name] <= 1
             for seat in ledger.scan(Seat, "third"):
                 assert is_allowed(ledger, terms_of(ledger, "third"), seat.role, seat.address)
-
-
-RUNS = {"1": (WideSimulation, 1), "1-2": (SecondSimulation, 1), "2": (SecondSimulation, 2)}
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="scripts/simulate", description=__doc__.split("\n")[0])
-    parser.add_argument("seeds", type=int, nargs="?", default=1, help="how many seeds to run")
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--transactions", type=int, default=20_000, help="in blocks, for each seed")
-    parser.add_argument("--protocol", choices=RUNS, default="1-2", help="1-2 upgrades on the way")
-    options, totals = parser.parse_args(), {}
-    for seed in range(options.first, options.first + options.seeds):
-        print(f"seed {seed}: ", end="", flush=True)  # first, so that a failure shows its seed
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "ledger.db")
-            state_hash, counts = run(path, seed, options.transactions, *RUNS[options.protocol])
-        print(state_hash)
-        for title, found in counts.items():
-            totals.setdefault(title, Counter()).update(found)
-    for title, counts in totals.items():
-        print(f"\n{title}:", ", ".join(f"{name} {n:,}" for name, n in counts.most_common()))
-
-
-if __name__ == "__main__":
-    main()

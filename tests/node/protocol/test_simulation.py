@@ -10,6 +10,7 @@ from priorchain.node.protocol.audit import audit
 from tests.node.protocol import wide_simulation
 from tests.node.protocol.second_simulation import SecondSimulation
 from tests.node.protocol.simulation import BLOCKS, Simulation, new_chain
+from tests.node.protocol.third_simulation import ThirdSimulation
 
 # If these change, old ledgers no longer replay: that takes a new protocol version.
 FINAL_HASHES = {
@@ -47,7 +48,11 @@ def test_random_traffic_keeps_the_supply_and_hashes_alike_everywhere(tmp_path, p
 
         # The traffic must have gone everywhere, or the above shows little.
         assert set(simulation.outcomes()) == set(pb.Outcome.values()) - {0, pb.OUTCOME_ROLLED_BACK}
-        assert set(simulation.causes()) == set(pb.Cause.values()) - {0, pb.CAUSE_DOUBLE_SIGNING}
+        assert set(simulation.causes()) == set(pb.Cause.values()) - {
+            0,
+            pb.CAUSE_DOUBLE_SIGNING,
+            pb.CAUSE_REFUND,
+        }
         assert len(simulation.reasons) >= 15
 
 
@@ -67,3 +72,11 @@ def test_the_second_protocol_takes_every_action_and_fault_and_replays(tmp_path, 
     assert counts["last protocol"] == {"2": 1}
     assert set(counts["actions done"]) == set(pb.Action.DESCRIPTOR.fields_by_name)
     assert counts["rounds"]["rolled_back"] > 0 < counts["refusals"]["EXPIRED"]
+
+
+@pytest.mark.slow
+def test_the_third_protocol_takes_over_from_the_second_and_replays(tmp_path):
+    _, counts = wide_simulation.run(tmp_path / "db", 1, 12_000, ThirdSimulation, 2)
+    assert counts["last protocol"] == {"3": 1}
+    assert set(counts["actions done"]) >= set(pb.Action.DESCRIPTOR.fields_by_name) - {"unjail"}
+    assert counts["third protocol"]["forgettings"] > 0 < counts["payouts"]["refund"]

@@ -117,11 +117,12 @@ def test_a_block_that_puts_the_fence_off_gets_no_vote_but_is_followed(chain):
 
 
 def test_a_node_stops_before_a_version_that_it_lacks(chain):
-    chain.upgrade()
-    chain.signal(NODE, 3, delay=0)
-    chain.signal(OTHER_NODE, 3, delay=2)
+    while chain.machine.version < NEWEST_VERSION:
+        chain.upgrade()
+    chain.signal(NODE, NEWEST_VERSION + 1, delay=0)
+    chain.signal(OTHER_NODE, NEWEST_VERSION + 1, delay=2)
     head = chain.block().head
-    cause = f"block {head.height + 1} needs protocol version 3.* install"
+    cause = f"block {head.height + 1} needs protocol version {NEWEST_VERSION + 1}.* install"
     for step in (chain.block, chain.machine.fence):
         with pytest.raises(UnsupportedVersion, match=cause):
             step()
@@ -151,16 +152,19 @@ def test_a_round_that_is_open_finishes_and_keeps_its_bonds(chain, windows):
     assert audit(chain.store).head == chain.machine.head
 
 
-def test_the_first_version_knows_exactly_the_fields_of_the_first_release():
-    image = Path(__file__).parents[2] / "compatibility/0.1/api.binpb"
+@pytest.mark.parametrize(
+    ("release", "dialect", "count"), [("0.1", dialects.FIRST, 21), ("0.2", dialects.SECOND, 31)]
+)
+def test_a_version_knows_exactly_the_fields_of_its_release(release, dialect, count):
+    image = Path(__file__).parents[2] / "compatibility" / release / "api.binpb"
     files = FileDescriptorSet.FromString(image.read_bytes()).file
     released = {m.name: {f.number for f in m.field} for file in files for m in file.message_type}
     kinds = (pb.Transaction, pb.Body, pb.Schema, pb.Ballot)
-    waiting = [dialects.FIRST.decode(kind, b"").DESCRIPTOR for kind in kinds]
+    waiting = [dialect.decode(kind, b"").DESCRIPTOR for kind in kinds]
     for message in waiting:
         assert set(message.fields_by_number) == released[message.name]
         waiting += [field.message_type for field in message.fields if field.message_type]
-    assert len(waiting) == 21
+    assert len(waiting) == count
 
 
 @pytest.mark.parametrize(

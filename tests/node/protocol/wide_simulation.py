@@ -177,6 +177,9 @@ class WideSimulation(Simulation):
         for bank in writes[CurrentBank].values():
             assert self.chain.scan(Progress, bank.schema)[0].bank_id == sha256(bank.data)
 
+    def summary(self):
+        return {}
+
     def count(self, raws, outcomes):
         for raw, outcome in zip(raws, outcomes, strict=True):
             if outcome.reason:
@@ -202,6 +205,7 @@ def run(path, seed, transactions, kind=WideSimulation, version=1):
             "faults": simulation.faults,
             "rounds": _labelled(pb.Outcome, simulation.outcomes()),
             "payouts": _labelled(pb.Cause, simulation.causes()),
+            **simulation.summary(),
         }
 
 

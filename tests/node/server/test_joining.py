@@ -83,7 +83,7 @@ def test_a_devnet_grows_from_its_first_blocks_and_from_a_joined_node(new_devnet,
     devnet = new_devnet(1, engine)
     assert devnet.add_node() == 1
     first, second = devnet.status()
-    assert (first.earliest_height, second.protocol_version, second.problem) == (0, 2, "")
+    assert (first.earliest_height, second.protocol_version, second.problem) == (0, 3, "")
     assert second.earliest_height > 1
     with connect(devnet, 0) as founder, connect(devnet, 1) as joined:
         funded(joined, devnet)

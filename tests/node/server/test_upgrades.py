@@ -18,7 +18,7 @@ def test_two_releases_run_side_by_side_through_an_upgrade(
 ):
     devnet = Devnet(tmp_path)
     stack.callback(devnet.down)
-    options = ("--nodes", 2, "--engine", engine, "--protocol", 1, "--home", tmp_path)
+    options = ("--nodes", 2, "--engine", engine, "--protocol", 2, "--home", tmp_path)
     previous_release("devnet", "up", *options)
     new, old = clients = [stack.enter_context(connect(devnet, at, timeout=90)) for at in (0, 1)]
     devnet.stop_node(0)
@@ -35,7 +35,7 @@ def test_two_releases_run_side_by_side_through_an_upgrade(
 
     for _ in range(2):
         assert cli.run(["devnet", "upgrade", "--home", str(tmp_path)]) == 0
-        assert [client.status().protocol_version for client in clients] == [2, 2]
+        assert [client.status().protocol_version for client in clients] == [3, 3]
     start = new.upgrade().since_height
     assert live.play(agent, live.validator()).outcome == pb.OUTCOME_ACCEPTED
     assert new.account(live.key.address).staked == staked
@@ -43,8 +43,7 @@ def test_two_releases_run_side_by_side_through_an_upgrade(
     assert_in_step(*clients)
     if engine == "cometbft":
         headers = [new.light_block(height).cometbft.header for height in (start, start + 1)]
-        assert [header.version.app for header in headers] == [1, 2]
-        assert not new.block(start).block.signers
+        assert [header.version.app for header in headers] == [2, 3]
         assert len(new.block(start + 1).block.signers) == 2
     devnet.down()
     with Store.reading(devnet.nodes[1].ledger_file) as store:

@@ -6,25 +6,37 @@ A `LanguageKind` also attaches its bank to a language model, and a `LabellingKin
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nsmallest
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from priorchain.member.batches import stream
+from priorchain.member.batches.predictor import Predictor
 from priorchain.member.corpus import Corpus, Labelled
 from priorchain.member.corpus.text_files import OnBytes
 from priorchain.member.kinds.exports import Export, Exported
+from priorchain.member.measures import answers
 from priorchain.member.measures.labels import PrivacyCost
+from priorchain.member.measures.marks import Marks
 from priorchain.member.measures.measurement import Measurement
 from priorchain.member.models.hooks import BankHooks
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.privacy.budgets import Budget, Plan
+from priorchain.member.privacy.counting import Hashed
 from priorchain.member.progress import Progress
 from priorchain.priors import Schema
+from priorchain.priors.layout import unusable
 from priorchain.roles import Behaviour, Judge
+from priorchain.roles.validator import Examiner
 from priorchain_ledger import Reason, Rejected
+
+_MOST_TESTED = 20_000  # records
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,10 @@ class Probe:
     plan: Plan | None = None  # for an estimate with privacy
     members: int = 1  # who each have as many units like these, and add noise of their own
     labels: Any = None  # for a classifier's estimate; by default those of the records
+
+
+# How a bank of this kind, or of one that `fitted_to` made from it, does on some records.
+Tester = Callable[["Kind", Tensor], Marks]
 
 
 class Kind(ABC):
@@ -124,6 +140,30 @@ class Kind(ABC):
         """It reads all of the holdout."""
         raise Rejected(Reason.BAD_ARGUMENT, f"{self.schema.name} has no differential privacy")
 
+    @property
+    def can_examine(self) -> bool:
+        """Whether validators can tell work from copies, so that its schema can pay for work."""
+        return False
+
+    def examiner(self, model: Any) -> Examiner:
+        raise unusable(self.schema, "it pays for work, and has nothing to tell work by")
+
+    def fitted_to(
+        self, model: Any, values: Tensor, own: Corpus, progress: Progress
+    ) -> "tuple[Kind, Tensor]":
+        """The bank fitted further to one's own records, with no privacy. It is never published."""
+        raise Rejected(
+            Reason.BAD_ARGUMENT, "--with-own and --alone are for classifiers and adapters"
+        )
+
+    def fitted_alone(self, model: Any, own: Corpus, progress: Progress) -> "tuple[Kind, Tensor]":
+        """What those records give with no network."""
+        return self.fitted_to(model, torch.zeros(self.schema.shape), own, progress)
+
+    @abstractmethod
+    def tester(self, model: Any, text: Corpus, max_tokens: int, progress: Progress) -> Tester:
+        """It reads the records once, to try many banks on them."""
+
     @abstractmethod
     def check_model(self, model: Any) -> None:
         """Refuse one of another shape."""
@@ -149,6 +189,23 @@ class Kind(ABC):
 class LanguageKind(Kind):
     def check_model(self, model: LanguageModel) -> None:
         self.check_fits(model.network)
+
+    def tester(
+        self, model: LanguageModel, text: Corpus, max_tokens: int, progress: Progress
+    ) -> Tester:
+        examples = [*chain(*stream.scan(model, text, max_tokens, progress))]
+        predictor = Predictor(model)
+        packs = list(predictor.pack(examples))
+        expected = [
+            answers.decode(model, question.answer) for question in answers.questions(examples)
+        ]
+
+        def test(kind: Kind, values: Tensor) -> Marks:
+            with self.attach(model.network, values, will_change=False):
+                predicted = predictor.predict(packs)
+            return Marks(predicted.loss(), expected, answers.exact_matches(examples, predicted))
+
+        return test
 
     @abstractmethod
     def measure(
@@ -179,6 +236,30 @@ class LanguageKind(Kind):
 
 class LabellingKind(Kind):
     labels: tuple[str, ...]
+
+    def tester(self, model: Any, text: Corpus, max_tokens: int, progress: Progress) -> Tester:
+        """It keeps a fair sample of the records, if there are very many."""
+        with progress("Reading the records", text.size) as advance:
+            records = nsmallest(
+                _MOST_TESTED,
+                self.numbered(text, advance),
+                key=lambda pair: Hashed(pair[0]).content_key,
+            )
+        features = self.features(model, [record.prompt for record, _ in records])
+        is_label = np.zeros((len(records), len(self.labels)), bool)
+        for row, (_, labels) in zip(is_label, records, strict=True):
+            row[labels] = True
+
+        def test(kind: Kind, values: Tensor) -> Marks:
+            assert isinstance(kind, LabellingKind)
+            odds = kind.head(values)(features)  # [records, labels]
+            return Marks(
+                loss=float(-np.log((odds * is_label).sum(axis=1) + 1e-9).mean()),
+                expected=[self.labels[labels[0]] for _, labels in records],
+                is_right=is_label[np.arange(len(odds)), odds.argmax(axis=1)].tolist(),
+            )
+
+        return test
 
     @abstractmethod
     def continued(self, model: Any, sample: Corpus, options: Any, progress: Progress) -> Self:

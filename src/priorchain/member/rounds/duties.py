@@ -16,6 +16,7 @@ from priorchain.member.privacy.budgets import Budget, Plan
 from priorchain.member.progress import Progress, logged
 from priorchain.member.rounds.options import MemberOptions
 from priorchain.priors import Schema
+from priorchain.roles.validator import Examiner
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
@@ -49,6 +50,9 @@ class Duties:
         if budget:
             return self.kind.judge_privately(self.model, holdout, budget, self.progress)
         return self.kind.judge(self.model, holdout, self.options.holdout_tokens, self.progress)
+
+    def examiner(self) -> Examiner | None:
+        return self.kind.examiner(self.model) if self.kind.schema.rules.pays_for_work else None
 
     def plan(self, *, is_validator: bool) -> Plan | None:
         if kinds.info_of(self.kind.schema).releases_once:

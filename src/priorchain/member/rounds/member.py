@@ -52,8 +52,7 @@ OnRound = Callable[[RoundReport], object]
 
 @dataclass(frozen=True)
 class _Played:
-    closed_rounds: int  # these two are from before it began
-    height: int
+    closed_rounds: int  # before it began
     was_interrupted: bool
 
 
@@ -221,7 +220,6 @@ class Member:
 
     def _play(self, work: Work, loop: Loop, options: MemberOptions) -> _Played:
         first = self.client.schema_status(self.schema).closed_rounds
-        height = self.client.status().height
 
         def is_over(status: pb.SchemaStatus) -> bool:
             if status.closed_rounds - first >= (options.rounds or math.inf):
@@ -230,7 +228,7 @@ class Member:
 
         with self._stoppable(loop) as signals:
             loop.run(until=is_over)
-        return _Played(first, height, was_interrupted=bool(signals))
+        return _Played(first, was_interrupted=bool(signals))
 
     @contextmanager
     def _stoppable(self, loop: Loop) -> Iterator[list[int]]:
@@ -255,7 +253,6 @@ def _summary(
     summary = Summary.since(
         seating,
         closed_rounds=played.closed_rounds,
-        height=played.height,
         reading=work.reading,
         membership=membership,
     )

@@ -1,17 +1,15 @@
 """What a member tells its caller: of its seats, of each round, and of a whole run."""
 
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Self
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
+from priorchain.chain.standings import Standing, standings_in
 from priorchain.member.rounds.seating import Seating
 from priorchain.member.rounds.work import Reading
 from priorchain.priors import MICRO
 from priorchain_ledger import Amount
-
-_REWARDS = {"agent": pb.CAUSE_AGENT_REWARD, "validator": pb.CAUSE_VALIDATOR_REWARD}
 
 
 @dataclass(frozen=True)
@@ -65,22 +63,20 @@ class Summary:
         seating: Seating,
         *,
         closed_rounds: int,
-        height: int,
         reading: Reading,
         membership: Membership | None,
     ) -> Self:
-        client = seating.client
-        payouts = takewhile(lambda one: one.height > height, client.payouts(seating.account))
-        ours = [payout for payout in payouts if payout.schema == seating.schema]
-        status = client.schema_status(seating.schema)
+        """From the rounds' records, since a node may have pruned the payouts."""
+        client, name = seating.client, seating.schema
+        status = client.schema_status(name)
+        records = (client.round(name, n + 1) for n in range(closed_rounds, status.closed_rounds))
+        ours = (one for one in standings_in(records) if one.address == seating.account)
+        standing = next(ours, Standing(seating.account))
         return cls(
             rounds=status.closed_rounds - closed_rounds,
-            earned=Amount(sum(payout.reward for payout in ours)),
-            earned_as={
-                role: Amount(sum(payout.reward for payout in ours if payout.cause == cause))
-                for role, cause in _REWARDS.items()
-            },
-            burned=Amount(sum(payout.burned for payout in ours)),
+            earned=standing.as_agent + standing.as_validator,
+            earned_as={"agent": standing.as_agent, "validator": standing.as_validator},
+            burned=standing.lost,
             bank_id=status.bank_id,
             reading=reading,
             membership=membership,

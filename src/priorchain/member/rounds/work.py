@@ -131,7 +131,9 @@ class Work:
         judge = self._judging.judge if self._judging else self._learning and self._learning.judge
         assert judge
         place = self._seating.place(pb.ROLE_VALIDATOR)
-        validator = Validator(*place, judge, account=self._seating.account)
+        validator = Validator(
+            *place, judge, account=self._seating.account, examiner=self._duties.examiner()
+        )
         validator.before_sealing = self._noting(is_validator=self._judging is not None)
         return validator
 

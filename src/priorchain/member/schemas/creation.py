@@ -1,6 +1,7 @@
 """Recording a schema on a chain, for good."""
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from priorchain import v1 as pb
@@ -19,6 +20,8 @@ from priorchain.priors import Schema
 from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger import Amount, Reason, Rejected
 from priorchain_ledger.values import check_name
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,9 @@ def create_schema(
         is_as_private = StatedPrivacy.read(design.basis) == client.stated_privacy(source)
         terms = terms.inheriting(source, charter, with_signal=is_as_private)
     schema = people.applied_to(terms.applied_to(design.schema, name))
+    if schema.rules.pays_for_work and client.status().protocol_version < 3:
+        log.warning("warning: this chain is not yet on protocol 3, so %s will pay copies too", name)
+        schema = replace(schema, rules=replace(schema.rules, pays_for_work=False))
     receipt = client.create_schema(key, schema, design.basis)
     for expulsion in people.expulsions:
         client.propose(key, name, pb.Change(expel=expulsion))

@@ -87,7 +87,7 @@ class Design:
         schema, basis = pinned(kind.schema, privacy.written_into(kind.basis_data), model)
         # Noise hides the signal of honest private work, which must be paid all the same.
         signal = kind.min_signal if privacy.epsilon is None else 0
-        rules = replace(schema.rules, min_signal=signal)
+        rules = replace(schema.rules, min_signal=signal, pays_for_work=kind.can_examine)
         return cls(replace(schema, rules=rules), basis, model.commit, read)
 
     def __str__(self) -> str:

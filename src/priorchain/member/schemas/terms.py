@@ -33,7 +33,9 @@ class Terms(Options):
         "Nats per token that an aggregate must gain: 0.001, or 0.0001 for adapters.", ge=1e-6, le=16
     )
     min_signal: float | None = option(
-        "Nats that a prior must move validators' loss to be paid; 0 pays all who pass.", ge=0, le=16
+        "Pay each prior that moves validators' loss by so many nats, with no test of its work.",
+        ge=0,
+        le=16,
     )
     min_stake: Tokens = _amount("The stake that a seat needs.", _USUAL.min_stake)
     agent_reward: TokensOrZero = _amount("Shared by the agents each round.", _USUAL.agent_reward)
@@ -46,7 +48,7 @@ class Terms(Options):
         "The wait once two thirds of the stake has acted; by default 300."
     )
     force: bool = option("With --from: go on even if the bank harms the model.", False)
-    fund: Tokens | None = _amount("Put this much in the reward pool.")
+    fund: Tokens | None = _amount("Put this much in the reward pool. Closing returns the rest.")
 
     def inheriting(self, source: Schema, charter: pb.Charter, *, with_signal: bool) -> "Terms":
         """With the source's pay, and its timing as it is now, wherever none was given."""
@@ -60,7 +62,8 @@ class Terms(Options):
             "interval": charter.interval_ms / 1_000,
             "grace": charter.grace_ms / 1_000 or None,
         }
-        if with_signal:  # what can be asked of a prior depends on the schema's privacy
+        # What can be asked of a prior depends on the schema's privacy.
+        if with_signal and not rules.pays_for_work:
             theirs["min_signal"] = rules.min_signal / MICRO
         given = self.model_fields_set
         return self.model_copy(update={k: v for k, v in theirs.items() if k not in given})
@@ -80,6 +83,7 @@ class Terms(Options):
             min_signal=own.min_signal
             if self.min_signal is None
             else round(self.min_signal * MICRO),
+            pays_for_work=own.pays_for_work and self.min_signal is None,
         )
         return replace(
             designed,

@@ -59,6 +59,7 @@ def attach(
         bank = source if isinstance(source, PortableBank) else PortableBank.load(str(source))
     if strength is not None:
         bank = replace(bank, strength=strength)
+    bank.require_recovered()
     check_can_serve(model, bank, tokenizer)
     detach(model)
     attachment = _attached[model.get_output_embeddings()] = Attachment(
@@ -120,10 +121,14 @@ class Attachment:
         stop, name = threading.Event(), self.bank.schema.name
 
         def follow() -> None:
+            passed_over = 0
             while not stop.wait(_FOLLOW_SECONDS):
                 try:
-                    if (latest := client.closed_rounds(name)) > self.round:
+                    if (latest := client.closed_rounds(name)) > max(self.round, passed_over):
                         later = replace(self.bank, bank=client.bank(name, latest), round=latest)
+                        later = later.as_recovered_in(client)
+                        passed_over = latest if later.rounds_to_recover else 0
+                        later.require_recovered()
                         self._use(later.proven_by(client, None if client.trust else anchors))
                 except PriorchainError as error:
                     log.warning("keeping round %d of %s: %s", self.round, name, error)

@@ -50,7 +50,10 @@ def carried_by(place: Path, scratch: Path) -> Carried:
 
 
 def too_old(place: Path) -> Unverified:
-    cause = "it carries no proof, like every export from before release 0.3"
+    cause = (
+        "it carries no proof, like every export from before release 0.3, or with --with-own or "
+        "--without"
+    )
     return Unverified(f"{place} cannot be checked: {cause}. Export that round again")
 
 

@@ -14,6 +14,7 @@ from priorchain.member.corpus import Corpus, Labelled, Tally
 from priorchain.member.kinds.interface import LabellingKind
 from priorchain.member.measures.labels import Confusion, Confusions, LabelScore
 from priorchain.member.progress import Progress
+from priorchain.member.serving.accounts import Alone, MemberEffect
 from priorchain.member.serving.estimation import LabelEstimate
 
 T = TypeVar("T")
@@ -47,6 +48,8 @@ class LabelEvaluation:
     confusions: list[Confusion]
     read: Tally
     estimate: LabelEstimate | None = None  # with `epsilon` or `fit`
+    alone: Alone | None = None
+    members: list[MemberEffect] | None = None
 
 
 def classify(

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from priorchain.client import Client
+from priorchain.client.names import address_of
 from priorchain.disk.home import expanded
 from priorchain.member import kinds
 from priorchain.member.corpus import Chat, Tally
@@ -21,7 +24,8 @@ from priorchain.member.measures.comparison import Comparison
 from priorchain.member.measures.measurement import Answers
 from priorchain.member.options import flag
 from priorchain.member.progress import Progress, logged
-from priorchain.member.serving import classification, generation
+from priorchain.member.serving import accounts, classification, generation
+from priorchain.member.serving.accounts import Alone, MemberEffect
 from priorchain.member.serving.classification import LabelEvaluation, Prediction
 from priorchain.member.serving.estimation import Estimate, LabelEstimate, probe_of
 from priorchain.member.serving.options import (
@@ -32,6 +36,7 @@ from priorchain.member.serving.options import (
     GenerationOptions,
 )
 from priorchain.member.serving.portable import PortableBank
+from priorchain.priors import MICRO
 from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger import Reason, Rejected
 
@@ -49,6 +54,8 @@ class Evaluation:
     suggested_strength: float
     read: Tally
     estimate: Estimate | None  # with `fit` or `epsilon`: what the records would add to the bank
+    alone: Alone | None = None
+    members: list[MemberEffect] | None = None
 
 
 def load(
@@ -61,9 +68,11 @@ def load(
     """A schema's bank from a node, or one that was exported as safetensors.
 
     It takes `round=`, `strength=`, `model=`, `device=` and `threads=`, as the commands do. A bank
-    from a node is verified against the `home=`, or a `genesis=` or `trust=`.
+    from a node is verified against the `home=`, or a `genesis=` or `trust=`. `without=` leaves
+    members out of a classifier, and `with_own=` takes records, with the options that read them.
     """
-    chosen = BankOptions.of(options)
+    chosen, reading = BankOptions.split(options)
+    own_reading = TextOptions.of(reading)
     if isinstance(source, Client) and schema is not None:
         if chosen.verify and source.trust is None:
             chosen.anchors().required_for(source)
@@ -81,9 +90,37 @@ def load(
         raise Rejected(Reason.BAD_ARGUMENT, cause)
     if not bank.bank.values.any():
         log.warning("warning: the bank is still empty at round %d", bank.round)
+    client = source if isinstance(source, Client) else None
+    if chosen.without:
+        bank = _without(bank, _with_history(client, "--without"), chosen.without)
     if chosen.strength is not None:
         bank = replace(bank, strength=chosen.strength)
-    return LoadedBank(bank, chosen, progress)
+    loaded = LoadedBank(bank, chosen, progress, client=client)
+    if chosen.with_own is not None:
+        loaded._fit_to(chosen.with_own, own_reading)
+    return loaded
+
+
+def _with_history(client: Client | None, option: str) -> Client:
+    if client is None:
+        raise Rejected(
+            Reason.BAD_ARGUMENT, f"{option} needs a node's priors: name a schema, not --bank"
+        )
+    return client
+
+
+def _without(bank: PortableBank, client: Client, members: Sequence[str]) -> PortableBank:
+    if not isinstance(bank.kind, LabellingKind):
+        cause = "--without is for a classifier, since any other bank must then train on"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: see `schema propose --forget`")
+    history, addresses = (
+        client.history(bank.schema.name),
+        [address_of(client, who) for who in members],
+    )
+    if strangers := set(addresses).difference(history.members(bank.round)):
+        log.warning("warning: the bank has no prior of %s", ", ".join(sorted(strangers)))
+    values = history.without(addresses, bank.round).values
+    return bank.changed_to(bank.kind, torch.from_numpy(values / MICRO))
 
 
 class LoadedBank:
@@ -99,9 +136,10 @@ class LoadedBank:
         progress: Progress,
         *,
         is_strict: bool = False,
+        client: Client | None = None,
     ) -> None:
         """If it `is_strict`, it takes only the schema's own model."""
-        self._is_strict = is_strict
+        self._is_strict, self._client = is_strict, client
         self.bank, self._options, self._progress = bank, options, progress
         self._info = kinds.info_of(bank.schema)
         self._loaded: Any = None
@@ -157,8 +195,40 @@ class LoadedBank:
         chosen, bank, name = EvaluationOptions.of(options), self.bank, self._info.name
         if chosen.kind not in (None, name):
             raise Rejected(Reason.BAD_ARGUMENT, f"the kind of {bank.schema.name} is {name}")
+        accounted = self._account_for(records, chosen)
         if isinstance(bank.kind, LabellingKind):
-            return self._evaluate_labels(records, chosen)
+            return replace(self._evaluate_labels(records, chosen), **accounted)
+        return replace(self._evaluate_language(records, chosen), **accounted)
+
+    def _account_for(self, records: Records, chosen: EvaluationOptions) -> dict[str, Any]:
+        if chosen.alone is None and not chosen.by_member:
+            return {}
+        client = _with_history(self._client, "--by-member") if chosen.by_member else None
+        if client and (self._options.without or self._options.with_own is not None):
+            cause = "--by-member is about the chain's own bank"
+            raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: leave out --without and --with-own")
+        kind, purpose, found = self.bank.kind, self._info.purpose, dict[str, Any]()
+        text = chosen.find(records, purpose=purpose)
+        test = kind.tester(self._model(), text, chosen.max_tokens, self._progress)
+        if chosen.alone is not None:
+            own = chosen.find(chosen.alone, purpose=purpose)
+            fitted = kind.fitted_alone(self._model(), own, self._progress)
+            own.tally.warn()
+            found["alone"] = Alone(alone=test(*fitted), bank=test(kind, self.bank.nats))
+        if client:
+            name = self.bank.schema.name
+            found["members"] = accounts.effects(client, name, self.round, test, self._progress)
+        return found
+
+    def _fit_to(self, records: Records, reading: TextOptions) -> None:
+        own, bank = reading.find(records, purpose=self._info.purpose), self.bank
+        self.bank = bank.changed_to(
+            *bank.kind.fitted_to(self._model(), bank.nats, own, self._progress)
+        )
+        own.tally.warn()
+
+    def _evaluate_language(self, records: Records, chosen: EvaluationOptions) -> Evaluation:
+        bank, name = self.bank, self._info.name
         chosen, kind = chosen.for_kind(self._info, None), bank.language_kind
         text = chosen.find(records, chosen.privacy_unit)
         model, probe = self._model(), probe_of(text, chosen, self._progress, chosen.examples)
@@ -199,6 +269,12 @@ class LoadedBank:
         chosen, others = ExportOptions.split(options)
         path = expanded(out)
         self._check_can_write(path, chosen)
+        self.bank.require_recovered()
+        if self._options.with_own is not None:
+            log.warning(
+                "warning: %s is fitted to your records with no privacy: keep it as you keep them",
+                path,
+            )
         own = kinds.own_options(self._info, Job.EXPORT, others)
         if self._options.model:
             self._model()  # most formats need no model, so naming one asks for a check
@@ -236,6 +312,7 @@ class LoadedBank:
 
     def _writer(self) -> "LanguageModel":
         self.bank.language_kind  # noqa: B018 (it refuses a classifier)
+        self.bank.require_recovered()
         model: LanguageModel = self._model()
         return model
 

@@ -9,7 +9,7 @@ from priorchain.member import kinds
 from priorchain.member.corpus.options import TextOptions
 from priorchain.member.kinds.info import KindInfo
 from priorchain.member.models.options import ModelOptions
-from priorchain.member.options import USUAL_TOKENS, Options, option
+from priorchain.member.options import USUAL_TOKENS, Options, Who, option
 from priorchain.member.privacy.options import Guarantee
 from priorchain_ledger import Reason, Rejected
 
@@ -38,6 +38,17 @@ class BankOptions(TrustOptions, ModelOptions):
     verify: bool = option("Refuse if there is nothing to verify against.", False, panel="Trust")
     round: int | None = option("By default, the latest.", ge=0, le=2**63 - 1)
     strength: float | None = option("Multiplies the bank; by default 1, or the file's.", ge=0)
+    without: tuple[Who, ...] = option(
+        "For a classifier: vote the rounds again without this member. May be repeated.",
+        (),
+        metavar="WHO",
+        typed_as=list[str],
+    )
+    with_own: Any = option(
+        "Fit the bank further to your own records. Nothing is sent.",
+        metavar="PATH",
+        typed_as=list[Path],
+    )
 
 
 class EstimateOptions(TextOptions, Guarantee):
@@ -76,6 +87,10 @@ class EstimateOptions(TextOptions, Guarantee):
 
 class EvaluationOptions(EstimateOptions):
     fit: bool = option("Also estimate what your text would add to the bank.", False)
+    alone: Any = option(
+        "Also show what these records give with no network.", metavar="PATH", typed_as=list[Path]
+    )
+    by_member: bool = option("Also rank the members by how much each lowered the loss.", False)
     examples: int = option("How many answers to show.", 3, ge=0, le=100)
 
 

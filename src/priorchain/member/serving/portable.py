@@ -34,8 +34,9 @@ from priorchain.disk.files import SHARED, write_durably
 from priorchain.member.kinds import kind_of
 from priorchain.member.kinds.interface import Kind, LabellingKind, LanguageKind
 from priorchain.member.models import pinning
+from priorchain.member.serving.recovery import rounds_to_recover
 from priorchain.priors import MICRO, Bank, Schema
-from priorchain.priors.schema import split_basis
+from priorchain.priors.schema import CLASSIFIER, split_basis
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
@@ -52,6 +53,7 @@ class PortableBank:
     strength: float = 1.0
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
     is_verified: bool = field(default=False, compare=False)  # as it was fetched
+    rounds_to_recover: int = field(default=0, compare=False)  # since members were forgotten
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.strength) and self.strength >= 0):
@@ -66,9 +68,31 @@ class PortableBank:
         schema = client.schema(name)
         number = client.closed_rounds(name) if round is None else round
         unproven = cls(schema, client.basis(schema), client.bank(name, number), number)
+        unproven = unproven.as_recovered_in(client)
         if client.trust:  # it has verified the schema and the bank by itself
             anchors = None
         return unproven.proven_by(client, anchors, is_latest=round is None)
+
+    def as_recovered_in(self, client: Client) -> Self:
+        if self.schema.basis_kind == CLASSIFIER:
+            return self
+        left = rounds_to_recover(client, self.schema.name, self.round)
+        return replace(self, rounds_to_recover=left)
+
+    def require_recovered(self) -> None:
+        if self.rounds_to_recover:
+            raise Rejected(
+                Reason.OUT_OF_PHASE,
+                f"members of {self.schema.name} were forgotten, and at round {self.round} its bank "
+                f"must train for {self.rounds_to_recover} more rounds before it is served. "
+                "`priorchain eval` shows how far it is",
+            )
+
+    def changed_to(self, kind: Kind, values: Tensor) -> Self:
+        """One that no chain has agreed on, so it carries no proof."""
+        bank = Bank((values.double() * MICRO).round().long().numpy())
+        left = self.rounds_to_recover
+        return type(self)(kind.schema, kind.basis_data, bank, self.round, rounds_to_recover=left)
 
     def proven_by(
         self, client: Client, anchors: Anchors | None, *, is_latest: bool = False

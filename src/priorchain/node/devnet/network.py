@@ -14,6 +14,7 @@ from typing import Self
 from priorchain.chain.file_model import EngineName
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key
+from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.client import Unavailable
 from priorchain.disk.home import home_folder
 from priorchain.disk.pid_lock import end_holders
@@ -138,6 +139,9 @@ class Devnet:
     def upgrade(self) -> None:
         """Start every node, and return once all are on the newest protocol."""
         self.up()
+        outdated = [node for node in self.nodes if _newest_protocol(node) < NEWEST_VERSION]
+        _stop(outdated)  # an earlier release started them, and they would stop at the upgrade
+        self.up()
         owners.upgrade(self.nodes, self.faucet())
 
     def stop_node(self, index: int) -> None:
@@ -206,6 +210,11 @@ class Devnet:
         for index in stopped if self.engine == "cometbft" else []:
             with suppress(Unavailable):  # with others down, there may be no block to do it in
                 owners.unjail(nodes[index], self.faucet())
+
+
+def _newest_protocol(node: NodeHome) -> int:
+    with node.client() as client:
+        return client.status().newest_protocol
 
 
 def _lags(status: NodeStatus) -> bool:

@@ -2,7 +2,7 @@
 
 from priorchain import v1 as pb
 from priorchain.chain.transactions import MAX_LIFETIME_MS, Verified, is_turn
-from priorchain.node.protocol import nodes, proposals, schemas, seats, turns
+from priorchain.node.protocol import nodes, pools, proposals, schemas, seats, turns
 from priorchain.node.protocol.state import State
 from priorchain_ledger import Address, Amount, Reason, Rejected, identities, money, operators
 from priorchain_ledger.ledger import Reader
@@ -101,7 +101,7 @@ def _act(state: State, transaction: Verified, action: pb.Action) -> Rejected | N
         case "create_schema":
             schemas.create(state, account, action.create_schema.definition)
         case "fund":
-            schemas.fund(ledger, account, action.fund.schema, _positive(action.fund.amount))
+            pools.fund(state, account, action.fund.schema, _positive(action.fund.amount))
         case "join":
             seats.join(ledger, account, action.join.schema, action.join.role)
         case "leave":

@@ -6,6 +6,7 @@ from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.chain.parameters import DAY_MS
 from priorchain.node.protocol import changes, windows
+from priorchain.node.protocol.replacements import replaces_bank
 from priorchain.node.protocol.state import State
 from priorchain.node.protocol.terms import charter_of
 from priorchain_ledger import Address, Reason, Rejected
@@ -36,10 +37,10 @@ def propose(state: State, admin: Address, request: pb.Propose) -> Rejected | Non
 
 
 def approve(state: State, admin: Address, request: pb.Approve) -> None:
-    charter = _charter_for(state.ledger, request.schema, admin)
+    _charter_for(state.ledger, request.schema, admin)
     proposal = proposal_of(state.ledger, request.schema, request.number)
     title = f"proposal {proposal.number} of {proposal.schema}"
-    if (status := _status(proposal, charter, state.time)) != pb.PROPOSAL_STATUS_OPEN:
+    if (status := _status(state.ledger, proposal, state.time)) != pb.PROPOSAL_STATUS_OPEN:
         cause = f"{title} is {wire.label(pb.ProposalStatus.DESCRIPTOR, status)}"
         reason = Reason.EXPIRED if status == pb.PROPOSAL_STATUS_EXPIRED else Reason.OUT_OF_PHASE
         raise Rejected(reason, f"{cause}, and takes no more approvals")
@@ -56,7 +57,7 @@ def waiting(ledger: Reader, name: str) -> list[Proposal]:
 def enact_waiting(state: State, name: str) -> None:
     ledger = state.ledger
     for proposal in waiting(ledger, name):
-        if proposal.number > charter_of(ledger, name).superseded:
+        if not _is_superseded(ledger, proposal):
             changes.make(state, proposal)
             ledger.put(replace(proposal, enacted=state.height))
     for entry in ledger.scan(Approved, name):
@@ -76,7 +77,7 @@ def describe(ledger: Reader, proposal: Proposal, time: int) -> pb.Proposal:
         schema=proposal.schema,
         number=proposal.number,
         change=pb.Change.FromString(proposal.change),
-        status=_status(proposal, charter_of(ledger, proposal.schema), time),
+        status=_status(ledger, proposal, time),
         approvers=proposal.approvers.split(),
         approvals=proposal.approvals,
         height=proposal.height,
@@ -99,8 +100,8 @@ def _require_room(ledger: Reader, name: str, change: pb.Change) -> None:
     if len(ahead) >= MAX_WAITING:
         cause = f"{MAX_WAITING} changes to {name} already wait for its round to close"
         raise Rejected(Reason.LIMIT_REACHED, cause)
-    if change.HasField("rollback") and any(other.HasField("rollback") for other in ahead):
-        cause = f"a rollback of {name} already waits for its round to close"
+    if replaces_bank(change) and any(map(replaces_bank, ahead)):
+        cause = f"a new bank for {name} already waits for its round to close"
         raise Rejected(Reason.LIMIT_REACHED, cause)
 
 
@@ -114,10 +115,15 @@ def _add(state: State, proposal: Proposal, admin: Address) -> None:
             windows.pause(state, name, 0)
 
 
-def _status(proposal: Proposal, charter: Charter, time: int) -> pb.ProposalStatus.ValueType:
+def _is_superseded(ledger: Reader, proposal: Proposal) -> bool:
+    is_of_earlier_admins = proposal.number <= charter_of(ledger, proposal.schema).superseded
+    return is_of_earlier_admins or changes.is_stale(ledger, proposal)
+
+
+def _status(ledger: Reader, proposal: Proposal, time: int) -> pb.ProposalStatus.ValueType:
     if proposal.enacted:
         return pb.PROPOSAL_STATUS_ENACTED
-    if proposal.number <= charter.superseded:
+    if _is_superseded(ledger, proposal):
         return pb.PROPOSAL_STATUS_SUPERSEDED
     if len(proposal.approvers.split()) == proposal.approvals:
         return pb.PROPOSAL_STATUS_APPROVED

@@ -5,7 +5,7 @@ from priorchain.node.protocol import sybil, windows
 from priorchain.node.protocol.schemas import progress_of
 from priorchain.node.protocol.state import State
 from priorchain.node.protocol.terms import terms_of
-from priorchain.priors import Rules
+from priorchain.priors import Rules, pay
 from priorchain.priors.voting import QUALITY_UNIT, best_strength, quality, weighted_median
 from priorchain_ledger.ledger import Reader
 from priorchain_ledger.records import OpenRound, Turn
@@ -15,6 +15,12 @@ def weight(turn: Turn, rules: Rules) -> int:
     """Stake × quality, for a prior that passed the gate."""
     passed = turn.scored and quality(turn.gain) >= rules.min_quality
     return turn.stake * quality(turn.gain) if passed else 0
+
+
+def verdict_on_work(ledger: Reader, round: OpenRound) -> pay.Verdict:
+    votes = windows.opened(ledger, round, pb.PHASE_VALIDATE)
+    ballots = [pb.Ballot.FromString(vote.content) for vote in votes]
+    return pay.verdict_of(ballots, [vote.stake for vote in votes])
 
 
 def describe_open(ledger: Reader, round: OpenRound, now: int) -> pb.Round:
@@ -31,12 +37,23 @@ def describe_closed(state: State, round: OpenRound, outcome: pb.Outcome.ValueTyp
     rules = terms_of(state.ledger, round.schema).rules
     top_quality = quality(state.parameters.max_gain)
     record.sybil_bound.CopyFrom(sybil.bound(record.submissions, rules, top_quality))
+    if rules.pays_for_work and any(turn.HasField("gain") for turn in record.submissions):
+        _add_verdict(record, verdict_on_work(state.ledger, round))
     if outcome in (pb.OUTCOME_ACCEPTED, pb.OUTCOME_REJECTED):
         quarters, gain = best_strength(windows.tally(state.ledger, round, pb.PHASE_APPRAISE))
         record.aggregate.gain = gain
         record.aggregate.strength = quarters * QUALITY_UNIT // 4
         record.aggregate.accepted = outcome == pb.OUTCOME_ACCEPTED
     return record
+
+
+def _add_verdict(record: pb.Round, verdict: pay.Verdict) -> None:
+    priors = (turn for turn in record.submissions if turn.act == pb.ACT_OPENED)
+    for prior, is_work in zip(priors, verdict.is_work, strict=True):
+        prior.is_work = is_work
+    votes = (turn for turn in record.validations if turn.act == pb.ACT_OPENED)
+    for vote, is_checked in zip(votes, verdict.is_checked, strict=True):
+        vote.is_checked = is_checked
 
 
 def _describe(ledger: Reader, round: OpenRound) -> pb.Round:
@@ -80,11 +97,14 @@ def _submission(turn: Turn, rules: Rules) -> pb.Submission:
 
 
 def _vote(turn: Turn) -> pb.Vote:
+    ballot = pb.Ballot.FromString(turn.content)
     return pb.Vote(
         address=turn.address,
         stake=turn.stake,
         act=pb.Act.ValueType(turn.status),
         seal=turn.seal,
-        gains=pb.Ballot.FromString(turn.content).gains,
+        gains=ballot.gains,
+        work=ballot.work,
+        checks=ballot.checks,
         reward=turn.reward,
     )

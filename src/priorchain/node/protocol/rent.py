@@ -2,6 +2,7 @@
 
 from priorchain import v1 as pb
 from priorchain.node.protocol import turns
+from priorchain.node.protocol.replacements import replaces_bank
 from priorchain.node.protocol.state import State
 from priorchain.node.protocol.terms import bank_bytes, terms_of
 from priorchain.priors import MAX_PRIOR_BYTES
@@ -20,7 +21,7 @@ def stored_bytes(state: State, action: pb.Action) -> int:
             terms = terms_of(state.ledger, action.seal.schema)
             seats = terms.rules.agent_seats + terms.rules.validator_seats
             return seats * _SEAT_BYTES + terms.bank_bytes // _ROUNDS_PER_BANK
-        case "propose" if action.propose.change.HasField("rollback"):
+        case "propose" if replaces_bank(action.propose.change):
             return terms_of(state.ledger, action.propose.schema).bank_bytes
     return 0
 

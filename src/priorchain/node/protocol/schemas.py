@@ -14,10 +14,9 @@ from priorchain.priors import MAX_PRIOR_BYTES, MAX_SCALE, Rules, Schema
 from priorchain.priors.bank import encode_empty
 from priorchain.priors.prior import largest_size
 from priorchain.priors.voting import quality
-from priorchain_ledger import Address, Amount, Reason, Rejected, lookups, merkle, money
+from priorchain_ledger import Address, Amount, Reason, Rejected, lookups, merkle
 from priorchain_ledger.hashing import sha256
 from priorchain_ledger.ledger import Ledger, Reader
-from priorchain_ledger.money import Pool
 from priorchain_ledger.records import BasisPart, CurrentBank, Definition, Identity, Progress
 from priorchain_ledger.values import MAX_SUPPLY, check_name
 
@@ -74,11 +73,6 @@ def require_parts(ledger: Ledger, parts: Iterable[bytes]) -> None:
             raise Rejected(Reason.NOT_FOUND, f"basis part {part.hex():.64} has not been stored")
 
 
-def fund(ledger: Ledger, owner: Address, name: str, amount: Amount) -> None:
-    progress_of(ledger, name)
-    money.spend(ledger, owner, amount, target=(name, Pool.REWARDS), verb="fund the pool with")
-
-
 def publish(ledger: Ledger, progress: Progress) -> None:
     """Store a schema's progress, and make its bank provable."""
     ledger.put(progress)
@@ -130,6 +124,7 @@ def _check_rules(rules: Rules, limits: Parameters) -> None:
         "agent_reward": (0, supply),
         "validator_reward": (0, supply),
         "min_signal": (0, limits.max_gain),
+        "pays_for_work": (0, 1),
     }
     for rule in fields(rules):
         _check_range(rule.name, getattr(rules, rule.name), *ranges[rule.name])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
+from priorchain.node.protocol.pools import require_open
 from priorchain.node.protocol.schemas import progress_of, require_identity
 from priorchain.node.protocol.state import State
 from priorchain.node.protocol.terms import Terms, is_allowed, terms_of
@@ -16,6 +17,7 @@ from priorchain_ledger.records import Seat
 def join(ledger: Ledger, address: Address, name: str, role: int) -> None:
     schema, title = terms_of(ledger, name), _title(role)
     require_identity(ledger, address)
+    require_open(ledger, name)
     if not is_allowed(ledger, schema, role, address):
         raise Rejected(Reason.NOT_AUTHORISED, f"{address} is not on {name}'s {title} allow-list")
     if ledger.get(Seat, name, role, address):

@@ -6,7 +6,7 @@ from itertools import compress
 from priorchain import v1 as pb
 from priorchain.chain import proofs, wire
 from priorchain.node.protocol import schemas, seats, windows
-from priorchain.node.protocol.record import describe_closed, weight
+from priorchain.node.protocol.record import describe_closed, verdict_on_work, weight
 from priorchain.node.protocol.state import State, note_payout
 from priorchain.node.protocol.terms import charter_of, terms_of
 from priorchain.priors import Rules
@@ -29,9 +29,10 @@ def close_round(state: State, round: OpenRound, outcome: pb.Outcome.ValueType) -
     rules = terms_of(state.ledger, round.schema).rules
     _return_bonds(state, round)
     if outcome in (pb.OUTCOME_ACCEPTED, pb.OUTCOME_REJECTED):
-        _pay_validators(state, round, rules)
-    if outcome == pb.OUTCOME_ACCEPTED:
-        _pay_agents(state, round, rules)
+        agents, validators = _earners(state.ledger, round, rules)
+        _pay_validators(state, round, validators, rules)
+        if outcome == pb.OUTCOME_ACCEPTED:
+            _pay(state, round, agents, rules.agent_reward, pb.CAUSE_AGENT_REWARD)
     _note_attendance(state, round)
     # After the money, so that the record's hash covers what each seat earned or lost.
     keep_record(state.ledger, describe_closed(state, round, outcome))
@@ -62,22 +63,25 @@ def _return_bonds(state: State, round: OpenRound) -> None:
         money.move(state.ledger, turn.bond - turn.burned, source=bonded, target=free)
 
 
-def _pay_validators(state: State, round: OpenRound, rules: Rules) -> None:
-    validated = [turn.address for turn in windows.opened(state.ledger, round, pb.PHASE_VALIDATE)]
+def _earners(ledger: Ledger, round: OpenRound, rules: Rules) -> tuple[list[Turn], list[Turn]]:
+    """The priors and the ballots of scores that deserve pay."""
+    agents = windows.opened(ledger, round, pb.PHASE_SUBMIT)
+    votes = windows.opened(ledger, round, pb.PHASE_VALIDATE)
+    if rules.pays_for_work:
+        verdict = verdict_on_work(ledger, round)
+        workers = [turn for turn in compress(agents, verdict.is_work) if weight(turn, rules)]
+        # Or validators could drain the pool with rounds of copies.
+        return workers, list(compress(votes, verdict.is_checked)) if workers else []
+    if rules.min_signal:
+        return _with_signal(agents, votes, rules), votes
+    return [turn for turn in agents if weight(turn, rules)], votes
+
+
+def _pay_validators(state: State, round: OpenRound, votes: list[Turn], rules: Rules) -> None:
+    validated = [turn.address for turn in votes]
     appraised = windows.opened(state.ledger, round, pb.PHASE_APPRAISE)
     earners = [turn for turn in appraised if turn.address in validated]
     _pay(state, round, earners, rules.validator_reward, pb.CAUSE_VALIDATOR_REWARD)
-
-
-def _pay_agents(state: State, round: OpenRound, rules: Rules) -> None:
-    # By stake and not by quality: recombining earlier priors scores well and takes no work.
-    agents = windows.opened(state.ledger, round, pb.PHASE_SUBMIT)
-    if rules.min_signal:
-        votes = windows.opened(state.ledger, round, pb.PHASE_VALIDATE)
-        earners = _with_signal(agents, votes, rules)
-    else:
-        earners = [turn for turn in agents if weight(turn, rules)]
-    _pay(state, round, earners, rules.agent_reward, pb.CAUSE_AGENT_REWARD)
 
 
 def _with_signal(agents: list[Turn], votes: list[Turn], rules: Rules) -> list[Turn]:
@@ -100,7 +104,10 @@ def _with_signal(agents: list[Turn], votes: list[Turn], rules: Rules) -> list[Tu
 def _pay(
     state: State, round: OpenRound, earners: list[Turn], reward: Amount, cause: pb.Cause.ValueType
 ) -> None:
-    """Split by stake, so that more identities buy nothing. The remainder stays in the pool."""
+    """Split by stake, so that more identities buy nothing. The remainder stays in the pool.
+
+    It is not split by quality, since recombining earlier priors scores well and takes no work.
+    """
     pool = (round.schema, Pool.REWARDS)
     reward = min(reward, money.held(state.ledger, *pool))
     staked = sum(turn.stake for turn in earners)

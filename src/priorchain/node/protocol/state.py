@@ -45,6 +45,8 @@ class Version:
     # Otherwise a block's second payout to an account for one cause replaces the first one's row.
     numbers_payouts: bool
     stake_pays_to_unstake: bool
+    # Whether it notes who funded each schema, and when its bank was replaced.
+    keeps_lives: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from priorchain.node.protocol.settlement import burn_bond
 from priorchain.node.protocol.state import State
 from priorchain.node.protocol.terms import Terms, terms_of
 from priorchain.priors import Prior
+from priorchain.priors.pay import CHECKS, MAX_CHECK
 from priorchain.priors.voting import STRENGTHS
 from priorchain_ledger import Address, Reason, Rejected, lookups, money
 from priorchain_ledger.ledger import Reader
@@ -138,7 +139,9 @@ def _accept_prior(state: State, round: OpenRound, content: bytes) -> bytes:
 
 
 def _accept_ballot(state: State, round: OpenRound, content: bytes) -> bytes:
-    gains = state.version.dialect.decode(pb.Ballot, content, Reason.MALFORMED_BALLOT).gains
+    state.version.dialect.decode(pb.Ballot, content, Reason.MALFORMED_BALLOT)
+    ballot = pb.Ballot.FromString(content)
+    gains = ballot.gains
     expected = len(STRENGTHS)
     if round.phase == pb.PHASE_VALIDATE:
         expected = lookups.count_turns(state.ledger, round.schema, pb.PHASE_SUBMIT, pb.ACT_OPENED)
@@ -150,7 +153,20 @@ def _accept_ballot(state: State, round: OpenRound, content: bytes) -> bytes:
     if (largest := max(map(abs, gains))) > state.parameters.max_gain:
         cause = f"the ballot has a gain of {largest}; the limit is {state.parameters.max_gain}"
         raise Rejected(Reason.MALFORMED_BALLOT, cause)
+    if ballot.work or ballot.checks:
+        _check_work(round, ballot)
     return content
+
+
+def _check_work(round: OpenRound, ballot: pb.Ballot) -> None:
+    is_complete = (len(ballot.work), len(ballot.checks)) == (len(ballot.gains), CHECKS)
+    if (
+        round.phase != pb.PHASE_VALIDATE
+        or not is_complete
+        or max(map(abs, ballot.checks)) > MAX_CHECK
+    ):
+        cause = f"a ballot of scores may have a verdict for each prior, with {CHECKS} checks"
+        raise Rejected(Reason.MALFORMED_BALLOT, f"{cause} of at most {MAX_CHECK}")
 
 
 def _describe(number: int, phase: int, window: int) -> str:

@@ -1,5 +1,7 @@
 """The protocol's versions, side by side. One that has been released never changes."""
 
+from dataclasses import replace
+
 from priorchain.chain import dialects
 from priorchain.node.protocol import charters, commitment, nodes, power, rent, windows, work
 from priorchain.node.protocol.state import Version
@@ -40,7 +42,11 @@ SECOND = Version(
     stake_pays_to_unstake=True,
 )
 
-VERSIONS = {version.number: version for version in (FIRST, SECOND)}
+# Its dialect is what lets in schemas that pay for work, and proposals to forget and to close.
+THIRD = replace(
+    SECOND, number=3, dialect=dialects.THIRD, budget=work.MeteredWithFunders, keeps_lives=True
+)
+VERSIONS = {version.number: version for version in (FIRST, SECOND, THIRD)}
 
 
 class UnsupportedVersion(Fault):

@@ -2,7 +2,7 @@
 
 from priorchain import v1 as pb
 from priorchain.chain.parameters import Parameters
-from priorchain.node.protocol import banks, record, schemas
+from priorchain.node.protocol import banks, pools, record, schemas
 from priorchain.node.protocol.terms import terms_at
 from priorchain.node.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, lookups
@@ -77,7 +77,7 @@ def node(ledger: Snapshot, registered: Node) -> pb.Node:
 
 
 def payout(entry: Payout) -> pb.Payout:
-    is_reward = entry.cause in (pb.CAUSE_AGENT_REWARD, pb.CAUSE_VALIDATOR_REWARD)
+    is_reward = entry.cause in (pb.CAUSE_AGENT_REWARD, pb.CAUSE_VALIDATOR_REWARD, pb.CAUSE_REFUND)
     return pb.Payout(
         height=entry.height,
         schema=entry.schema,
@@ -103,6 +103,7 @@ def schema_status(ledger: Snapshot, progress: Progress) -> pb.SchemaStatus:
         open_round=current.number if current else 0,
         opens_in_ms=max(progress.ready_at - ledger.head().running_time, 0),
         last_event=progress.events,
+        is_closed=bool(pools.life_of(ledger, name).closed),
     )
 
 

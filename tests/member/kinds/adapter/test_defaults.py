@@ -126,7 +126,7 @@ def test_ordinary_chats_pull_with_six_times_the_weight_of_the_records(made, grad
         packs = list(adapted.pack(stream.examples_of(model, text.records())))
         _, own = adapted.gradient(packs, in_units(bank.bank))
         packs = list(adapted.pack(ORDINARY))
-        _, pull = adapted.gradient(packs, in_units(bank.bank), towards_base=True)
+        _, pull = adapted.gradient(packs, in_units(bank.bank), towards=0 * in_units(bank.bank))
     assert (gradients[0] - (own + 6 * pull).ravel()).norm() < 0.01 * pull.norm()
 
 
@@ -140,6 +140,8 @@ def test_for_a_private_agent_each_ordinary_chat_weighs_as_much_as_six_units(
     duties.learner(Corpus.find(rows(1))).behaviour(bank.bank)
 
     with AdaptedModel(model, bank.basis) as adapted:
-        pulls = list(adapted.each_gradient(ORDINARY, in_units(bank.bank), towards_base=True))
+        pulls = list(
+            adapted.each_gradient(ORDINARY, in_units(bank.bank), towards=0 * in_units(bank.bank))
+        )
     expected = 6 * sum(pull / max(pull.norm(), private_learning.CLIP) for pull in pulls)
     assert (gradients[0][: len(expected)] - expected).norm() < 0.01 * expected.norm()

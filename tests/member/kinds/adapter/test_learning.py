@@ -135,7 +135,8 @@ def test_rounds_lower_the_loss_and_general_text_holds_its_own_ground(adapt, monk
                 - adapted.predict(own, in_units(end)).loss()
             )
             drift = [
-                adapted.gradient(rest, in_units(b), towards_base=True)[0] for b in (empty, end)
+                adapted.gradient(rest, in_units(b), towards=in_units(empty))[0]
+                for b in (empty, end)
             ]
             return gain, drift[1] - drift[0]
 

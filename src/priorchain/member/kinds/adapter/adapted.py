@@ -25,11 +25,12 @@ class AdaptedModel:
     """`values` is a float tensor of the bank's shape. Threads may share it, each with its own."""
 
     def __init__(self, model: LanguageModel, basis: Basis) -> None:
-        if any(max(one.tokens) >= model.head.out_features for one in basis.general):
-            raise Rejected(Reason.BAD_SCHEMA, "the schema's general text is not in the vocabulary")
+        public = (*basis.general, *basis.sample)
+        if any(max(one.tokens) >= model.head.out_features for one in public):
+            raise Rejected(Reason.BAD_SCHEMA, "the schema's public text is not in the vocabulary")
         self.basis, self._device, self._thread = basis, model.device, threading.local()
         self._predictor = Predictor(model)
-        self.pack = self._predictor.pack
+        self.pack, self.vocabulary = self._predictor.pack, model.head.out_features
         self._down = {name: a.to(model.device, torch.float32) for name, a in basis.down.items()}
         self._modules = modules_of(model.network, basis.layout)
         self._hooks = add_lora(
@@ -51,24 +52,32 @@ class AdaptedModel:
 
     @torch.enable_grad()
     def gradient(
-        self, packs: Sequence[Pack], values: Tensor, *, towards_base: bool = False
+        self,
+        packs: Sequence[Pack],
+        values: Tensor,
+        *,
+        towards: Tensor | None = None,
+        floor: float = 0.0,
     ) -> tuple[float, Tensor]:
         """The mean loss of the learned tokens, and its gradient.
 
-        With `towards_base`, the base model's predictions stand in for the tokens that came next.
+        With `towards`, the predictions at those values stand in for the tokens that came next.
+        A token whose loss is below the `floor` has no gradient.
         """
         count, total = sum(len(pack.targets) for pack in packs), 0.0
         values, predictor = values.detach().to(self._device).requires_grad_(), self._predictor
         for pack in packs:
-            wanted = self._wanted(pack, towards_base)
+            wanted = self._wanted(pack, towards)
             with self._at(values):
-                loss = cross_entropy(predictor.logits(pack), wanted, reduction="sum") / count
+                loss = cross_entropy(predictor.logits(pack), wanted, reduction="none")
+            loss = loss.clamp(min=floor).sum()
             loss.backward()
             total += loss.item()
-        return total, torch.as_tensor(values.grad).cpu()
+        # Only now: in float16, the gradient of the mean would underflow.
+        return total / count, torch.as_tensor(values.grad).cpu() / count
 
     def each_gradient(
-        self, examples: Iterable[Example], values: Tensor, *, towards_base: bool = False
+        self, examples: Iterable[Example], values: Tensor, *, towards: Tensor | None = None
     ) -> Iterator[Tensor]:
         """For each example, the gradient of its summed loss, which no other example affects.
 
@@ -76,11 +85,11 @@ class AdaptedModel:
         gradient of its output, summed over the example's own tokens.
         """
         for pack in self.pack(examples, shares_starts=False):
-            factors = self._gradient_factors(pack, values, towards_base)
+            factors = self._gradient_factors(pack, values, towards)
             if len(pack.examples) > 1 and not all(one.isfinite().all() for _, one in factors):
                 # A mask does not keep one example's overflow from the others.
                 for example in pack.examples:
-                    yield from self.each_gradient([example], values, towards_base=towards_base)
+                    yield from self.each_gradient([example], values, towards=towards)
                 continue
             for start, end in pairwise([*pack.starts, len(pack.tokens)]):
                 parts = [(z[start:end].T @ slope[start:end]).ravel() for z, slope in factors]
@@ -88,12 +97,12 @@ class AdaptedModel:
 
     @torch.enable_grad()
     def _gradient_factors(
-        self, pack: Pack, values: Tensor, towards_base: bool
+        self, pack: Pack, values: Tensor, towards: Tensor | None
     ) -> list[tuple[Tensor, Tensor]]:
         """For each layer: its features [tokens, rank], and its output's gradient."""
         features: dict[str, Tensor] = {}
         slopes: dict[str, Tensor] = {}
-        thread, wanted = threading.get_ident(), self._wanted(pack, towards_base)
+        thread, wanted = threading.get_ident(), self._wanted(pack, towards)
 
         def record(name: str, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
             if threading.get_ident() == thread:
@@ -107,9 +116,11 @@ class AdaptedModel:
             cross_entropy(self._predictor.logits(pack), wanted, reduction="sum").backward()
         return [(features[name], slopes[name]) for name in self._modules]
 
-    def _wanted(self, pack: Pack, towards_base: bool) -> Tensor:
-        predictor = self._predictor
-        return predictor.logits(pack).softmax(1) if towards_base else predictor.targets(pack)
+    def _wanted(self, pack: Pack, towards: Tensor | None) -> Tensor:
+        if towards is None:
+            return self._predictor.targets(pack)
+        with torch.no_grad(), self._at(towards):
+            return self._predictor.logits(pack).softmax(1)
 
     @contextmanager
     def _at(self, values: Tensor) -> Iterator[None]:

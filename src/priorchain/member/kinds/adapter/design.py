@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter import AdapterInfo
-from priorchain.member.kinds.adapter.basis import Basis
+from priorchain.member.kinds.adapter.basis import MAX_LENGTH, Basis
 from priorchain.member.kinds.adapter.features import choose_features
 from priorchain.member.kinds.adapter.layers import choose_layout
 from priorchain.member.models.language_model import LanguageModel, OnTokens
@@ -16,6 +16,7 @@ from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
 
 MIN_SAMPLE_TOKENS = 500
+_KEPT_TOKENS, _KEPT_EXAMPLES = 1_500, 128  # of the sample. Validators read them in every round.
 # The gate stops only clear harm: a member with other labels than a validator's often scores < 0.
 RULES = Rules(min_quality=400, min_gain=100)
 
@@ -36,7 +37,7 @@ def design_schema(
         raise Rejected(Reason.BAD_FILE, cause)
     layout = choose_layout(model.network, rank).model_copy(update={"for_noise": for_noise})
     down = choose_features(model, layout, [*sample, *general], on_tokens)
-    basis = Basis(layout, down, tuple(general))
+    basis = Basis(layout, down, tuple(general), _kept(sample))
     schema = Schema(
         name=name,
         model_id=model.id,
@@ -50,3 +51,12 @@ def design_schema(
         rules=RULES,
     )
     return schema, basis
+
+
+def _kept(sample: Sequence[Example]) -> tuple[Example, ...]:
+    """A long example keeps its end, where an answer is."""
+    ends = [
+        Example(one.tokens[-MAX_LENGTH:], (False, *one.learned[-MAX_LENGTH:][1:]), has_answer=False)
+        for one in sample[:_KEPT_EXAMPLES]
+    ]
+    return tuple(stream.first([one for one in ends if any(one.learned)], _KEPT_TOKENS))

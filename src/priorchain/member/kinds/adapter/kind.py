@@ -10,11 +10,18 @@ from torch import Tensor
 
 from priorchain.member.batches import stream
 from priorchain.member.corpus import Chat, Corpus
-from priorchain.member.kinds.adapter import AdapterDesign, AdapterLearning, exports, general
+from priorchain.member.kinds.adapter import (
+    AdapterDesign,
+    AdapterLearning,
+    exports,
+    general,
+    own_fitting,
+)
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.design import design_schema
 from priorchain.member.kinds.adapter.estimate import estimate
+from priorchain.member.kinds.adapter.examining import AdapterExaminer, PublicSample
 from priorchain.member.kinds.adapter.free_judging import FreeJudge
 from priorchain.member.kinds.adapter.hooks import LoraHooks
 from priorchain.member.kinds.adapter.judging import HoldoutJudge, chance_score
@@ -33,6 +40,8 @@ from priorchain.member.privacy.curator import Curator
 from priorchain.member.privacy.units import Units, sampler_of
 from priorchain.member.progress import Progress
 from priorchain.priors import Schema
+from priorchain.priors.stated_privacy import StatedPrivacy
+from priorchain.roles.validator import Examiner
 from priorchain_ledger import Reason, Rejected
 
 _QUESTIONS = 1_000  # of the sample, which show how the task's messages begin and end
@@ -44,6 +53,7 @@ class AdapterKind(LanguageKind):
         self.basis: Basis = Basis.decode(schema, basis_data)
         # Each puts hooks on its model, and a member learns and judges again as its text changes.
         self.on = cache(lambda model: AdaptedModel(model, self.basis))
+        self._sample_on = cache(lambda model: PublicSample(self.on(model)))
 
     @classmethod
     def design(
@@ -125,6 +135,25 @@ class AdapterKind(LanguageKind):
     ) -> Judging:
         curator, tokens, read_again = _curated(model, holdout, budget, progress)
         return Judging(PrivateJudge(self.on(model), curator), tokens, read_again)
+
+    @property
+    def can_examine(self) -> bool:
+        return bool(self.basis.sample)
+
+    def examiner(self, model: LanguageModel) -> Examiner:
+        if not self.can_examine:
+            return super().examiner(model)
+        stated = StatedPrivacy.read(self.basis_data)
+        return AdapterExaminer(
+            self._sample_on(model), expects_noise=bool(stated and stated.epsilon)
+        )
+
+    def fitted_to(
+        self, model: LanguageModel, values: Tensor, own: Corpus, progress: Progress
+    ) -> tuple[Self, Tensor]:
+        examples = [*chain(*stream.scan(model, own, own_fitting.MOST_TOKENS, progress))]
+        with AdaptedModel(model, self.basis) as adapted:
+            return self, own_fitting.fit(adapted, values, examples, progress)
 
     def measure(
         self, model: LanguageModel, values: Tensor, strength: float, probe: Probe

@@ -84,6 +84,6 @@ class Learner:
         if general and values.any():
             count = min(max(round(GENERAL_SHARE * len(examples)), 2), len(general))
             chosen = (general[at] for at in self._chance.permutation(len(general))[:count])
-            _, pull = adapted.gradient(list(adapted.pack(chosen)), values, towards_base=True)
+            _, pull = adapted.gradient(list(adapted.pack(chosen)), values, towards=0 * values)
             gradient += GENERAL_WEIGHT * pull
         return gradient

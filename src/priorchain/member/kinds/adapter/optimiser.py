@@ -51,10 +51,7 @@ class Optimiser:
         """The round's update at full precision. Each layer's has a mean square of 1."""
         # Every round has an equal say, though the first gradients are many times larger.
         self.momentum = MOMENTUM * self.momentum - _unit(gradient.nan_to_num(0, 0, 0))
-        direction: Tensor = self.momentum.clone()
-        for up in self._basis.up(direction).values():
-            up.copy_(_unit(_orthogonalised(up)))
-        return direction
+        return orthogonalised(self._basis, self.momentum)
 
     def prior(self, direction: Tensor) -> Prior:
         # Never 0, even in the padding: nodes count a vote with no abstentions much faster.
@@ -70,12 +67,19 @@ class Optimiser:
         self.step = min(max(step, LEAST_STEP), MOST_STEP)
 
 
+def orthogonalised(basis: Basis, descent: Tensor) -> Tensor:
+    """As in Muon: B's rows are made orthogonal, so one strong feature cannot set every sign."""
+    direction = descent.clone()
+    for up in basis.up(direction).values():
+        up.copy_(_unit(_with_orthogonal_rows(up)))
+    return direction
+
+
 def _unit(tensor: Tensor) -> Tensor:
     return tensor / tensor.square().mean().sqrt().clamp(min=torch.finfo().tiny)
 
 
-def _orthogonalised(up: Tensor) -> Tensor:
-    """As in Muon: B's rows are made orthogonal, so one strong feature cannot set every sign."""
+def _with_orthogonal_rows(up: Tensor) -> Tensor:
     powers, mixes = torch.linalg.eigh((up @ up.T).double())
     damped = (powers + 1e-3 * powers.mean()).clamp(min=torch.finfo().tiny)
     return torch.as_tensor((mixes / damped.sqrt() @ mixes.T).float() @ up)

@@ -78,5 +78,5 @@ class PrivateLearner:
         """The schema's ordinary chats are public, so they need no noise."""
         general = self._adapted.basis.general
         chosen = [general[at] for at in self._chance.permutation(len(general))[:_GENERAL_EXAMPLES]]
-        pulls = self._adapted.each_gradient(chosen, values, towards_base=True) if chosen else ()
+        pulls = self._adapted.each_gradient(chosen, values, towards=0 * values) if chosen else ()
         return _GENERAL_WEIGHT * sum((clipped(pull.numpy(), CLIP) for pull in pulls), 0.0)

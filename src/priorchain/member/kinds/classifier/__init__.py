@@ -29,7 +29,7 @@ class ClassifierInfo(KindInfo):
     fitted = "A classifier"
     learns_answers = True
     model_class = ENCODER
-    # Of the encoders that were tried, larger ones gained little for several times the work.
+    # It is small enough for a CPU, and has few features, each of which gets noise.
     default_model = "sentence-transformers/all-MiniLM-L6-v2"
     default_epsilon = 3.0
     purpose = Purpose.LABELS

@@ -2,6 +2,8 @@
 
 transform       float16 [dimensions, features]: an embedding times this, at length 1, is a feature
 anchors         float16 [labels, features]: the feature of each label's name and public examples
+sample_means    float16 [labels, features]: the mean feature of each label's public examples
+sample_counts   int32 [labels]: how many those are
 descriptions    uint8: a JSON list, with a string for each label
 """
 
@@ -31,6 +33,8 @@ class Basis:
     labels: Labels
     transform: NDArray[np.float16]
     anchors: NDArray[np.float16]
+    sample_means: NDArray[np.float16]
+    sample_counts: NDArray[np.int32]
 
     @classmethod
     def decode(cls, schema: Schema, data: bytes) -> Self:
@@ -38,24 +42,28 @@ class Basis:
         try:
             tensors = safetensors.numpy.load(data)
             transform, anchors = tensors["transform"], tensors["anchors"]
+            means, counts = tensors["sample_means"], tensors["sample_counts"]
             said = TypeAdapter(list[str]).validate_json(tensors["descriptions"].tobytes())
             labels = Labels(dict(zip(layout.labels, said, strict=True)))
         except (SafetensorError, KeyError, ValueError, TypeError) as error:
             raise unusable(schema, "it does not decode") from error
         is_right = (
-            transform.dtype == anchors.dtype == np.float16
+            transform.dtype == anchors.dtype == means.dtype == np.float16
             and transform.shape[1:] == (layout.features,)
-            and anchors.shape == (len(layout.labels), layout.features)
+            and anchors.shape == means.shape == (len(layout.labels), layout.features)
+            and (counts.dtype, counts.shape) == (np.int32, (len(layout.labels),))
         )
-        if not (is_right and np.isfinite(transform).all() and np.isfinite(anchors).all()):
+        if not (is_right and all(np.isfinite(one).all() for one in (transform, anchors, means))):
             raise unusable(schema, "its tensors are not finite float16 of their shapes")
-        return cls(layout, labels, transform, anchors)
+        return cls(layout, labels, transform, anchors, means, counts)
 
     def encode(self) -> bytes:
         said = json.dumps(list(self.labels.described.values())).encode()
         tensors: dict[str, np.ndarray] = {
             "transform": np.ascontiguousarray(self.transform),
             "anchors": np.ascontiguousarray(self.anchors),
+            "sample_means": np.ascontiguousarray(self.sample_means),
+            "sample_counts": np.ascontiguousarray(self.sample_counts),
             "descriptions": np.frombuffer(said, np.uint8),
         }
         return safetensors.numpy.save(tensors, {METADATA_KEY: self.layout.model_dump_json()})

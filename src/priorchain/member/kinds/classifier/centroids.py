@@ -18,7 +18,7 @@ from priorchain.member.privacy.label_sums import COUNT_SHARE, FEATURE_SHARE, Mat
 from priorchain.priors.label_layout import EXTRAS
 
 _LAST = 0.5
-_SPREAD = 0.5  # the usual squared distance of a feature from its label's mean
+SPREAD = 0.5  # the usual squared distance of a feature from its label's mean
 # A label counts not at all below the first of these deviations of its noisy count, and fully above
 # the second. Otherwise every member who lacks it would add noise.
 _ABSENT, _PRESENT = 0.5, 2.5
@@ -46,7 +46,7 @@ class Centroids:
             variance[rows] += (weight * release.deviation / FEATURE_SHARE) ** 2
             presence[rows] = np.maximum(presence[rows], weight)
         counts = np.maximum(sums[:, -1] / COUNT_SHARE, 1e-9)
-        noise = (features * variance + _SPREAD * counts) / counts**2
+        noise = (features * variance + SPREAD * counts) / counts**2
         means = sums[:, :-1] / FEATURE_SHARE / counts[:, None]
         return cls(means, np.where(presence > 0, noise, np.inf), presence)
 

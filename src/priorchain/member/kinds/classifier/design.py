@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
@@ -72,13 +72,20 @@ class Public:
         values, vectors = np.linalg.eigh(moment.astype(float))  # the widest are last
         return np.asarray((vectors / np.sqrt(1 + dimensions * values.clip(0)))[:, -features:])
 
-    def anchors(self, transform: Floats) -> Floats:
-        total = _NAME_WEIGHT * features_of(self.names, transform)
+    def by_label(self, transform: Floats) -> dict[str, np.ndarray]:
+        """The parts of a basis that have a row for each label."""
+        names = features_of(self.names, transform)
+        sums, counts = np.zeros_like(names), np.zeros(len(names), np.int32)
         for feature, labels in zip(
             features_of(self.sample, transform), self.sample_labels, strict=True
         ):
-            total[labels] += feature
-        return unit_rows(total)
+            sums[labels] += feature
+            counts[labels] += 1
+        return {
+            "anchors": unit_rows(_NAME_WEIGHT * names + sums).astype(np.float16),
+            "sample_means": (sums / np.maximum(counts, 1)[:, None]).astype(np.float16),
+            "sample_counts": counts,
+        }
 
 
 def design_basis(labels: Labels, public: Public, *, is_private: bool) -> Basis:
@@ -94,7 +101,7 @@ def design_basis(labels: Labels, public: Public, *, is_private: bool) -> Basis:
         is_refined=not is_private,
     )
     transform = public.whitening(features).astype(np.float16)
-    return Basis(layout, labels, transform, public.anchors(transform).astype(np.float16))
+    return Basis(layout, labels, transform, **public.by_label(transform))
 
 
 def with_more_labels(old: Basis, lineage: str, labels: Labels, public: Public) -> Basis:
@@ -103,14 +110,16 @@ def with_more_labels(old: Basis, lineage: str, labels: Labels, public: Public) -
         cause = f"--from keeps every label, and the new list lacks {gone[0]!r}"
         raise Rejected(Reason.BAD_FILE, cause)
     order = list(dict.fromkeys([*old.labels.names, *labels.names]))
-    anchors = public.anchors(old.transform)[[labels.names.index(name) for name in order]]
+    places = [labels.names.index(name) for name in order]
+    parts = {name: rows[places] for name, rows in public.by_label(old.transform).items()}
     if not len(public.sample):  # the old ones may have had public examples
         kept = [
             at
             for at, name in enumerate(old.labels.names)
             if old.labels.described[name] == labels.described[name]
         ]
-        anchors[kept] = old.anchors[kept]
+        for name, rows in parts.items():
+            rows[kept] = getattr(old, name)[kept]
     layout = old.layout.model_copy(update={"labels": tuple(order), "lineage": lineage})
     if len(order) > layout.capacity:
         rows = len(order) * (2 if layout.is_refined else 1)
@@ -121,7 +130,7 @@ def with_more_labels(old: Basis, lineage: str, labels: Labels, public: Public) -
             )
         layout = layout.model_copy(update={"capacity": len(order), "rotations": rotations})
     in_order = Labels({name: labels.described[name] for name in order})
-    return replace(old, layout=layout, labels=in_order, anchors=anchors.astype(np.float16))
+    return Basis(layout, in_order, old.transform, **parts)
 
 
 def schema_for(encoder: Encoder, name: str, basis: Basis) -> Schema:

@@ -21,7 +21,7 @@ class Comparison:
 
     def __init__(self, own: Centroids, theirs: Centroids) -> None:
         self._own, self._theirs = own, theirs
-        is_shared = _is_usable(own) & _is_usable(theirs)
+        is_shared = is_usable(own) & is_usable(theirs)
         self._shared = shared = np.flatnonzero(is_shared)
         self._square = _usual_square(own)
         self._agreement = (own.means[shared] * theirs.means[shared]).sum(axis=1) / self._square
@@ -53,7 +53,7 @@ class Comparison:
         return bool(is_mostly_another) and self._mean_is_below(self._different, deviations=1.5)
 
     def _between_labels(self) -> float:
-        ours, theirs = (np.flatnonzero(_is_usable(side)) for side in (self._own, self._theirs))
+        ours, theirs = (np.flatnonzero(is_usable(side)) for side in (self._own, self._theirs))
         total = self._own.means[ours].sum(axis=0) @ self._theirs.means[theirs].sum(axis=0)
         pairs = len(ours) * len(theirs) - len(self._shared)
         return float(total / self._square - self._agreement.sum()) / max(pairs, 1)
@@ -63,10 +63,10 @@ class Comparison:
 
         Where that side's own mean of the other label agrees better still, the two are just alike.
         """
-        usable = np.flatnonzero(_is_usable(known))
+        usable = np.flatnonzero(is_usable(known))
         agreements = side.means[self._shared] @ known.means[usable].T / self._square
         proper = (side.means[usable] * known.means[usable]).sum(axis=1) / self._square
-        proper[~_is_usable(side)[usable]] = -np.inf
+        proper[~is_usable(side)[usable]] = -np.inf
         counts = (self._shared[:, None] != usable) & (agreements > proper)
         variances = self._variance_of(known.noise[usable], side.noise[self._shared, None])
         surely = agreements - 2 * np.sqrt(variances)
@@ -91,7 +91,7 @@ def swaps_names(theirs: Centroids, anchors: Matrix) -> bool:
 
     One misfit proves nothing, since a label's name may mislead. Every validator can see this.
     """
-    usable = np.flatnonzero(_is_usable(theirs))
+    usable = np.flatnonzero(is_usable(theirs))
     length = np.sqrt(_usual_square(theirs))
     cosines = theirs.means[usable] @ anchors[usable].T / length  # [means, anchors]
     deviations = np.sqrt(theirs.noise[usable] / anchors.shape[1])[:, None] / length
@@ -100,7 +100,7 @@ def swaps_names(theirs: Centroids, anchors: Matrix) -> bool:
     return bool((misfits & misfits.T).any())
 
 
-def _is_usable(centroids: Centroids) -> np.ndarray:
+def is_usable(centroids: Centroids) -> np.ndarray:
     """Noise alone makes a few labels seem present. Those are far noisier than the real ones."""
     is_clear = (centroids.presence > 0.75) & (centroids.noise < _MOST_NOISE)
     usual = np.median(centroids.noise[is_clear]) if is_clear.any() else 0
@@ -109,7 +109,7 @@ def _is_usable(centroids: Centroids) -> np.ndarray:
 
 def _usual_square(centroids: Centroids) -> float:
     """Of a true mean's length, without its noise."""
-    usable = _is_usable(centroids)
+    usable = is_usable(centroids)
     noise = centroids.noise[usable]
     squares, weights = (
         np.square(centroids.means[usable]).sum(axis=1) - noise,

@@ -5,13 +5,21 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from priorchain.member.corpus import Corpus, Labelled
 from priorchain.member.corpus.text_files import OnBytes
-from priorchain.member.kinds.classifier import ClassifierDesign, design, estimate, exports
+from priorchain.member.kinds.classifier import (
+    ClassifierDesign,
+    design,
+    estimate,
+    exports,
+    own_fitting,
+)
 from priorchain.member.kinds.classifier.basis import Basis
+from priorchain.member.kinds.classifier.examining import ClassifierExaminer
 from priorchain.member.kinds.classifier.head import Head, head_of
 from priorchain.member.kinds.classifier.judging import Judge
 from priorchain.member.kinds.classifier.knowledge import (
@@ -27,10 +35,13 @@ from priorchain.member.measures.labels import PrivacyCost
 from priorchain.member.models.encoder import Encoder
 from priorchain.member.options import Options
 from priorchain.member.privacy.budgets import Budget
+from priorchain.member.privacy.mechanism import calibrate
+from priorchain.member.privacy.options import DELTA
 from priorchain.member.privacy.releases import Releases
 from priorchain.member.progress import Progress
 from priorchain.priors import Schema
 from priorchain.priors.layout import unusable
+from priorchain.priors.stated_privacy import StatedPrivacy
 from priorchain_ledger.hashing import digest
 
 
@@ -106,6 +117,28 @@ class ClassifierKind(LabellingKind):
     ) -> Judging:
         return _only_judging(self.learn_privately(model, holdout, budget, progress))
 
+    @property
+    def can_examine(self) -> bool:
+        return True
+
+    def examiner(self, model: Encoder) -> ClassifierExaminer:
+        stated, deviation = StatedPrivacy.read(self.basis_data), 0.0
+        if stated and stated.epsilon:
+            deviation = calibrate(
+                stated.epsilon, DELTA, releases=1, sampling_rate=1
+            ).noise_multiplier
+        return ClassifierExaminer(self.basis, deviation)
+
+    def fitted_to(
+        self, model: Encoder, values: Tensor, own: Corpus, progress: Progress
+    ) -> tuple[Self, Tensor]:
+        return self._holding(
+            own_fitting.with_own(self._exact(model, own, progress), values.numpy())
+        )
+
+    def fitted_alone(self, model: Encoder, own: Corpus, progress: Progress) -> tuple[Self, Tensor]:
+        return self._holding(own_fitting.alone(self._exact(model, own, progress)))
+
     def numbered(
         self, text: Corpus, on_bytes: OnBytes | None = None
     ) -> Iterator[tuple[Labelled, list[int]]]:
@@ -135,6 +168,15 @@ class ClassifierKind(LabellingKind):
     @property
     def _lineage(self) -> str:
         return self.basis.layout.lineage or self.schema.name
+
+    def _exact(self, model: Encoder, own: Corpus, progress: Progress) -> ExactKnowledge:
+        knowledge = ExactKnowledge(self.basis, model, progress)
+        knowledge.read(own, is_start=True)
+        return knowledge
+
+    def _holding(self, head: Head) -> tuple[Self, Tensor]:
+        schema, data, values = own_fitting.as_a_bank(self.schema, self.basis, self.basis_data, head)
+        return type(self)(schema, data), torch.from_numpy(values)
 
     def _learning(self, knowledge: FromRecords, text: Corpus) -> Learning:
         records, learner = knowledge.read(text, is_start=True), Learner(knowledge)

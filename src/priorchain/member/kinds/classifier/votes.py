@@ -48,6 +48,12 @@ def vectors_in(votes: Floats, width: int) -> NDArray[np.float64]:
     return np.asarray(back.mean(axis=1, dtype=float) / np.sqrt(width))
 
 
+def values_for(vectors: Floats) -> Floats:
+    """Rows of a bank with one rotation, which hold exactly these vectors."""
+    width = vectors.shape[1]
+    return np.repeat(np.sqrt(width) * dct(vectors * _flips(1, width), norm="ortho"), 2, axis=1)
+
+
 @cache
 def _flips(rotations: int, width: int) -> NDArray[np.int8]:
     """A rotation is these signs and then a cosine transform.
