@@ -35,6 +35,7 @@ def _describe(found: dict[str, Any], shown: list[previews.ShownExample], context
         *([files] if found["files"] else []),
     ]
     blocks += [f"{k.title()}:\n{table(found[k])}" for k in ("skipped", "dropped") if found[k]]
+    blocks += [f"Warning: {warning}" for warning in found["reading_warnings"]]
     if found["cut_short"]:
         blocks.append(f"Cut short to fit {context} tokens: {found['cut_short']}")
     if shown:

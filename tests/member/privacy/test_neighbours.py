@@ -79,7 +79,7 @@ def sums(monkeypatch):
     found = defaultdict(list)
 
     def only_noise(curator, total, mechanism):
-        made = found[curator.allowance._home]
+        made = found[curator.allowance.home]
         made.append(total)
         if len(made) == found["killed in"]:
             raise Abandoned  # it has paid, and leaves at once

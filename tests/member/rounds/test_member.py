@@ -121,7 +121,7 @@ def test_a_schema_is_refused_before_its_sample_is_read(client, devnet, design, c
         ("new", {"allow": "ann"}, Reason.BAD_ARGUMENT, "--allow cannot be 'ann'"),
         ("new", {"fund": 5_000}, Reason.BALANCE_TOO_LOW, "cannot fund the pool with 5000"),
         ("new", {"features": 4}, Reason.BAD_ARGUMENT, "--features is for"),
-        ("new", {"kind": "lora"}, Reason.BAD_ARGUMENT, "choose from adapter, logits"),
+        ("new", {"kind": "lora"}, Reason.BAD_ARGUMENT, "choose from classifier, adapter, logits"),
         ("new", {"alow": []}, Reason.BAD_ARGUMENT, "there is no option 'alow'"),
     ]:
         with rejected(reason, cause):

@@ -34,7 +34,7 @@ def addresses(keys):
 
 def test_the_kind_and_the_privacy_must_be_chosen_before_a_model_is_loaded():
     for options, cause in [
-        ({}, "choose --kind adapter or --kind logits"),
+        ({}, "choose --kind classifier or --kind adapter or --kind logits"),
         ({"kind": "adapter"}, "With --epsilon 8 or less, .* With --no-privacy"),
         ({"kind": "logits"}, "add --no-privacy"),
         ({"kind": "logits", "epsilon": 3}, "use a schema of kind adapter"),

@@ -78,7 +78,10 @@ def _plain(tokens: Sequence[int]) -> Example:
 
 def _of_pair(model: LanguageModel, pair: Pair, context: int) -> tuple[list[Example], bool]:
     prompt, end = prompt_tokens(model, _ends(pair.prompt, context)), model.tokenizer.eos_token_id
-    answer = _after(model, pair.prompt, _ends(pair.completion, context))
+    completion = pair.completion
+    if end is not None and completion.rstrip().endswith(model.tokenizer.eos_token):
+        completion = completion.rstrip()
+    answer = _after(model, pair.prompt, _ends(completion, context))
     if end is not None and answer[-1:] != [end]:
         answer.append(end)
     return [_fitted(model, prompt, answer, context)], len(prompt) + len(answer) > context

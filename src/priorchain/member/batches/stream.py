@@ -17,7 +17,7 @@ from priorchain.member.progress import Progress
 MAX_CONTEXT = 2_048
 _PIECE = 1_024  # characters of plain text in a sample, so that it draws on many documents
 _CHARACTERS_PER_TOKEN = 16  # at most, in any real text
-_PLACE = ("source", "unit", "path")  # what a record holds besides its content
+_PLACE = ("source", "unit", "path", "formerly")  # what a record holds besides its content
 
 DocumentExamples = list[Example]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from priorchain.member.corpus import csv_files, json_files, messages
 from priorchain.member.corpus.csv_files import Quoting
 from priorchain.member.corpus.layouts import Layout
-from priorchain.member.corpus.limits import MAX_RECORD, Flaw, PlacedRows, Unreadable
+from priorchain.member.corpus.limits import MAX_RECORD, Flaw, Passed, PlacedRows, Unreadable
 from priorchain.member.corpus.records import Labelled, Record, Text
 from priorchain.member.corpus.sources import Source
 from priorchain.member.corpus.tally import Tally
@@ -40,6 +40,7 @@ class Manner:
     drops_flaws: bool = False  # or else the first bad row stops the reading
     is_private: bool = False  # then no row may change whether or how another is read
     is_named: bool = False  # by the user, and not found in a folder
+    rows_key: str | None = None  # under which a JSON object lists the rows
 
 
 def records(file: TextFile, manner: Manner, tally: Tally) -> Iterator[Record]:
@@ -50,7 +51,11 @@ def records(file: TextFile, manner: Manner, tally: Tally) -> Iterator[Record]:
         if suffix in suffixes:
             raise Unreadable(path, f"it is {advice}")
     if holds_rows(path):
-        rows = _rows(replace(file, keeps_flaws=manner.drops_flaws), manner)
+        file = replace(file, keeps_flaws=manner.drops_flaws)
+        manner = (
+            _with_wrapper(file, manner) if suffix == ".json" else replace(manner, rows_key=None)
+        )
+        rows = _rows(file, manner)
         yield from from_rows(path, rows, manner, tally)
     elif manner.layout.unit:
         raise Unreadable(path, "it has no fields, and --privacy-unit needs JSON, CSV or Parquet")
@@ -69,10 +74,13 @@ def records(file: TextFile, manner: Manner, tally: Tally) -> Iterator[Record]:
 def from_rows(source: Source, rows: PlacedRows, manner: Manner, tally: Tally) -> Iterator[Record]:
     place = None
     for place, row in rows:
+        if isinstance(row, Passed):
+            tally.dropped[row.cause] += 1
+            continue
         try:
             if isinstance(row, Flaw):
                 raise ValueError(row.cause)
-            record = manner.layout.record(row, f"{source}: {place}", tally.dropped)
+            record = manner.layout.record(row, f"{source}: {place}", tally)
         except ValueError as error:
             if not manner.drops_flaws:
                 raise Unreadable(source, f"{place} {error}") from error
@@ -84,10 +92,25 @@ def from_rows(source: Source, rows: PlacedRows, manner: Manner, tally: Tally) ->
         tally.dropped["empty files"] += 1
 
 
+def _with_wrapper(file: TextFile, manner: Manner) -> Manner:
+    """An API's export is an object that lists the rows. `--field` may name that list too."""
+    layout = manner.layout
+    if manner.rows_key or not file.path.is_file():
+        return manner
+    only_key = layout.forms[0].keys[0] if [len(form.keys) for form in layout.forms] == [1] else None
+    own_keys = [key for form in layout.forms for key in form.keys if key != only_key]
+    key = json_files.wrapper_key(replace(file, on_bytes=None), unless=own_keys)
+    if key and key == only_key and not layout.is_labelled:
+        usual = Layout.choose(None, None, (), None)
+        layout = replace(usual, unit=layout.unit, answering=layout.answering)
+    return replace(manner, layout=layout, rows_key=key)
+
+
 def _rows(file: TextFile, manner: Manner) -> PlacedRows:
     suffix, layout = _suffix(file.path), manner.layout
     if suffix in _JSON:
-        return json_files.rows(file, one_a_line=manner.is_private and suffix != ".json")
+        one_a_line = manner.is_private and suffix != ".json"
+        return json_files.rows(file, one_a_line=one_a_line, inside=manner.rows_key)
     if suffix in _CSV:
         return csv_files.rows(file, layout, manner.quoting, is_tsv=suffix == ".tsv")
     if file.path.suffix.lower() != suffix:

@@ -8,10 +8,12 @@ from itertools import islice
 from os.path import exists, realpath
 
 from priorchain.member.corpus import containers
+from priorchain.member.corpus.cells import folded
 from priorchain.member.corpus.containers import Manner
 from priorchain.member.corpus.csv_files import Quoting
+from priorchain.member.corpus.forms import LayoutName
 from priorchain.member.corpus.labelled import labelled_layout
-from priorchain.member.corpus.layouts import Layout, LayoutName
+from priorchain.member.corpus.layouts import Layout
 from priorchain.member.corpus.limits import Unreadable
 from priorchain.member.corpus.records import Record, plain_text
 from priorchain.member.corpus.sources import Records, Rows, Source, sources_of
@@ -48,6 +50,8 @@ class Corpus:
         field: str | None = None,
         question_field: str | Sequence[str] | None = None,
         answer_field: str | None = None,
+        answer_role: Sequence[str] = (),
+        rows: str | None = None,
         unit_field: str | None = None,
         purpose: Purpose = Purpose.LANGUAGE,
         is_private: bool = False,
@@ -69,7 +73,10 @@ class Corpus:
             chosen = labelled_layout(
                 layout, field, questions, answer_field, needs_labels=needs_labels
             )
-        found = Manner(replace(chosen, unit=unit_field or ""), quoting, True, is_private)
+        chosen = replace(
+            chosen, unit=unit_field or "", answering=frozenset(map(folded, answer_role))
+        )
+        found = Manner(chosen, quoting, drops_flaws=True, is_private=is_private, rows_key=rows)
         is_lenient, tally = is_private or is_again, Tally()
         named = replace(found, drops_flaws=is_lenient, is_named=True)
         # By real path, so that none is read twice.
@@ -105,6 +112,7 @@ class Corpus:
             try:
                 for record in self._records_in(source, on_bytes):
                     self.tally.read[source] += 1
+                    self.tally.compare_spelling(record)
                     yield record
             except Unreadable as error:
                 if not self.skips_faults or isinstance(source, Rows):

@@ -8,10 +8,11 @@ from enum import StrEnum
 from typing import Any
 
 from priorchain.member.corpus.layouts import Layout
-from priorchain.member.corpus.limits import MAX_RECORD, Flaw, PlacedRows, too_long
+from priorchain.member.corpus.limits import MAX_RECORD, Flaw, Passed, PlacedRows, too_long
 from priorchain.member.corpus.text_files import TextFile
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([^\n"])"?\n')
+_REORDERED = "names the columns again, in another order: keep each export in its own file"
 _IF_UNQUOTED = "if its quotes are just text, add --quoting none"
 
 
@@ -34,13 +35,20 @@ def rows(file: TextFile, layout: Layout, quoting: Quoting | None, *, is_tsv: boo
         place = f"line {table.line}"
         if columns is None:
             columns, width = _columns(file, table.line, layout, row)
+            header = _as_names(row)
         elif isinstance(row, Flaw):
             yield place, Flaw(row.cause + advice)
         elif is_in_doubt and _are_whole_rows(table.taken, width):
             table.take_back()
             cause = f"opens a quote that would join whole rows{advice}"
             yield place, Flaw(f"{cause}, and otherwise --quoting spreadsheet")
-        elif len(row) != width:  # most likely an unquoted comma, which cuts the text
+        elif sorted(names := _as_names(row[: width + 1])) == sorted(
+            header
+        ):  # two exports were joined
+            is_same = names == header
+            yield place, Passed("repeated rows of column names") if is_same else Flaw(_REORDERED)
+        elif len(row) < width or any(map(str.strip, row[width:])):
+            # Most likely an unquoted comma, which cuts the text.
             cause = f"has {len(row)} cells, and the header {width}"
             yield place, Flaw(cause + (advice if '"' in table.taken[0] else ""))
         else:
@@ -57,6 +65,12 @@ def _columns(
         return layout.columns(header), len(header)
     except ValueError as error:
         raise file.unreadable(line, str(error)) from error
+
+
+def _as_names(row: list[str] | Flaw) -> list[str]:
+    """A joined file keeps its byte-order mark, which hides the quote after it."""
+    cells = row if isinstance(row, list) else []
+    return [name for one in cells if (name := one[:200].strip('\ufeff" ').casefold())]
 
 
 def _are_whole_rows(lines: list[str], width: int) -> bool:

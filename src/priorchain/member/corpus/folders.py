@@ -13,7 +13,7 @@ from dulwich.errors import NotGitRepository
 from dulwich.ignore import IgnoreFilter, IgnoreFilterManager, read_ignore_patterns
 from dulwich.repo import Repo
 
-from priorchain.member.corpus.containers import holds_rows
+from priorchain.member.corpus import data_sets
 from priorchain_ledger import Reason, Rejected
 
 _BACKUP = "it is an editor's backup"
@@ -22,6 +22,14 @@ _IGNORED = "git ignores it: name it to have it read"
 
 class _Patterns(IgnoreFilterManager):
     """Git skips the byte-order mark that Notepad may put in a .gitignore, and dulwich does not."""
+
+    @classmethod
+    def of_checkout(cls, repo: Repo) -> IgnoreFilterManager:
+        """For a linked worktree, git reads info/exclude in the common folder, and dulwich not."""
+        patterns, shared = cls.from_repo(repo), Path(repo.commondir(), "info", "exclude")
+        if repo.commondir() != repo.controldir() and shared.is_file():
+            patterns._global_filters.insert(0, IgnoreFilter.from_path(shared, patterns._ignorecase))
+        return patterns
 
     def _load_path(self, path: str) -> IgnoreFilter | None:
         file = Path(self._top_path, path, ".gitignore")
@@ -43,7 +51,7 @@ class _IgnoreRules:
         alone = cls(folder, _Patterns(str(folder), [], ignorecase=False))
         try:
             with Repo.discover(folder) as repo:
-                rules = cls(Path(repo.path).resolve(), _Patterns.from_repo(repo))
+                rules = cls(Path(repo.path).resolve(), _Patterns.of_checkout(repo))
         except NotGitRepository:
             return alone
         except Exception as error:  # without the rules, secrets would be read
@@ -64,7 +72,7 @@ class _IgnoreRules:
 def expand(path: Path, skipped: dict[Path, str], *, is_private: bool = False) -> list[Path]:
     if isdir(path):  # noqa: PTH112 (a long name would raise)
         found = list(_walk(path, _IgnoreRules.of(path), skipped))
-        return _without_card(path, found, skipped, always=is_private)
+        return data_sets.only_data(path, found, skipped, is_private=is_private)
     matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
         raise Rejected(Reason.BAD_FILE, f"there is no file or folder {path!s:.200}")
@@ -84,7 +92,7 @@ def expand(path: Path, skipped: dict[Path, str], *, is_private: bool = False) ->
             skipped[match] = _BACKUP
         elif match.is_file():
             files.append(match)
-    return files
+    return data_sets.only_training(root, files, skipped, is_private=is_private)
 
 
 def _walk(folder: Path, rules: _IgnoreRules, skipped: dict[Path, str]) -> Iterator[Path]:
@@ -120,18 +128,3 @@ def _why_not(path: Path, rules: _IgnoreRules) -> str | None:
     if path.is_symlink() and path.is_dir():
         return "it is a link to a folder"
     return None if path.is_dir() or path.is_file() else "it is a broken link, a pipe or a device"
-
-
-def _without_card(
-    folder: Path, files: list[Path], skipped: dict[Path, str], *, always: bool
-) -> list[Path]:
-    """A data set from the hub is its tables, and a card and licence that are no part of it.
-
-    With privacy they are `always` left out, or one more file could decide whether they are read.
-    """
-    about = [f for f in files if f.parent == folder and f.stem.upper() in ("README", "LICENSE")]
-    rest = [file for file in files if file not in about]
-    if not (always or (rest and all(map(holds_rows, rest)))):
-        return files
-    skipped |= dict.fromkeys(about, "it describes the data set")
-    return rest

@@ -20,11 +20,13 @@ from priorchain.chain.file_model import FileModel
 from priorchain.member.corpus.corpus import Corpus
 from priorchain.member.corpus.passages import passages
 from priorchain.member.corpus.records import Chat, Pair, Record, Text
+from priorchain.member.corpus.seen import SeenItems
 from priorchain.member.corpus.tally import Tally
 from priorchain.member.corpus.text_files import OnBytes
 from priorchain_ledger import Reason, Rejected
 
-ONE_IN, LEAST_ITEMS, MOST_ITEMS = 10, 16, 500
+ONE_IN, LEAST_ITEMS, MOST_ITEMS = 10, 16, 500  # when it is first chosen
+_LEAST_OF_THE_NEW, _MOST_IN_ALL = 4, 4_000
 MAX_GIVEN_ITEMS = 1_000_000
 _START = 48  # characters by which a passage is looked up
 
@@ -42,12 +44,15 @@ class Holdout(ABC):
 
     def _outside(self, record: Record) -> Iterator[Record]:
         if not isinstance(record, Text):
-            yield from [] if self.held(_identity(record)) else [record]
+            yield from [] if self._holds(record) else [record]
             return
         # Still one document, since the privacy guard of logits counts those.
         rest = filter(None, map(self._remainder, passages(record.chunks)))
         if first := next(rest, None):
             yield replace(record, chunks=chain([first], rest))
+
+    def _holds(self, record: Record) -> bool:
+        return any(self.held(item) for one in (record, *record.formerly) for item in _items(one))
 
     def _remainder(self, passage: str) -> str:
         length = self.held(passage.strip())
@@ -55,7 +60,7 @@ class Holdout(ABC):
 
     def _inside(self, record: Record) -> Iterator[Record]:
         if not isinstance(record, Text):
-            yield from [record] if self.held(_identity(record)) else []
+            yield from [record] if self._holds(record) else []
             return
         for item in _items(record):
             if length := self.held(item):
@@ -76,13 +81,17 @@ class Mark(NamedTuple):
 
 class Marks(FileModel):
     version: Literal[1] = 1
-    marks: tuple[Mark, ...] = Field(min_length=1, max_length=MOST_ITEMS)
+    marks: tuple[Mark, ...] = Field(min_length=1, max_length=_MOST_IN_ALL)
 
 
 class PinnedHoldout(Holdout):
-    """Chosen once, and the same however the text grows. Its file holds hashes, and no text."""
+    """It takes its share of new items, and never one that was in the text before.
 
-    def __init__(self, marks: Iterable[Mark]) -> None:
+    Its files hold hashes, and no text.
+    """
+
+    def __init__(self, marks: Iterable[Mark], seen: SeenItems | None = None) -> None:
+        self._seen = seen
         self._wholes, self._found = set[str](), set[str]()
         self._lengths: dict[str, set[int]] = {}
         for mark in marks:
@@ -91,9 +100,31 @@ class PinnedHoldout(Holdout):
 
     @classmethod
     def kept_in(cls, file: Path, text: Corpus, on_bytes: OnBytes | None = None) -> Self:
+        seen = SeenItems(file.with_suffix(".db"))
         if not file.exists():
             Marks(marks=tuple(_choose(text.records(on_bytes)))).save(file)
-        return cls(Marks.load(file).marks)
+            seen.forget_all()
+        marks, items_before = Marks.load(file).marks, seen.items
+        with seen.noting():
+            new = _unseen(text.records(), seen)
+            # With none noted, as under release 0.2, all of the text may have been trained on.
+            if items_before and (taken := _share_of(new, len(marks) / items_before)):
+                marks = (*marks, *taken)[-_MOST_IN_ALL:]
+                Marks(marks=marks).save(file, overwrite=True)
+        return cls(marks, seen)
+
+    def outside(self, text: Corpus) -> Corpus:
+        """The text may have grown again since it was looked at."""
+        return _Part.of(text, self._noted_outside, "outside the holdout", self._commit)
+
+    def _noted_outside(self, record: Record) -> Iterator[Record]:
+        if self._seen is not None and not isinstance(record, Text):
+            self._seen.add(_keys_of(record, _identity(record)))
+        return self._outside(record)
+
+    def _commit(self) -> None:
+        if self._seen is not None:
+            self._seen.commit()
 
     def __len__(self) -> int:
         return len(self._wholes)
@@ -129,14 +160,24 @@ class GivenHoldout(Holdout):
 class _Part(Corpus):
     keep: Callable[[Record], Iterator[Record]]
     title: str
+    when_read: Callable[[], None]
 
     @classmethod
-    def of(cls, text: Corpus, keep: Callable[[Record], Iterator[Record]], title: str) -> Self:
+    def of(
+        cls,
+        text: Corpus,
+        keep: Callable[[Record], Iterator[Record]],
+        title: str,
+        when_read: Callable[[], None] = lambda: None,
+    ) -> Self:
         own_count = replace(text, tally=Tally(skipped=text.tally.skipped))
-        return cls(**vars(own_count), keep=keep, title=title)
+        return cls(**vars(own_count), keep=keep, title=title, when_read=when_read)
 
     def records(self, on_bytes: OnBytes | None = None) -> Iterator[Record]:
-        return chain.from_iterable(map(self.keep, super().records(on_bytes)))
+        try:
+            yield from chain.from_iterable(map(self.keep, super().records(on_bytes)))
+        finally:
+            self.when_read()
 
     def nothing_found(self, what: str = "text") -> Rejected:
         return super().nothing_found(f"text {self.title}")
@@ -153,6 +194,35 @@ def _choose(records: Iterable[Record]) -> list[Mark]:
         cause = f"the text has {count} different records or passages, and a holdout takes 1 in 4"
         raise Rejected(Reason.BAD_FILE, f"{cause}: add text, or name a holdout with --holdout")
     return heapq.nsmallest(max(count // ONE_IN, min(LEAST_ITEMS, count // 4)), marks)
+
+
+def _unseen(records: Iterable[Record], seen: SeenItems) -> tuple[int, list[Mark]]:
+    """How many items are new, and those of them with the smallest hashes. It notes them all."""
+    count, marks = 0, list[Mark]()
+    for record in records:
+        for item in _items(record):
+            if seen.add(_keys_of(record, item)):
+                count += 1
+                marks.append(Mark.of(item))
+        if len(marks) > 2 * MOST_ITEMS:
+            marks = heapq.nsmallest(MOST_ITEMS, marks)
+    return count, heapq.nsmallest(MOST_ITEMS, marks)
+
+
+def _keys_of(record: Record, item: str) -> list[str]:
+    """A passage that was edited is no new text, and nor is a question with a corrected answer."""
+    if isinstance(record, Text):
+        return [item[:_START], item[-_START:]]
+    if isinstance(record, Pair):
+        return [record.prompt]
+    return [_identity(replace(record, messages=record.messages[:-1]))]
+
+
+def _share_of(new: tuple[int, list[Mark]], share: float) -> list[Mark]:
+    """By their hashes, so that even items that come one at a time give their share."""
+    count, smallest = new
+    by_chance = sum(int(mark.whole[:8], 16) < min(share, 1 / ONE_IN) * 2**32 for mark in smallest)
+    return smallest[: max(by_chance, min(_LEAST_OF_THE_NEW, count // 4))]
 
 
 def _items(record: Record) -> Iterator[str]:

@@ -7,6 +7,8 @@ an empty cell, and knows no line numbers.
 
 import json
 import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from priorchain.member.corpus.limits import (
@@ -22,29 +24,91 @@ from priorchain.member.corpus.limits import (
 from priorchain.member.corpus.text_files import TextFile
 
 _GAP = re.compile(r"[\s,\ufeff]*")  # files that were joined keep their byte-order marks
+_LIST_OF_ROWS = re.compile(r'\[\s*(\]|\{\s*+(?!"(role|from|content|value)"))')
 _DECODER = json.JSONDecoder()
 _MOST_INDENT = 16
+# What APIs and data sets call their list of rows.
+_WRAPPERS = frozenset(
+    [
+        "cases",
+        "conversations",
+        "data",
+        "entries",
+        "examples",
+        "issues",
+        "items",
+        "records",
+        "results",
+        "rows",
+        "tickets",
+        "train",
+    ]
+)
 
 
-def rows(file: TextFile, limit: int = MAX_RECORD, *, one_a_line: bool = False) -> PlacedRows:
-    """Each value. An array at the top stands for its items.
+def rows(
+    file: TextFile, limit: int = MAX_RECORD, *, one_a_line: bool = False, inside: str | None = None
+) -> PlacedRows:
+    """Each value. An array at the top stands for its items, as does one `inside` an object's key.
 
     With `one_a_line`, a value that spans lines is a flaw, so no broken row can swallow the next.
     """
-    window, is_in_array = _Window(file, limit), False
+    window = _Window(file, limit)
     while mark := window.next_mark():
-        if mark == ("]" if is_in_array else "["):
-            is_in_array = not is_in_array
-            window.advance(window.at + 1)
-            continue
-        place = f"line {window.line}"
-        try:
-            yield place, window.value(one_a_line)
-        except _Undecodable as error:
-            yield place, Flaw(str(error))
-            window.skip_row()  # only now: a strict reader has stopped, and need not read it all
-    if is_in_array:
+        if mark == "[":
+            yield from _items(window, one_a_line)
+        elif mark == "{" and inside:
+            yield from _listed_inside(window, inside)
+        else:
+            yield from _next_row(window, one_a_line)
+
+
+def wrapper_key(file: TextFile, *, unless: Collection[str]) -> str | None:
+    """A usual key under which the first object lists rows, if none of `unless` comes before."""
+    window = _Window(file, MAX_RECORD)
+    with suppress(_Undecodable):
+        for key in window.each_key() if window.next_mark() == "{" else ():
+            if key in unless:
+                return None
+            if key in _WRAPPERS and window.lists_rows():
+                return key
+            window.value(one_a_line=False)
+    return None
+
+
+def _listed_inside(window: "_Window", wanted: str) -> PlacedRows:
+    place, is_found = f"line {window.line}", False
+    try:
+        for key in window.each_key():
+            if key == wanted and window.next_mark() == "[":
+                is_found = True
+                yield from _items(window, one_a_line=False)
+            else:
+                window.value(one_a_line=False)
+    except _Undecodable as error:
+        yield f"line {window.line}", Flaw(str(error))
+        window.skip_row()
+    else:
+        if not is_found:
+            yield place, Flaw(f"starts an object with no list under {wanted!r}")
+
+
+def _items(window: "_Window", one_a_line: bool) -> PlacedRows:
+    window.advance(window.at + 1)
+    while (mark := window.next_mark()) not in ("]", ""):
+        yield from _next_row(window, one_a_line)
+    if not mark:
         yield f"line {window.line}", Flaw("ends before the array does: the file is cut short")
+    window.advance(window.at + len(mark))
+
+
+def _next_row(window: "_Window", one_a_line: bool) -> PlacedRows:
+    place = f"line {window.line}"
+    try:
+        yield place, window.value(one_a_line)
+    except _Undecodable as error:
+        yield place, Flaw(str(error))
+        window.skip_row()  # only now: a strict reader has stopped, and need not read it all
 
 
 def notebook(file: TextFile) -> str:
@@ -78,6 +142,24 @@ class _Window:
             self.advance(_GAP.match(self._text, self.at).end())  # type: ignore[union-attr]
             if self.at < len(self._text) or not self._widen():
                 return self._text[self.at : self.at + 1]
+
+    def each_key(self) -> Iterator[str]:
+        """Of the object that starts here. The caller reads each one's value."""
+        self.advance(self.at + 1)
+        while self.next_mark() != "}":
+            key = self.value(one_a_line=False)
+            if not isinstance(key, str) or self.next_mark() != ":":
+                raise _Undecodable("is not JSON (an object has a key without a value)")
+            self.advance(self.at + 1)
+            self.next_mark()
+            yield key
+        self.advance(self.at + 1)
+
+    def lists_rows(self) -> bool:
+        """Whether a list of objects starts here, and they are not one chat's messages."""
+        if len(self._text) - self.at < 4_096:
+            self._widen()
+        return bool(_LIST_OF_ROWS.match(self._text, self.at))
 
     def advance(self, to: int) -> None:
         last_end = self._text.rfind("\n", self.at, to)

@@ -1,19 +1,18 @@
 """Rows as a classifier reads them: a text, and the label that it was given."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from priorchain.member.corpus import layouts
-from priorchain.member.corpus.layouts import Form, Layout, LayoutName, Row, cell
+from priorchain.member.corpus.cells import as_label
+from priorchain.member.corpus.forms import FORMS, Form, LayoutName, Row, cell, joined
+from priorchain.member.corpus.layouts import Layout
 from priorchain.member.corpus.records import Chat, Labelled, Pair, Record, Text
 from priorchain_ledger import Reason, Rejected
 
 _TEXT_KEYS, _SUBJECT, _LABEL = ("text", "body"), "subject", "label"
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")  # as pandas writes a class, once its column has a gap
 
 
 def labelled_layout(
@@ -36,7 +35,7 @@ def labelled_layout(
     def form(required: tuple[str, ...], before: tuple[str, ...] = ()) -> Form:
         read = partial(_labelled, (*before, *required), label, needs_labels)
         if needs_labels:
-            return Form((*required, label), read, extras=before)
+            return Form((*required, label), read, extras=before, ends_in_a_label=True)
         return Form(required, read, extras=(*before, label), reads_blanks=True)
 
     if named:
@@ -45,7 +44,7 @@ def labelled_layout(
         forms = [form((key,), before=(_SUBJECT,)) for key in _TEXT_KEYS]
         forms = forms if name in (None, LayoutName.TEXT) else []
     if not (named or answer):
-        exchanges = [f for kind, f in layouts.FORMS if name in (None, kind) and f.keys != ("text",)]
+        exchanges = [f for kind, f in FORMS if name in (None, kind) and f.keys != ("text",)]
         forms += [replace(one, read=partial(_from_exchange, one)) for one in exchanges]
     advice = "name the text's column with --question-field, and the label's with --answer-field"
     return Layout(tuple(forms), advice=advice, is_labelled=True, needs_labels=needs_labels)
@@ -60,7 +59,7 @@ def _labelled(
     dropped: Counter[str],
     *_: str,
 ) -> Record | None:
-    text, given = layouts.joined(row, text_keys), row.get(label_key)
+    text, given = joined(row, text_keys), row.get(label_key)
     if needs_labels and not text:
         return None
     values = given if isinstance(given, list) else [given]
@@ -69,9 +68,7 @@ def _labelled(
 
 
 def _spelled(key: str, value: Any) -> str:
-    text = cell({key: value}, key).strip()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
+    return as_label(cell({key: value}, key).strip())
 
 
 def _from_exchange(

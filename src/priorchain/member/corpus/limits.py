@@ -29,6 +29,13 @@ class Flaw:
     cause: str  # it completes a sentence that begins with the row's place
 
 
+@dataclass(frozen=True)
+class Passed:
+    """It stands in for a row that is no record, and no fault."""
+
+    cause: str  # under which it is counted
+
+
 PlacedRows = Iterator[tuple[str, Any]]  # each row, or its `Flaw`, with its place
 
 

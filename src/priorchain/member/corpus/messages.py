@@ -5,10 +5,11 @@ A ValueError's message completes a sentence that begins with the record's place.
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from priorchain.member.corpus.limits import MAX_MESSAGES, TOO_DEEP, is_too_deep
+from priorchain.member.corpus.cells import decoded, folded, without_nulls
+from priorchain.member.corpus.limits import MAX_MESSAGES
 from priorchain.member.corpus.records import Message
 from priorchain.member.corpus.text_files import NOT_TEXT, UNDECODED
 
@@ -19,6 +20,11 @@ _ROLES = {
     **dict.fromkeys(["gpt", "chatgpt", "model", "bot", "ai", "function_call"], "assistant"),
     **dict.fromkeys(["function", "function_response", "observation", "ipython"], "tool"),
 }
+_HELP_DESK_ROLES = {
+    **dict.fromkeys(["agent", "operator", "support", "staff"], "assistant"),
+    **dict.fromkeys(["customer", "client", "visitor", "contact", "end-user", "end_user"], "user"),
+}
+USUAL_ROLES = ("system", "user", "assistant", "tool")
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", None)
 _MEDIA = ("image", "audio", "video", "file", "document", "redacted_thinking")
 
@@ -62,19 +68,40 @@ def clean(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decoded(value: Any, what: str) -> Any:
-    """Tables, and many data sets, keep a list or an object as a string of JSON."""
-    if not isinstance(value, str):
+def are_messages(value: Any) -> bool:
+    """One, or a list of them, as against an answer that is itself an object or a list."""
+    if isinstance(value, list):
+        return any(map(are_messages, value[:1]))
+    has_words = isinstance(value, dict) and not value.keys().isdisjoint(
+        {"content", "value", "tool_calls"}
+    )
+    return has_words and not value.keys().isdisjoint({"role", "from"})
+
+
+def as_rows(value: Any) -> Any:
+    """Older `datasets` keep a list of messages as an object of lists."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    if not (
+        columns and all(isinstance(one, list) and len(one) == len(columns[0]) for one in columns)
+    ):
         return value
-    try:
-        value = json.loads(value) if value.strip() else None
-    except RecursionError:
-        raise ValueError(TOO_DEEP) from None
-    except ValueError:
-        raise ValueError(f"has {what} in a string that is not JSON") from None
-    if is_too_deep(value):
-        raise ValueError(TOO_DEEP)
-    return value
+    if value.keys().isdisjoint({"role", "from"}):
+        return value
+    return [
+        without_nulls(dict(zip(value, cells, strict=True))) for cells in zip(*columns, strict=True)
+    ]
+
+
+def with_usual_roles(listed: Any, answering: Collection[str]) -> Any:
+    """A help desk's names for the two sides, and any that are `answering`."""
+
+    def renamed(message: Any) -> Any:
+        key = "role" if isinstance(message, dict) and message.get("role") else "from"
+        role = folded(message.get(key)) if isinstance(message, dict) else ""
+        usual = "assistant" if role in answering else _HELP_DESK_ROLES.get(role)
+        return message | {key: usual} if usual else message
+
+    return list(map(renamed, listed)) if isinstance(listed, list) else renamed(listed)
 
 
 def _messages(given: Any, dropped: Counter[str]) -> Iterator[Message]:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 
 from priorchain.member.corpus.corpus import Corpus, Purpose
 from priorchain.member.corpus.csv_files import Quoting
-from priorchain.member.corpus.layouts import LayoutName
+from priorchain.member.corpus.forms import LayoutName
 from priorchain.member.corpus.sources import Records
 from priorchain.member.options import Options, option
 
@@ -24,7 +24,13 @@ class TextOptions(Options):
         "The key or column with the question, or the text to label. May be repeated.",
         typed_as=list[str],
     )
-    answer_field: str | None = _option("The one with the answer or the label.")
+    answer_field: str | None = _option(
+        "The one with the answer or the label. A dot leads into an object."
+    )
+    answer_role: _Fields | None = _option(
+        "A role in chats whose turns are learned too.", typed_as=list[str]
+    )
+    rows: str | None = _option("The key under which a .json file lists its records.", metavar="KEY")
 
     def find(
         self,
@@ -43,6 +49,8 @@ class TextOptions(Options):
             field=self.field,
             question_field=self.question_field,
             answer_field=self.answer_field,
+            answer_role=self.answer_role or (),
+            rows=self.rows,
             unit_field=unit_field,
             purpose=purpose,
             is_private=is_private,

@@ -1,4 +1,8 @@
-"""The kinds of record that every file is read as. Each record is one document."""
+"""The kinds of record that every file is read as. Each record is one document.
+
+A record's `formerly` is what release 0.2 read in the same row, where that differs. Holdouts and
+privacy budgets that were stored then know the row only by that.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -15,6 +19,7 @@ class Text:
     source: str = field(default="", compare=False)  # the file and the place in it, for errors
     unit: str = field(default="", compare=False)  # whose it is, if privacy is by a field
     path: str = field(default="", compare=False)  # if it is a whole file
+    formerly: "tuple[Record, ...]" = field(default=(), compare=False, repr=False)
 
     def pieces(self, size: int) -> Iterator["Text"]:
         """The same text in memory, at most `size` characters at a time, cut between words."""
@@ -36,6 +41,7 @@ class Pair:
     completion: str
     source: str = field(default="", compare=False)
     unit: str = field(default="", compare=False)
+    formerly: "tuple[Record, ...]" = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,7 @@ class Chat:
     tools: tuple[dict[str, Any], ...] = ()
     source: str = field(default="", compare=False)
     unit: str = field(default="", compare=False)
+    formerly: "tuple[Record, ...]" = field(default=(), compare=False, repr=False)
 
     def plain(self, end_of_answer: str = "") -> str:
         """How it is written for a model that has no chat template."""

@@ -8,12 +8,13 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from priorchain.disk.home import expanded
-from priorchain.member.corpus.layouts import Layout, class_name, without_nulls
+from priorchain.member.corpus.cells import folded, with_classes, without_nulls
+from priorchain.member.corpus.layouts import Layout
 from priorchain.member.corpus.limits import (
     MAX_RECORD,
     TOO_DEEP,
@@ -66,7 +67,7 @@ class Rows:
         if not isinstance(row, Mapping):
             raise ValueError(f"is a {type(row).__name__}, and not a dict")
         # Other keys may hold anything. Only their names are kept, for errors.
-        return dict.fromkeys(row) | _as_json({key: row[key] for key in layout.keys if key in row})
+        return dict.fromkeys(row) | _as_json({key: row[key] for key in row if layout.looks_at(key)})
 
 
 class _Table(Rows):
@@ -87,15 +88,24 @@ class _DataFrame(_Table):
 class _Dataset(_Table):
     def _rows(self, layout: Layout) -> Iterator[Any]:
         # Through its own iterator, since a transform may be what takes the secrets out.
-        features = self.held.features.items() if layout.is_labelled else ()
-        classes = {key: one.names for key, one in features if hasattr(one, "int2str")}
         for row in self.held:
             if isinstance(row, Mapping):
-                numbered = (key for key in classes if isinstance(row.get(key), Integral))
-                row = {**row, **{key: class_name(classes[key], row[key]) for key in numbered}}
                 names = list(row)
                 row = {key: row[names[at]] for key, at in layout.columns(names).items()}
             yield row
+
+    def _plain(self, row: Any, layout: Layout) -> dict[str, Any]:
+        plain = super()._plain(row, layout)
+        items = (
+            (folded(name), getattr(one, "feature", one)) for name, one in self._features.items()
+        )
+        classes = {name: one.names for name, one in items if hasattr(one, "int2str")}
+        named = {key: classes[folded(key)] for key in plain if folded(key) in classes}
+        return dict(with_classes(plain, named))
+
+    @cached_property
+    def _features(self) -> Any:
+        return self.held.features
 
 
 Source = Path | Rows

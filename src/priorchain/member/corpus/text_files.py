@@ -13,7 +13,7 @@ import webencodings  # type: ignore[import-untyped]
 from priorchain.member.corpus.limits import MAX_RECORD, Unreadable, check_expansion
 from priorchain_ledger import Reason, Rejected
 
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _CHUNK = 2**16
 _BINARY = "has NUL bytes: the file is binary, or is UTF-16 with no byte-order mark (see --encoding)"
@@ -90,7 +90,7 @@ class TextFile:
                 if suffix in COMPRESSIONS:
                     from xopen import xopen
 
-                    data = xopen(data, "rb", format=suffix[1:], threads=0)
+                    data = xopen(data, "rb", format=suffix[1:4], threads=0)
                 with data:
                     while chunk := data.read(_CHUNK):
                         expanded += len(chunk)

@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from priorchain.member.corpus import Chat, Labelled, Record, Text
-from priorchain.member.corpus.layouts import MOST_ZEROS
+from priorchain.member.corpus.cells import MOST_ZEROS
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
 
@@ -36,6 +36,7 @@ class Hashed:
             self._whole.update(record.prompt.encode())
         else:
             fields = vars(record) | {"source": "", "unit": ""}
+            del fields["formerly"]
             self._whole.update(json.dumps(fields, sort_keys=True).encode())
 
     @property
@@ -58,6 +59,17 @@ def unit_key(unit: str) -> bytes:
 
 def other_keys(record: Record) -> list[bytes]:
     """What else a budget may know the record's unit by."""
+    return [*_other_names(record), *map(_content_key, record.formerly)]
+
+
+def _content_key(record: Record) -> bytes:
+    hashed = Hashed(record)
+    if isinstance(hashed.record, Text):
+        sum(map(len, hashed.record.chunks))
+    return hashed.content_key
+
+
+def _other_names(record: Record) -> list[bytes]:
     if isinstance(record, Text) and record.path:  # a file is one unit, however it is edited
         return [digest("private-file/1", os.fsencode(os.path.realpath(record.path)))[:KEY_BYTES]]
     if re.fullmatch(r"-?[0-9]+", record.unit):  # release 0.2 took 7 and 7.0 for two customers

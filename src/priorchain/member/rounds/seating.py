@@ -74,7 +74,9 @@ class Seating:
         earlier = replace(self, schema=schema.origin.schema)
         old, new = (one.journal(pb.ROLE_VALIDATOR).holdout_file for one in (earlier, self))
         if old.exists() and not new.exists():
-            write_durably(new, old.read_bytes())
+            write_durably(
+                new, old.read_bytes()
+            )  # without what it has seen, so it takes nothing old
 
     @contextmanager
     def running_alone(self) -> Iterator[None]:
