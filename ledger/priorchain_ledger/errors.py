@@ -46,6 +46,7 @@ class PriorchainError(Exception):
     """Anything that Priorchain raises on purpose. The message is one line for a person."""
 
     code: str = "ERROR"
+    exit_status: int = 1
 
 
 class Rejected(PriorchainError, ValueError):

@@ -1,6 +1,11 @@
 """Reading whole tables, to find rows that are gone, and damage where nobody has yet looked."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from priorchain_ledger import records
 from priorchain_ledger.hashing import sha256
@@ -36,6 +41,27 @@ def scrub_steps(store: Store, kinds: Iterable[type[Record]] = KINDS) -> Iterator
         _check_table(store, kind)
         yield from _check_rows(store, kind)
     yield from _check_banks(store)
+
+
+def check_definitions(store: Store) -> None:
+    """No checksum covers the SQL that defines the tables, so compare it with a new ledger's."""
+    with TemporaryDirectory() as scratch, closing(Store(Path(scratch, "new.db"))) as new:
+        expected, found = _definitions(new), _definitions(store)
+    for name in {*expected, *found}:
+        if found.get(name) != expected.get(name):
+            raise store.damaged(f"the definition of {name!r:.60} has changed")
+    with store.snapshot() as ledger:
+        if ledger.select("PRAGMA integrity_check") != [("ok",)]:
+            raise store.damaged("its pages are inconsistent")
+
+
+def _definitions(store: Store) -> dict[str, Counter[str]]:
+    """Their words and signs. Spaces, quotes and order vary with the libraries that wrote them."""
+    with store.snapshot() as ledger:
+        rows = ledger.select("SELECT name, type, tbl_name, sql FROM sqlite_master")
+    return {
+        str(row[0]): Counter(re.findall(r'\w+|[^\s"]', " ".join(map(str, row)))) for row in rows
+    }
 
 
 def _check_table(store: Store, kind: type[Record]) -> None:

@@ -24,6 +24,8 @@ from priorchain_ledger.statements import STATEMENTS
 from priorchain_ledger.values import Address, Amount
 
 _MIGRATING = threading.Lock()  # Alembic keeps its connection in a global
+# The driver fails to decode an error's own text if that quotes a damaged name.
+_ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError)
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 # Or the driver looks for an adapter each time that it meets one of these.
@@ -108,7 +110,8 @@ class Store:
         """What to raise for an error of SQLite's."""
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT:
             return self.damaged(str(error))
-        if str(error).startswith("Could not decode"):  # the driver gives this one no code
+        # The driver gives these no code.
+        if isinstance(error, UnicodeDecodeError) or str(error).startswith("Could not decode"):
             return self.damaged("a stored string is not UTF-8")
         return Fault(f"cannot {verb} the ledger {self.path}: {error}")
 
@@ -130,7 +133,7 @@ class Store:
     def _faults(self, verb: str = "use") -> Iterator[None]:
         try:
             yield
-        except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+        except (sa.exc.DatabaseError, *_ERRORS) as error:
             raise self.fault(getattr(error, "orig", error), verb) from error
 
 
@@ -180,7 +183,7 @@ class Snapshot:
         try:
             for row in self._cursor.connection.execute(statement, values):
                 yield from self._checked(kind, [row])
-        except sqlite3.DatabaseError as error:
+        except _ERRORS as error:
             raise self._store.fault(error, "read") from error
 
     def records(self, kind: type[R], statement: str, *values: object) -> list[R]:
@@ -235,7 +238,7 @@ class Snapshot:
     def _rows(self, statement: str, values: tuple[object, ...]) -> Sequence[Any]:
         try:
             rows: list[Any] = self._cursor.execute(statement, values).fetchall()
-        except sqlite3.DatabaseError as error:
+        except _ERRORS as error:
             raise self._store.fault(error, "read") from error
         return rows
 

@@ -19,7 +19,7 @@ def test_a_genesis_keeps_its_id_however_it_is_saved(tmp_path):
     ("edit", "cause"),
     [
         (lambda g: g.update(version=2), "version"),
-        (lambda g: g.update(protocol_version=3), "protocol_version"),
+        (lambda g: g.update(protocol_version=4), "protocol_version"),
         (lambda g: g.update(acounts=[]), "acounts"),
         (lambda g: g["accounts"][2].update(balance=1000), "accounts.2.balance: write amounts as"),
         (lambda g: g["accounts"][2].update(balance="1000.000001"), "the limit is 1000000000"),

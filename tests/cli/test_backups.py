@@ -1,3 +1,4 @@
+import random
 import shutil
 import signal
 import sqlite3
@@ -48,7 +49,7 @@ def test_a_busy_network_is_backed_up_and_a_lost_ledger_restored(new_devnet, tmp_
         saved = follower("node", "backup", old)
         eventually(lambda: receipts[-1].height > saved["height"])
     files = {file.name for file in old.iterdir()}
-    assert files - {"header.binpb"} == {"backup.json", "genesis.json", "ledger.db"}
+    assert files - {"header.binpb"} == {"backup.json", "genesis.json", "ledger.db", "SHA256SUMS"}
     assert follower.fails("node", "backup", old).startswith("ALREADY_EXISTS")
     assert "already running" in follower.fails("node", "restore", old)
 
@@ -79,6 +80,7 @@ def test_a_damaged_or_foreign_backup_is_refused_and_changes_nothing(
     assert own.fails("node", "restore", backup).startswith("WRONG_CHAIN")
 
     (own.home / "genesis.json").unlink()
+    (backup / "SHA256SUMS").unlink()  # as from release 0.2
     ledger = backup / "ledger.db"
     forge(ledger, "UPDATE receipt SET fee = 0")
     assert "is damaged: table receipt differs" in own.fails("node", "restore", backup)
@@ -174,6 +176,7 @@ def test_a_pruned_ledger_is_audited_and_restored_against_its_commitment(
 
     other("node", "init")
     forged = shutil.copytree(backup, tmp_path / "forged")
+    (forged / "SHA256SUMS").unlink()
     forge(forged / "ledger.db", "UPDATE nonce SET next = 0")
     assert "its state is not the one" in other.fails("node", "restore", forged)
     shutil.copy(backup / "ledger.db", forged)
@@ -193,6 +196,71 @@ def test_a_backup_that_no_header_vouches_for_is_replayed_after_all(new_terminal,
         operator("node", "backup", signed := tmp_path / "signed")
     other("node", "init")
     for folder in (backup, signed):
+        (folder / "SHA256SUMS").unlink()
         forge(folder / "ledger.db", "DELETE FROM payout")  # which only a replay can find
     assert "table payout differs" in other.fails("node", "restore", backup, "--no-replay")
     assert other("node", "restore", signed, "--no-replay")["height"] == chain.machine.head.height
+
+
+@pytest.fixture
+def backed_up(new_terminal, tmp_path):
+    """A stopped, pruned node, its backup, and an empty node."""
+    operator, other, backup = new_terminal(), new_terminal("other"), tmp_path / "backup"
+    operator.home.mkdir()
+    with closing(Chain(operator.home / "ledger.db", version=2)) as chain:
+        chain.genesis.save(operator.home / "genesis.json")
+        play(SeatedSchema(chain, agents=1, validators=1), 1)
+        prune(chain)
+    other("node", "init")
+    trust = ["--state-hash", operator("node", "backup", backup)["state_hash"]]
+    return backup, other, trust
+
+
+def test_a_pruned_backup_that_nothing_signs_needs_a_trusted_hash(backed_up):
+    backup, other, trust = backed_up
+    assert "no signature covers" in other.fails("node", "restore", backup)
+    assert "is not 00" in other.fails("node", "restore", backup, "--state-hash", "00" * 32)
+    assert not (other.home / "ledger.db").exists()
+    assert other("node", "restore", backup, *trust)["state_hash"] == trust[1]
+
+
+def test_any_changed_byte_of_a_backup_is_refused(backed_up):
+    (backup, other, trust), chance = backed_up, random.Random(0)
+    for file in sorted(backup.iterdir()):
+        sound = file.read_bytes()
+        for at in [0, len(sound) - 1, *chance.sample(range(len(sound)), 40)]:
+            changed = sound[at] ^ chance.choice([1, 2, 32, 128, ord(" ") ^ ord("\t")])
+            file.write_bytes(sound[:at] + bytes([changed]) + sound[at + 1 :])
+            assert other.fails("node", "restore", backup, *trust).startswith("BAD_FILE"), (file, at)
+        file.write_bytes(sound)
+    (backup / ".DS_Store").write_text("a file manager's")
+    assert other("node", "restore", backup, *trust)
+
+
+@pytest.mark.parametrize(
+    ("name", "sound", "damaged", "cause"),
+    [
+        ("ledger.db", b"indexbank_step_by_a", b"indexbank_\xf3tep_by_a", "is damaged"),
+        ("ledger.db", b"height BIGINT NOT NULL", b"height BIGINU NOT NULL", "the definition of"),
+        ("backup.json", b'"chain_id": "', b'"chain_id": "x', "is not the chain"),
+        ("genesis.json", b'"chain_id": "', b'"chain_id": "x', "another genesis"),
+    ],
+)
+def test_a_backup_with_no_list_of_hashes_is_checked_as_far_as_it_can_be(
+    backed_up, name, sound, damaged, cause
+):
+    backup, other, trust = backed_up
+    (backup / "SHA256SUMS").unlink()
+    data = (backup / name).read_bytes()
+    assert sound in data
+    (backup / name).write_bytes(data.replace(sound, damaged))
+    assert cause in other.fails("node", "restore", backup, *trust)
+
+
+def test_a_table_name_that_is_no_longer_text_is_damage_and_is_repaired(new_devnet, capsys):
+    devnet = new_devnet(1)
+    devnet.down()
+    node, file = Terminal(devnet.nodes[0].path, capsys), devnet.nodes[0].ledger_file
+    file.write_bytes(file.read_bytes().replace(b"indexbank_step_by_a", b"indexbank_\xf3tep_by_a"))
+    assert "is damaged" in node.fails("audit")
+    assert node("node", "repair")["replaced"]

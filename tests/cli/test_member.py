@@ -165,6 +165,8 @@ def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(
     assert server.run(*run, "--node", free_endpoint())[0] == 75
     terminal("authorise", owner, hot)
     assert "must run `priorchain member join" in server.fails(*run)
+    assert server.run(*run)[0] == 78
+    assert "RestartPreventExitStatus=2 78" in UNIT.read_text()
     for _ in range(2):
         joined = terminal("member", "join", schema, "--key", owner, "--operator", hot)
         assert (joined["stake"], joined["operators"]) == ("100", [hot])

@@ -21,4 +21,4 @@ def perplexity_drop(total: int) -> float:
 def drop_in_words(total: int) -> str:
     """An adapter's drop often rounds to 100%, which no perplexity can fall by."""
     drop = perplexity_drop(total)
-    return f"{drop:.1f}%" if drop <= 99.9 else "over 99.9%"
+    return f"{drop:z.1f}%" if drop <= 99.9 else "over 99.9%"

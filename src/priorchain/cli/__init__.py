@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> int:
             return status or 0
         code, message = "INTERRUPTED", "interrupted"
     except PriorchainError as error:
-        status, code, message = getattr(error, "exit_status", 1), error.code, str(error)
+        status, code, message = error.exit_status, error.code, str(error)
     except OSError as error:
         status, code, message = 1, "OS_ERROR", str(error)
     except ModuleNotFoundError as error:

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +25,7 @@ from priorchain.disk.home import DEFAULT_HOME, expanded
 from priorchain.member.options import Options
 from priorchain.node.devnet import Devnet
 from priorchain.node.server.home import NodeHome
-from priorchain_ledger import Address
+from priorchain_ledger import Address, Reason, Rejected
 
 TEXT_HELP = "A file, a folder or a quoted glob. May be repeated."
 
@@ -122,10 +124,12 @@ class Env:
 Command = Callable[..., Report]
 
 
-def _expanded(value: Any) -> Any:
-    """A shell leaves `~` as it is in `--out=~/file`, and in a variable that was quoted."""
+def _as_meant(value: Any) -> Any:
+    """A shell leaves `~` as it is in `--out=~/file`, and passes on bytes that are not text."""
     if isinstance(value, list):
-        return list(map(_expanded, value))
+        return list(map(_as_meant, value))
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+        raise Rejected(Reason.BAD_ARGUMENT, f"{os.fsencode(value)!r:.80} is not UTF-8")
     return expanded(value) if isinstance(value, Path) else value
 
 
@@ -149,13 +153,13 @@ def command(
         ]
 
         def invoke(call: typer.Context, as_json: bool, home: Path, **arguments: Any) -> None:
-            arguments = {name: _expanded(value) for name, value in arguments.items()}
+            arguments = {name: _as_meant(value) for name, value in arguments.items()}
             settings = {name: arguments.pop(name) for name, _, _ in shared}
             for flag in flags:
                 source = call.get_parameter_source(flag.name)
                 if source is None or source.name == "DEFAULT":
                     del arguments[flag.name]
-            report = function(Env(_expanded(home), as_json, **settings), **arguments)
+            report = function(Env(_as_meant(home), as_json, **settings), **arguments)
             print(json.dumps(report.document, indent=2) if as_json else printable(report.render()))
 
         _, *declared = inspect.signature(function).parameters.values()

@@ -28,6 +28,7 @@ from priorchain.member.rounds.options import (
     OwnPriorOptions,
     RoundOptions,
 )
+from priorchain_ledger import PriorchainError
 
 if TYPE_CHECKING:
     from priorchain.member.rounds.member import Member
@@ -45,12 +46,6 @@ _ANY_ROLE: list[type[Options]] = [
 _AGENT = [*_ANY_ROLE, *kinds.options_for(Job.LEARN)]
 
 
-class NodeAway(Unavailable):
-    """Its exit status tells a service manager that starting again is safe, and may help."""
-
-    exit_status = os.EX_TEMPFAIL
-
-
 @command(commands, options=[HoldoutOptions, JoiningOptions, GatheringOptions, *_AGENT])
 def run(env: Env, schema: SchemaName, key: KeyOption, text: Text, **options: Any) -> Report:
     """Register, stake and take both seats, and then submit priors and vote in every round.
@@ -59,8 +54,10 @@ def run(env: Env, schema: SchemaName, key: KeyOption, text: Text, **options: Any
     """
     try:
         return _played(schema, _member(env, schema, key, text, options).run)
-    except Unavailable as error:
-        raise NodeAway(str(error)) from error
+    except PriorchainError as error:
+        # For a service manager, which should start it again after anything but a refusal.
+        error.exit_status = os.EX_TEMPFAIL if isinstance(error, Unavailable) else os.EX_CONFIG
+        raise
 
 
 @command(commands, options=[JoiningOptions])

@@ -1,8 +1,10 @@
 """priorchain node"""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -114,11 +116,16 @@ def sync(
     source: Annotated[str, typer.Argument(metavar="HOST:PORT", help="Any node of the chain.")],
     trust: Annotated[str, _TRUST],
     max_gib: _MaxGib = None,
+    state_hash: Annotated[
+        str | None,
+        typer.Option(metavar="HASH", help="For the orderer: what followers' `node status` shows."),
+    ] = None,
 ) -> Report:
     """Give the stopped node another node's snapshot. Its old data is kept aside."""
     from priorchain.node.server import joining
 
-    height, aside = joining.sync(NodeHome(env.home), _source(source, trust, max_gib), _downloading)
+    checked = replace(_source(source, trust, max_gib), state_hash=_hash(state_hash))
+    height, aside = joining.sync(NodeHome(env.home), checked, _downloading)
     return Report({"height": height, "replaced": aside and str(aside)})
 
 
@@ -127,6 +134,12 @@ def _source(endpoint: str, trust: str, max_gib: int | None) -> "Source":
 
     limit = {} if max_gib is None else {"max_bytes": max_gib * 2**30}
     return Source(check_target(endpoint), parse_header(trust), **limit)
+
+
+def _hash(text: str | None) -> bytes | None:
+    if text is not None and not re.fullmatch("[0-9a-fA-F]{64}", text):
+        raise Rejected(Reason.BAD_ARGUMENT, f"a state hash is 64 hex digits, and not {text!r:.80}")
+    return None if text is None else bytes.fromhex(text)
 
 
 def _downloading(size: int) -> AbstractContextManager[Callable[[int], None]]:
@@ -217,13 +230,21 @@ def restore(
     replay: Annotated[
         bool, typer.Option(help="If not, check its state against its commitment, which is quick.")
     ] = True,
+    state_hash: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HASH", help="As `node backup` printed it. Any other state is refused."
+        ),
+    ] = None,
 ) -> Report:
     """Audit a backup, and give it to the home's stopped node. Its old data is kept aside."""
     from priorchain.node.server import backups
 
     manifest = backups.read_manifest(folder)
     with progress(f"Replaying {folder}", manifest.height, quiet=True) as advance:
-        aside = backups.restore(NodeHome(env.home), folder, advance, replay=replay)
+        aside = backups.restore(
+            NodeHome(env.home), folder, advance, replay=replay, state_hash=_hash(state_hash)
+        )
     return Report(manifest.model_dump(exclude={"version"}) | {"replaced": aside and str(aside)})
 
 

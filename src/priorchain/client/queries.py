@@ -156,7 +156,7 @@ class Queries(Connection):
         """Every event after a sequence number, for `duration` seconds or for ever.
 
         If the stream breaks, it resumes where it broke off, on whichever node answers. It raises
-        `Unavailable` once none has for the client's `timeout`.
+        `Unavailable` once none has for the client's `timeout`, or until the `duration` is over.
         """
         end = time.monotonic() + (math.inf if duration is None else duration)
         while (remaining := end - time.monotonic()) > 0:
@@ -176,7 +176,8 @@ class Queries(Connection):
             finally:
                 stream.cancel()
             time.sleep(RETRY_SECONDS)
-            self._call(self._queries.GetStatus, pb.GetStatusRequest(), patience=self.timeout)
+            patience = min(self.timeout, max(end - time.monotonic(), self.patience))
+            self._call(self._queries.GetStatus, pb.GetStatusRequest(), patience=patience)
 
     def watch_blocks(self, *, after: int = 0) -> Iterator[pb.Block]:
         """Every block after a height. Raises `Unavailable` when the stream breaks."""

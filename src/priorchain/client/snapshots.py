@@ -57,12 +57,17 @@ class SnapshotSource(Queries):
         blocks = [self.light_block(top)]
         if light.verify(blocks[0], time.time_ns() // 1_000_000).height != top:
             raise Unverified(f"asked for header {top}, the node sent another")
-        for height in reversed(range(heights[0], top)):
-            earlier = self.light_block(height)
-            if read_header(earlier).hash != _previous_hash(blocks[0]):
-                raise Unverified(f"header {height} is not the one that header {height + 1} follows")
+        for earlier in self.before(blocks[0], heights[0]):
             blocks = [earlier, *blocks][: len(heights)]
         return blocks
+
+    def before(self, block: pb.LightBlock, lowest: int) -> Iterator[pb.LightBlock]:
+        """Those that a verified block follows, from the newest down to a height."""
+        for height in reversed(range(lowest, read_header(block).height)):
+            earlier = self.light_block(height)
+            if read_header(earlier).hash != _previous_hash(block):
+                raise Unverified(f"header {height} is not the one that header {height + 1} follows")
+            yield (block := earlier)
 
     def wait_for(self, height: int) -> None:
         give_up = time.monotonic() + _HEADER_SECONDS

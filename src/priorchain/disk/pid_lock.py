@@ -19,7 +19,7 @@ class PidLock:
         self._path = path
 
     @contextmanager
-    def held(self) -> Iterator[IO[str]]:
+    def held(self, refusal: str = "") -> Iterator[IO[str]]:
         """Write the holder's pid to the file. A child that inherits it keeps the lock."""
         with self._path.open("a+", buffering=1) as file:
             for _ in range(20):  # `pid` holds the lock for an instant
@@ -27,7 +27,7 @@ class PidLock:
                     break
                 time.sleep(0.05)
             else:
-                raise Fault(f"a node is already running in {self._path.parent}")
+                raise Fault(refusal or f"a node is already running in {self._path.parent}")
             file.truncate(0)
             yield file
 

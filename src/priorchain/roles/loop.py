@@ -53,8 +53,9 @@ class Loop(ABC):
             except (Unavailable, Rejected) as error:
                 if isinstance(error, Rejected) and (status is None or error.reason not in _STALE):
                     raise
-                self._say(f"{error}; trying again")
-                time.sleep(POLL_SECONDS)
+                if not self._is_stopping:
+                    self._say(f"{error}; trying again")
+                    time.sleep(POLL_SECONDS)
 
     def stop(self) -> None:
         """Make `run` return after its current step. Safe from a signal handler."""

@@ -10,7 +10,7 @@ from priorchain.roles.agent import Agent, BondBurned
 from priorchain.roles.gathering import Gathering
 from priorchain.roles.loop import Loop, OnceLogger, current_round
 from priorchain.roles.participant import Participant
-from priorchain.roles.reporter import Reporter
+from priorchain.roles.reporter import Reporter, Takings
 from priorchain.roles.seats import held_roles
 from priorchain.roles.validator import BudgetSpent
 from priorchain_ledger import Reason, Rejected
@@ -53,6 +53,10 @@ class Roles(Loop):
             return True
         self._reporter.report_waiting(status)
         return False
+
+    @property
+    def takings(self) -> Takings:
+        return self._reporter.takings
 
     def stop(self) -> None:
         super().stop()

@@ -41,6 +41,13 @@ class Opener(Participant):
             with suppress(Unavailable):
                 self.open_if_due()
         elif self.journal.has_openings():
+            try:
+                self.client.status()
+            except Unavailable:
+                self._announce(
+                    "a sealed prior is still to be opened, or it costs a tenth of its bond, so "
+                    "waiting for the node. Interrupt again to stop at once"
+                )
             self.run(until=self._is_settled)
 
     def _is_settled(self, status: pb.SchemaStatus) -> bool:

@@ -2,10 +2,11 @@
 
 import logging
 import time
+from dataclasses import dataclass
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.standings import why_agent_unpaid
+from priorchain.chain.standings import standings_in, why_agent_unpaid
 from priorchain.client import Client
 from priorchain.client.names import AddressBook
 from priorchain.client.quorum import absence_warnings
@@ -13,6 +14,7 @@ from priorchain.priors import MICRO
 from priorchain.priors.stated_privacy import measures_gain
 from priorchain.roles.loop import POLL_SECONDS, current_round
 from priorchain_ledger import Amount
+from priorchain_ledger.values import ZERO
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +23,31 @@ _LOW_POOL = 5  # rounds
 _PRESENT = (pb.ACT_OPENED, pb.ACT_PASSED, pb.ACT_MALFORMED)
 
 
+@dataclass
+class Takings:
+    """An account's, in the rounds that a loop has seen close. So a summary needs no node."""
+
+    bank_id: bytes
+    rounds: int = 0
+    as_agent: Amount = ZERO
+    as_validator: Amount = ZERO
+    burned: Amount = ZERO
+
+    def add(self, round: pb.Round, account: str) -> None:
+        self.rounds += 1
+        for standing in standings_in([round]):
+            if standing.address == account:
+                self.as_agent += standing.as_agent
+                self.as_validator += standing.as_validator
+                self.burned += standing.lost
+
+
 class Reporter:
     def __init__(self, client: Client, schema: str, account: str) -> None:
         self._client, self._schema, self._account = client, schema, account
         self._names = AddressBook(client).listed
-        self._reported = client.schema_status(schema).closed_rounds
+        status = client.schema_status(schema)
+        self._reported, self.takings = status.closed_rounds, Takings(status.bank_id)
         whole = client.schema(schema)
         self._rules, self._funded = whole.rules, _LOW_POOL + 1
         self._measures_gain = measures_gain(whole, client.stated_privacy(whole))
@@ -35,16 +57,24 @@ class Reporter:
 
     def report_closed(self, status: pb.SchemaStatus) -> list[pb.Round]:
         """Log the rounds that closed since the last call, and return them."""
-        first = max(self._reported, status.closed_rounds - _MOST_AT_ONCE) + 1
-        numbers = range(first, status.closed_rounds + 1)
-        rounds = [self._client.round(self._schema, number) for number in numbers]
+        numbers = range(self._reported + 1, status.closed_rounds + 1)
+        for number in numbers[:-_MOST_AT_ONCE]:
+            self._count(self._client.round(self._schema, number))
+        rounds = [self._client.round(self._schema, number) for number in numbers[-_MOST_AT_ONCE:]]
         for line in [self._describe(round, status) for round in rounds]:
             log.info("%s", line)
-        self._reported = max(self._reported, status.closed_rounds)
+        for round in rounds:
+            self._count(round)
+        if rounds:
+            self.takings.bank_id = status.bank_id
         self._warn_of_pool(status)
         if played := [round for round in rounds if round.submissions]:
             self._warn_of_stakes(played[-1])
         return rounds
+
+    def _count(self, round: pb.Round) -> None:
+        self.takings.add(round, self._account)
+        self._reported = round.number
 
     def _warn_of_pool(self, status: pb.SchemaStatus) -> None:
         """Each time that it pays for a round less. An empty one shows in each round's line."""

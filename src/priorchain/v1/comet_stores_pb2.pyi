@@ -339,6 +339,30 @@ class CometParametersInfo(_message.Message):
 Global___CometParametersInfo: _TypeAlias = CometParametersInfo  # noqa: Y015
 
 @_typing.final
+class CometBlockMeta(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_ID_FIELD_NUMBER: _builtins.int
+    HEADER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def block_id(self) -> _cometbft_pb2.CometBlockId: ...
+    @_builtins.property
+    def header(self) -> _cometbft_pb2.CometHeader: ...
+    def __init__(
+        self,
+        *,
+        block_id: _cometbft_pb2.CometBlockId | None = ...,
+        header: _cometbft_pb2.CometHeader | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["block_id", b"block_id", "header", b"header"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_id", b"block_id", "header", b"header"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CometBlockMeta: _TypeAlias = CometBlockMeta  # noqa: Y015
+
+@_typing.final
 class CometCommit(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

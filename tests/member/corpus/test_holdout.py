@@ -45,16 +45,44 @@ def sides(holdout=None):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_holdout_stays_the_same_as_records_come_move_and_repeat(layout):
+def test_the_holdout_takes_only_new_records_as_records_come_move_and_repeat(layout):
     write("text/a.jsonl", range(200), layout)
-    learned, held = sides()
-    assert (len(learned), len(held)) == (180, 20)
+    trained_on, held = sides()
+    assert (len(trained_on), len(held)) == (180, 20)
 
     write("text/a.jsonl", range(2_000, 99, -1), layout)
     write("text/b.jsonl", range(200), layout)
     learned, still_held = sides()
-    assert set(still_held) == set(held)
-    assert set(learned) == set(contents(Corpus.find(["text"]))) - set(held)
+    assert set(held) < set(still_held)
+    assert not set(trained_on) & set(still_held)
+    assert 140 < len(set(still_held)) < 260
+    assert set(learned) == set(contents(Corpus.find(["text"]))) - set(still_held)
+
+
+def test_a_label_that_comes_later_reaches_the_holdout():
+    write("text/a.jsonl", range(1_000))
+    sides()
+    later = ({"prompt": f"Lost card {n}", "completion": " New"} for n in range(70))
+    Path("text/b.jsonl").write_text("\n".join(map(json.dumps, later)))
+    assert 4 <= sum(one.endswith("New") for one in sides()[1]) <= 14
+
+
+def test_a_record_with_a_corrected_answer_is_not_new():
+    write("text/a.jsonl", range(200))
+    trained_on, _ = sides()
+    Path("text/a.jsonl").write_text(Path("text/a.jsonl").read_text().replace("Yes", "No"))
+    write("text/b.jsonl", range(200))
+    assert not {one.replace("No", "Yes") for one in sides()[1]} & set(trained_on)
+
+
+def test_a_holdout_of_release_0_2_takes_nothing_that_may_have_been_trained_on():
+    write("text/a.jsonl", range(200))
+    _, held = sides()
+    Path("holdout.db").unlink()  # which that release did not keep
+    write("text/a.jsonl", range(400))
+    assert sides()[1] == held
+    write("text/a.jsonl", range(600))
+    assert min(int(one[9:-5]) for one in set(sides()[1]) - set(held)) >= 400
 
 
 @pytest.mark.parametrize(("records", "held"), [(4, 1), (40, 10), (100, 16), (12_000, 500)])
@@ -79,7 +107,9 @@ def test_one_long_file_may_grow_at_its_end_and_be_saved_on_windows():
 
     Path("text/a.py").write_text(PROSE, "utf-8-sig", newline="\r\n")
     (learned,), still_held = sides()
-    assert (still_held, PROSE[-200:] in learned) == (held, True)
+    assert still_held[: len(held)] == held
+    assert all(PROSE.rindex(one) > 39_000 for one in still_held[len(held) :])
+    assert sorted(" ".join([learned, *still_held]).split()) == sorted(PROSE.split())
 
 
 def test_text_that_is_appended_to_a_held_note_is_learned_without_the_note():
@@ -93,14 +123,15 @@ def test_text_that_is_appended_to_a_held_note_is_learned_without_the_note():
     assert (still_held, learned.count("Later.")) == (held, 2)
 
 
-def test_deleted_records_leave_the_holdout_and_none_takes_their_place():
+def test_deleted_records_leave_the_holdout_and_no_old_one_takes_their_place():
     write("text/a.jsonl", range(200))
     _, held = sides()
     write("text/a.jsonl", range(100, 400))
     holdout = PinnedHoldout.kept_in(Path("holdout.json"), Corpus.find(["text"]))
     _, left = sides(holdout)
-    assert set(left) < set(held)
-    assert holdout.missing == len(held) - len(left)
+    old = {one for one in left if int(one[9:-5]) < 200}
+    assert old < set(held)
+    assert holdout.missing == len(held) - len(old)
     assert "Question" not in Path("holdout.json").read_text()
 
 

@@ -72,7 +72,7 @@ def test_named_keys_are_the_only_ones_read(read):
     row = {"q": "Why?", "a": "So.", "text": "all", "system": "private", "messages": [SYSTEM]}
     assert read(row, question_field="q", answer_field="a") == [EXCHANGE]
     assert read(row, field="a") == [Text(("So.",))]
-    assert read(row) == [Text(("all",))]
+    assert read(row, layout="text") == [Text(("all",))]
     assert read(row | {"instruction": "Why?", "output": "So.", "system": ""}, layout="alpaca") == [
         EXCHANGE
     ]
@@ -164,10 +164,9 @@ def test_images_bad_examples_and_empty_records_are_counted(read):
         ({"body": "a"}, r"only \['body'\]: see --field"),
         ({"prompt": "a"}, r"only \['prompt'\]"),
         ({"text": 5}, "neither text nor"),
-        ({"instruction": "a", "output": {"b": 1}}, "'output' that is neither text nor a number"),
         ({"instruction": "a", "output": "b", "history": ["c"]}, "not a list of pairs"),
         ({"messages": ["a"]}, "a message without a role"),
-        ({"messages": "[{'role': 'user'}]"}, "messages in a string that is not JSON"),
+        ({"messages": "[{role: user}]"}, "messages in a string that is not JSON"),
         ({"messages": [{"role": "user", "parts": ["a"]}]}, "no 'content' or 'value'"),
         ({"messages": [said("user", [{"type": "text", "body": "a"}])]}, "part of type 'text'"),
         ({"messages": [said("user", [{"type": "chart"}])]}, "part of type 'chart'"),

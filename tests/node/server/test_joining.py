@@ -1,16 +1,21 @@
 """Joining by snapshot, between real nodes."""
 
+import base64
 import json
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from priorchain import Client, PriorchainError, cli
 from priorchain import v1 as pb
+from priorchain.chain.cometbft import signed_bytes as cometbft_signed_bytes
 from priorchain.chain.genesis import Genesis
 from priorchain.chain.keys import Key, node_id
 from priorchain.chain.light import read_header
 from priorchain.client import Trust
 from priorchain.client.snapshots import SnapshotSource
+from priorchain.node.consensus.cometbft.rpc import Rpc
 from priorchain.node.devnet.ports import free_endpoint
 from priorchain.node.server import joining
 from priorchain.node.server.config import Config
@@ -92,6 +97,88 @@ def test_a_devnet_grows_from_its_first_blocks_and_from_a_joined_node(new_devnet,
         assert joining.join(home, Config(), source_at(joined)) >= second.earliest_height
 
 
+def test_a_devnet_syncs_a_node_that_the_others_have_pruned_past(new_devnet):
+    devnet = new_devnet(2, keep_blocks=10)
+    devnet.stop_node(1)
+    with connect(devnet, 0) as client:
+        stopped_at = client.status().height
+        while client.status().earliest_height < stopped_at + 5:
+            funded(client, devnet)
+    devnet.down()
+    devnet.up()
+    assert [node.height > stopped_at + 5 for node in devnet.status()] == [True, True]
+
+
+def test_an_orderer_syncs_from_a_follower_only_as_far_on_as_itself(new_devnet):
+    devnet = new_devnet(3)
+    orderer = devnet.nodes[0]
+    with connect(devnet, 0) as first, connect(devnet, 1) as second, connect(devnet, 2) as third:
+        funded(first, devnet)
+        assert_in_step(first, third)
+        devnet.stop_node(2)
+        late = funded(first, devnet)
+        assert_in_step(first, second)
+        devnet.stop_node(0)
+        orderer.ledger_file.unlink()
+        with rejected(Reason.BAD_ARGUMENT, "--state-hash"):
+            joining.sync(orderer, source_at(second))
+        with running(devnet.nodes[2]):
+            stale = eventually(lambda: third.status().state_hash)
+            with pytest.raises(PriorchainError, match="fork the chain"):
+                joining.sync(orderer, source_at(third, state_hash=stale))
+        with pytest.raises(PriorchainError, match="state hash"):
+            joining.sync(orderer, source_at(second, state_hash=stale))
+        joining.sync(orderer, source_at(second, state_hash=second.status().state_hash))
+        devnet.start_node(0)
+        assert first.account(late.address).balance
+        funded(first, devnet)
+        assert_in_step(first, second)
+
+
+def double_vote(block, key):
+    """As CometBFT's RPC takes it."""
+
+    def vote(byte):
+        parts = pb.CometBlockId.Parts(total=1, hash=byte * 32)
+        cast = pb.CometLightBlock(
+            header=block.header, block_id=pb.CometBlockId(hash=byte * 32, parts=parts)
+        )
+        signed = cometbft_signed_bytes(cast, cast.precommits.add(timestamp=block.header.time))
+        return {
+            "type": 2,
+            "height": str(block.header.height),
+            "round": 0,
+            "block_id": {"hash": byte.hex() * 32, "parts": {"total": 1, "hash": byte.hex() * 32}},
+            "timestamp": block.header.time.ToJsonString(),
+            "validator_address": node_id(key.public),
+            "validator_index": 0,
+            "signature": base64.b64encode(key.sign(signed)).decode(),
+        }
+
+    power = str(block.voters[0].power)
+    facts = {"TotalVotingPower": power, "ValidatorPower": power}
+    votes = {"vote_a": vote(b"\1"), "vote_b": vote(b"\2")}
+    value = votes | facts | {"Timestamp": block.header.time.ToJsonString()}
+    return {"type": "tendermint/DuplicateVoteEvidence", "value": value}
+
+
+@pytest.mark.usefixtures("cometbft")
+def test_a_joined_node_accepts_evidence_from_before_its_snapshot(new_devnet, stack):
+    devnet = new_devnet(1, "cometbft")
+    founder, key = stack.enter_context(connect(devnet, 0)), Key.load(devnet.nodes[0].key_file)
+    eventually(lambda: founder.status().height > 3)
+    cited = founder.light_block(founder.status().height - 2).cometbft
+    devnet.add_node()
+    joined = stack.enter_context(connect(devnet, 1))
+    assert joined.status().earliest_height > cited.header.height + 1
+
+    config = tomllib.loads((devnet.nodes[0].cometbft_folder / "config/config.toml").read_text())
+    rpc = Rpc(Path(config["rpc"]["laddr"].removeprefix("unix://")))
+    rpc.call("broadcast_evidence", evidence=double_vote(cited, key))
+    eventually(lambda: joined.account(key.address).staked == tokens(950))
+    assert_in_step(founder, joined)
+
+
 def flip(data, at):
     return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
 
@@ -153,14 +240,9 @@ def test_a_snapshot_older_than_the_trusted_header_is_tied_to_it_by_hashes(devnet
         node.verified_blocks(heights, trusted, genesis)
 
 
-def test_the_orderer_takes_no_snapshot_and_a_home_keeps_to_its_genesis(devnet, client, new_devnet):
-    other = new_devnet(1, up=False)
+def test_a_home_keeps_to_its_genesis(client, new_devnet):
     with rejected(Reason.WRONG_CHAIN, "another genesis"):
-        joining.sync(other.nodes[0], source_at(client))
-    other.nodes[0].key_file.write_bytes(devnet.nodes[0].key_file.read_bytes())
-    other.nodes[0].genesis_file.write_bytes(devnet.nodes[0].genesis_file.read_bytes())
-    with rejected(Reason.BAD_ARGUMENT, "this node is the orderer"):
-        joining.sync(other.nodes[0], source_at(client))
+        joining.sync(new_devnet(2, up=False).nodes[1], source_at(client))
 
 
 @pytest.mark.parametrize(

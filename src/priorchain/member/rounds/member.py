@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,12 +48,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 OnRound = Callable[[RoundReport], object]
-
-
-@dataclass(frozen=True)
-class _Played:
-    closed_rounds: int  # before it began
-    was_interrupted: bool
 
 
 class Member:
@@ -101,10 +95,11 @@ class Member:
                 )
                 # Only now: a refused text costs nothing, and no round waits for the loading.
                 enrolment.carry_out(self.key)
+                membership = self._membership(enrolment)
                 gathering = Gathering(self.client, self.schema, chosen.wait_for)
                 loop = MemberLoop(work.participants, work, gathering, _telling(on_round, seating))
-                played = self._play(work, loop, chosen)
-            return _summary(seating, played, work, self._membership(enrolment))
+                was_interrupted = self._play(work, loop, chosen)
+            return _handed_back(Summary.of(loop.takings, work.reading, membership), was_interrupted)
 
     def join(self, *, operator: Key | str | None = None, **options: Any) -> Membership:
         """Only register, stake and take both seats. An `operator` may then run, but not spend."""
@@ -190,8 +185,8 @@ class Member:
             chosen = consent.with_privacy(seating, schema, chosen)
             work = Work(seating, schema, records, chosen, kind_options, self._progress)
             loop = Roles(work.participants, work, _telling(on_round, seating))
-            played = self._play(work, loop, chosen)
-        return _summary(seating, played, work, membership=None)
+            was_interrupted = self._play(work, loop, chosen)
+        return _handed_back(Summary.of(loop.takings, work.reading, None), was_interrupted)
 
     def _plan(self, seating: Seating, options: MemberOptions) -> Enrolment:
         enrolment = Enrolment.plan(
@@ -218,17 +213,17 @@ class Member:
             operators=list(account.operators),
         )
 
-    def _play(self, work: Work, loop: Loop, options: MemberOptions) -> _Played:
-        first = self.client.schema_status(self.schema).closed_rounds
+    def _play(self, work: Work, loop: Roles, options: MemberOptions) -> bool:
+        """Returns whether a signal ended it."""
 
         def is_over(status: pb.SchemaStatus) -> bool:
-            if status.closed_rounds - first >= (options.rounds or math.inf):
+            if loop.takings.rounds >= (options.rounds or math.inf):
                 return True
             return bool(options.until_converged and work.agent and work.agent.has_converged(status))
 
         with self._stoppable(loop) as signals:
             loop.run(until=is_over)
-        return _Played(first, was_interrupted=bool(signals))
+        return bool(signals)
 
     @contextmanager
     def _stoppable(self, loop: Loop) -> Iterator[list[int]]:
@@ -247,16 +242,8 @@ def _announce(enrolment: Enrolment) -> None:
         log.info("%s", line)
 
 
-def _summary(
-    seating: Seating, played: _Played, work: Work, membership: Membership | None
-) -> Summary:
-    summary = Summary.since(
-        seating,
-        closed_rounds=played.closed_rounds,
-        reading=work.reading,
-        membership=membership,
-    )
-    if played.was_interrupted:
+def _handed_back(summary: Summary, was_interrupted: bool) -> Summary:
+    if was_interrupted:
         raise Interrupted(summary)
     return summary
 

@@ -5,10 +5,9 @@ from typing import Self
 
 from priorchain import v1 as pb
 from priorchain.chain import wire
-from priorchain.chain.standings import Standing, standings_in
-from priorchain.member.rounds.seating import Seating
 from priorchain.member.rounds.work import Reading
 from priorchain.priors import MICRO
+from priorchain.roles.reporter import Takings
 from priorchain_ledger import Amount
 
 
@@ -58,26 +57,13 @@ class Summary:
     membership: Membership | None  # for a run that takes its own seats
 
     @classmethod
-    def since(
-        cls,
-        seating: Seating,
-        *,
-        closed_rounds: int,
-        reading: Reading,
-        membership: Membership | None,
-    ) -> Self:
-        """From the rounds' records, since a node may have pruned the payouts."""
-        client, name = seating.client, seating.schema
-        status = client.schema_status(name)
-        records = (client.round(name, n + 1) for n in range(closed_rounds, status.closed_rounds))
-        ours = (one for one in standings_in(records) if one.address == seating.account)
-        standing = next(ours, Standing(seating.account))
+    def of(cls, takings: Takings, reading: Reading, membership: Membership | None) -> Self:
         return cls(
-            rounds=status.closed_rounds - closed_rounds,
-            earned=standing.as_agent + standing.as_validator,
-            earned_as={"agent": standing.as_agent, "validator": standing.as_validator},
-            burned=standing.lost,
-            bank_id=status.bank_id,
+            rounds=takings.rounds,
+            earned=takings.as_agent + takings.as_validator,
+            earned_as={"agent": takings.as_agent, "validator": takings.as_validator},
+            burned=takings.burned,
+            bank_id=takings.bank_id,
             reading=reading,
             membership=membership,
         )

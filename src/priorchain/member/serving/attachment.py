@@ -14,8 +14,9 @@ import torch
 
 from priorchain.client import Client
 from priorchain.client.anchors import Anchors
-from priorchain.disk.home import home_folder
+from priorchain.disk.home import expanded, home_folder
 from priorchain.member.models import matching
+from priorchain.member.serving.carried import bank_in
 from priorchain.member.serving.portable import PortableBank
 from priorchain_ledger import PriorchainError, Reason, Rejected
 
@@ -56,7 +57,7 @@ def attach(
     elif follow or round is not None:
         raise _misused("an exported bank holds one round: `round` and `follow` need a Client")
     else:
-        bank = source if isinstance(source, PortableBank) else PortableBank.load(str(source))
+        bank = source if isinstance(source, PortableBank) else bank_in(expanded(source))
     if strength is not None:
         bank = replace(bank, strength=strength)
     bank.require_recovered()

@@ -4,6 +4,7 @@ import base64
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,6 +12,7 @@ from priorchain.chain.light import Unverified
 from priorchain.disk.short_files import read_short_text
 from priorchain.member.kinds.exports import BANK_FILE, GGUF_BANK_KEY, ORIGIN_FILE, files_in, hash_of
 from priorchain.member.serving.options import OWN_FORMAT
+from priorchain.member.serving.portable import PortableBank
 from priorchain_ledger import Reason, Rejected
 
 _MAX_ORIGIN_BYTES, _MAX_BANK_BYTES = 2**20, 2**29
@@ -47,6 +49,20 @@ def carried_by(place: Path, scratch: Path) -> Carried:
         cause = "a logit-bias is fitted to its exporter's own text, so no chain has agreed on it"
         raise Unverified(f"{place} cannot be checked: {cause}")
     return Carried(OWN_FORMAT, place)
+
+
+def bank_in(place: Path) -> PortableBank:
+    """That of an export in any format which carries one."""
+    if not (place.is_dir() or place.suffix == ".gguf"):
+        return PortableBank.load(place)
+    with TemporaryDirectory() as scratch:
+        try:
+            carried = carried_by(place, Path(scratch))
+        except Unverified as error:
+            cause = f"{place} holds no bank that can be read: export that round again"
+            raise Rejected(Reason.BAD_FILE, cause) from error
+        carried.check_hashes(place)  # or the result would not be that of its weights
+        return PortableBank.load(carried.bank_file)
 
 
 def too_old(place: Path) -> Unverified:

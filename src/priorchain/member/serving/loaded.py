@@ -26,6 +26,7 @@ from priorchain.member.options import flag
 from priorchain.member.progress import Progress, logged
 from priorchain.member.serving import accounts, classification, generation
 from priorchain.member.serving.accounts import Alone, MemberEffect
+from priorchain.member.serving.carried import bank_in
 from priorchain.member.serving.classification import LabelEvaluation, Prediction
 from priorchain.member.serving.estimation import Estimate, LabelEstimate, probe_of
 from priorchain.member.serving.options import (
@@ -82,7 +83,7 @@ def load(
     elif not isinstance(source, Client) and schema is None:
         if chosen.verify or chosen.genesis or chosen.trust:
             raise Rejected(Reason.BAD_ARGUMENT, "to check a file, use `priorchain verify`")
-        bank = PortableBank.load(expanded(source))
+        bank = bank_in(expanded(source))
     else:
         raise Rejected(Reason.BAD_ARGUMENT, "give either a client and a schema's name, or a file")
     if chosen.round not in (None, bank.round):

@@ -133,9 +133,12 @@ class PortableBank:
             if tuple(map(sha256, split_basis(basis_data))) != schema.basis_parts:
                 raise ValueError("its basis is damaged")
             round, strength = int(about["round"]), float(about["strength"])
-            return cls(schema, basis_data, bank, round, strength, evidence)
+            loaded = cls(schema, basis_data, bank, round, strength, evidence)
         except (OSError, SafetensorError, KeyError, ValueError, TypeError, DecodeError) as error:
             raise Rejected(Reason.BAD_FILE, f"cannot read {path} as a bank: {error}") from error
+        if evidence:
+            loaded.signed_by()  # so an edited round is not passed on
+        return loaded
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         write_durably(Path(path), self.encode(), overwrite=overwrite, mode=SHARED)

@@ -37,7 +37,8 @@ class Signed(FileModel):
         if height < self.height - (self.block is not None):
             raise Fault(
                 f"this orderer has signed block {self.height}, and {what} ends at {height}: it "
-                "would fork the chain. Restore a fresh backup of the follower that is furthest on"
+                "would fork the chain. Sync from the follower that is furthest on, or "
+                "restore a fresh backup of it"
             )
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,13 +62,14 @@ class Snapshots:
 
     def chunk(self, height: int, offset: int) -> bytes:
         with self._lock:
-            if (file := self._files.get(height)) is None:
-                cause = f"this node has no snapshot of height {height}, or it has expired"
-                raise Rejected(Reason.NOT_FOUND, cause)
-            file.read_at = self._clock()
-            with self._path(height).open("rb") as data:
-                data.seek(min(offset, file.offer.size))
-                return data.read(snapshots.CHUNK_BYTES)
+            if file := self._files.get(height):
+                file.read_at = self._clock()
+                with suppress(FileNotFoundError), self._path(height).open("rb") as data:
+                    data.seek(min(offset, file.offer.size))
+                    return data.read(snapshots.CHUNK_BYTES)
+                self._delete(height)  # someone removed it, so the next request makes another
+            cause = f"this node has no snapshot of height {height}, or it has expired: try again"
+            raise Rejected(Reason.NOT_FOUND, cause)
 
     @contextmanager
     def kept_up(self) -> Iterator[None]:

@@ -54,13 +54,25 @@ def add(nodes: list[NodeHome], source: NodeHome) -> None:
     from priorchain.node.server import joining  # it loads the whole ledger
 
     config = source.config()
-    with scratch_folder(source.path.parent) as scratch, SnapshotSource(config.listen) as client:
+    with scratch_folder(source.path.parent) as scratch:
         draft = NodeHome(scratch / f"node{len(nodes)}")
-        client.wait_for(1)
-        header = read_header(client.light_block())
-        joining.join(draft, config, joining.Source(config.listen, (header.height, header.hash)))
+        joining.join(draft, config, joining.Source(config.listen, _latest_header(source)))
         assign_ports([*nodes, draft], [len(nodes)], afresh=True)
         draft.path.rename(source.path.with_name(draft.path.name))
+
+
+def sync(node: NodeHome, source: NodeHome) -> None:
+    """Give a stopped node the snapshot of a running one."""
+    from priorchain.node.server import joining
+
+    joining.sync(node, joining.Source(source.config().listen, _latest_header(source)))
+
+
+def _latest_header(node: NodeHome) -> tuple[int, bytes]:
+    with SnapshotSource(node.config().listen) as client:
+        client.wait_for(1)
+        header = read_header(client.light_block())
+    return header.height, header.hash
 
 
 def assign_ports(nodes: list[NodeHome], stopped: Collection[int], *, afresh: bool = False) -> None:

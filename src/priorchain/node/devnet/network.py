@@ -17,7 +17,7 @@ from priorchain.chain.keys import Key
 from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.client import Unavailable
 from priorchain.disk.home import home_folder
-from priorchain.disk.pid_lock import end_holders
+from priorchain.disk.pid_lock import PidLock, end_holders
 from priorchain.node.consensus import problems
 from priorchain.node.consensus.cometbft import binary
 from priorchain.node.devnet import creation, owners, ports
@@ -131,9 +131,10 @@ class Devnet:
     def add_node(self) -> int:
         """Start one more node, with no stake, from a snapshot. Returns its number."""
         self.endpoints()
-        nodes = self.nodes
-        creation.add(nodes, next(node for node in nodes if node.pid()))
-        self._start([len(nodes)])
+        with PidLock(self.folder / "adding.lock").held("another `devnet add-node` is under way"):
+            nodes = self.nodes
+            creation.add(nodes, next(node for node in nodes if node.pid()))
+            self._start([len(nodes)])
         return len(nodes)
 
     def upgrade(self) -> None:
@@ -180,14 +181,25 @@ class Devnet:
         creation.assign_ports(nodes, stopped)
         processes = {index: _spawn(nodes[index]) for index in stopped}
 
+        synced: set[int] = set()
+
+        def look_after(index: int) -> None:
+            node, has_stopped = nodes[index], processes[index].poll() is not None
+            problem = _last_line(node.log_file) if has_stopped else _status(index, node).problem
+            if problems.HOW_TO_SYNC in problem and index not in synced:  # the others have pruned
+                if (source := _furthest(nodes)) is not None and source != index:
+                    _stop([node])
+                    creation.sync(node, nodes[source])
+                    processes[index] = _spawn(node)
+                    synced.add(index)
+            elif has_stopped:
+                raise PriorchainError(f"node {index} stopped: {problem}")
+
         def wait_for(is_ready: Callable[[NodeStatus], bool]) -> None:
             give_up, waiting = time.monotonic() + _START_SECONDS, list(stopped)
             while waiting := [i for i in waiting if not is_ready(_status(i, nodes[i]))]:
-                for index, process in processes.items():
-                    if process.poll() is not None:
-                        raise PriorchainError(
-                            f"node {index} stopped: {_last_line(nodes[index].log_file)}"
-                        )
+                for index in processes:
+                    look_after(index)
                 if time.monotonic() > give_up:
                     raise Unavailable(
                         f"node {waiting[0]} did not catch up: see {nodes[waiting[0]].log_file}"
@@ -210,6 +222,11 @@ class Devnet:
         for index in stopped if self.engine == "cometbft" else []:
             with suppress(Unavailable):  # with others down, there may be no block to do it in
                 owners.unjail(nodes[index], self.faucet())
+
+
+def _furthest(nodes: list[NodeHome]) -> int | None:
+    heights = {index: _status(index, node).height or 0 for index, node in enumerate(nodes)}
+    return max(heights, key=heights.__getitem__) if any(heights.values()) else None
 
 
 def _newest_protocol(node: NodeHome) -> int:

@@ -15,15 +15,16 @@ from priorchain import v1 as pb
 from priorchain.chain import wire
 from priorchain.chain.file_model import FileModel
 from priorchain.chain.genesis import Genesis
+from priorchain.chain.light import Unverified
 from priorchain.disk.files import sync, sync_tree
 from priorchain.disk.scratch import scratch_folder
 from priorchain.node.consensus.cometbft import last_vote
-from priorchain.node.protocol.audit import audit
-from priorchain.node.server import signing
+from priorchain.node.protocol.audit import Audit, audit
+from priorchain.node.server import checksums, signing
 from priorchain.node.server.home import NodeHome
 from priorchain_ledger import Fault, Reason, Rejected
 from priorchain_ledger.records import Head, StoredBlock
-from priorchain_ledger.scrub import scrub
+from priorchain_ledger.scrub import check_definitions, scrub
 from priorchain_ledger.store import Store
 
 _MANIFEST = "backup.json"
@@ -53,13 +54,11 @@ def back_up(home: NodeHome, folder: Path) -> Manifest:
             store.copy_to(draft.ledger_file)
         if genesis.engine == "cometbft":
             _copy_cometbft(home, draft.cometbft_data)
-        head = _checked_head(draft.ledger_file, home.ledger_file)
-        manifest = Manifest(
-            chain_id=genesis.chain_id, height=head.height, state_hash=head.state_hash.hex()
-        )
+        manifest = _manifest_of(genesis, _checked_head(draft.ledger_file, home.ledger_file))
         manifest.save(draft.path / _MANIFEST)
-        if genesis.engine == "embedded" and (header := _header_after(home, head.height)):
+        if genesis.engine == "embedded" and (header := _header_after(home, manifest.height)):
             (draft.path / _NEXT_HEADER).write_bytes(header)
+        checksums.write(draft.path)
         sync_tree(draft.path)
         draft.path.rename(folder)
     sync(folder.parent)
@@ -73,18 +72,26 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def restore(
-    home: NodeHome, folder: Path, on_blocks: Callable[[int], None], *, replay: bool = True
+    home: NodeHome,
+    folder: Path,
+    on_blocks: Callable[[int], None],
+    *,
+    replay: bool = True,
+    state_hash: bytes | None = None,
 ) -> Path | None:
     """Audit a backup, and make it a stopped node's data. Returns where the old data went.
 
     Without `replay`, as for a pruned backup, its state is checked against its commitment instead.
+    `state_hash` is one that the operator trusts.
     """
     manifest, backup = read_manifest(folder), NodeHome(folder)
     home.config()
     with home.lock.held(), scratch_folder(home.path) as scratch:
         home.require_no_cometbft()
         draft = NodeHome(scratch)
-        genesis = _audited_copy(backup, draft, manifest, on_blocks, replay)
+        audited = _audited_copy(backup, draft, manifest, on_blocks, replay)
+        _require_trusted(audited, state_hash)
+        genesis = audited.genesis
         if home.genesis_file.exists() and Genesis.load(home.genesis_file).id != genesis.id:
             cause = f"{folder} is a backup of {genesis.chain_id}, from another genesis"
             raise Rejected(Reason.WRONG_CHAIN, f"{cause} than {home.genesis_file}")
@@ -106,25 +113,47 @@ def _audited_copy(
     manifest: Manifest,
     on_blocks: Callable[[int], None],
     replay: bool,
-) -> Genesis:
-    shutil.copyfile(backup.ledger_file, draft.ledger_file)
+) -> Audit:
     try:
-        with closing(Store(draft.ledger_file)) as store:
-            header = _saved_header(backup)
-            result = audit(store, on_blocks, replay=replay, next_header=header)
-            is_vouched_for = (
-                result.replayed or result.is_signed or result.genesis.engine != "embedded"
+        # Releases before 0.3 wrote no list.
+        if (backup.path / checksums.FILE).exists():
+            checksums.check(
+                backup.path, [_MANIFEST, backup.genesis_file.name, backup.ledger_file.name]
             )
-            if not (is_vouched_for or result.earliest_height):
+        shutil.copyfile(backup.ledger_file, draft.ledger_file)
+        with closing(Store(draft.ledger_file)) as store:
+            check_definitions(store)
+            result = audit(store, on_blocks, replay=replay, next_header=_saved_header(backup))
+            if not (_is_vouched_for(result) or result.earliest_height):
                 result = audit(store, on_blocks)  # only a replay ties its last block to a signature
             scrub(store)
-        head = result.head
-        if head.height != manifest.height or head.state_hash.hex() != manifest.state_hash:
-            raise Fault(f"its ledger does not end at the state in {_MANIFEST}")
-    except (Fault, Rejected) as error:
+        if _manifest_of(result.genesis, result.head) != manifest:
+            raise Fault(f"its ledger is not the chain and the state that {_MANIFEST} names")
+        if Genesis.load(backup.genesis_file).id != result.genesis.id:
+            raise Fault(f"its ledger has another genesis than {backup.genesis_file.name}")
+    except (Fault, Rejected, FileNotFoundError) as error:
         cause = str(error).replace(str(draft.path), str(backup.path))
         raise Rejected(Reason.BAD_FILE, f"the backup {backup.path} is damaged: {cause}") from error
-    return result.genesis
+    return result
+
+
+def _manifest_of(genesis: Genesis, head: Head) -> Manifest:
+    return Manifest(chain_id=genesis.chain_id, height=head.height, state_hash=head.state_hash.hex())
+
+
+def _is_vouched_for(result: Audit) -> bool:
+    """CometBFT compares the state hash with its own when it starts."""
+    return result.replayed or result.is_signed or result.genesis.engine != "embedded"
+
+
+def _require_trusted(result: Audit, state_hash: bytes | None) -> None:
+    if state_hash is None and not _is_vouched_for(result):
+        raise Unverified(
+            "this backup is pruned, and no signature covers its last state. Take another while "
+            "the node runs, or give --state-hash with the hash that `node backup` printed"
+        )
+    if state_hash is not None and state_hash != result.head.state_hash:
+        raise Unverified(f"the backup's state hash is not {state_hash.hex()}")
 
 
 def _header_after(home: NodeHome, height: int) -> bytes:
@@ -153,6 +182,7 @@ def _checked_head(copy: Path, original: Path) -> Head:
     """A backup of damage could replace the last good one, and would fail only when needed."""
     try:
         with Store.reading(copy) as store:
+            check_definitions(store)
             scrub(store)
             with store.snapshot() as ledger:
                 return ledger.head()

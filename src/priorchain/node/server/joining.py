@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from priorchain import v1 as pb
@@ -21,6 +22,9 @@ from priorchain.node.server.config import Config
 from priorchain.node.server.home import NodeHome
 from priorchain_ledger import Reason, Rejected
 
+# Honest nodes commit evidence within a few blocks, and the whole period has over a million.
+MAX_EVIDENCE_HEADERS = 5_000
+
 # Given a number of bytes, it yields what to call with each amount that has come.
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 
@@ -30,6 +34,8 @@ class Source:
     endpoint: str
     trusted: tuple[int, bytes]  # a header's height and hash
     max_bytes: int = snapshots.MAX_BYTES
+    # For an orderer. No header signs the last state until it makes its next block.
+    state_hash: bytes | None = None
 
 
 def _silently(size: int) -> AbstractContextManager[Callable[[int], None]]:
@@ -54,16 +60,23 @@ def sync(home: NodeHome, source: Source, progress: Progress = _silently) -> tupl
     config = home.config()
     with home.lock.held(), scratch_folder(home.path) as scratch:
         home.require_no_cometbft()
+        if (is_orderer := _is_orderer(home)) != (source.state_hash is not None):
+            cause = "--state-hash is for the embedded engine's orderer, which needs it"
+            raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: `node status` on a follower shows it")
         draft = NodeHome(scratch)
         genesis, offer = _download(home, config, source, draft, progress)
-        if signing.signs(home, genesis):
-            if genesis.engine == "embedded":
-                cause = "this node is the orderer: restore a fresh backup of a follower instead"
-                raise Rejected(Reason.BAD_ARGUMENT, cause)
-            signing.known_record(home, genesis)
-        if (connected := _connected(config, genesis, offer, source)) != config:
+        signed = signing.known_record(home, genesis) if signing.signs(home, genesis) else None
+        if signed and is_orderer:
+            signed.require_continuable(offer.height, "the snapshot")
+        connected = config if is_orderer else _connected(config, genesis, offer, source)
+        if connected != config:
             connected.save(home.config_file, overwrite=True)
         return offer.height, _adopt(home, draft, genesis)
+
+
+def _is_orderer(home: NodeHome) -> bool:
+    genesis = Genesis.load(home.genesis_file) if home.genesis_file.exists() else None
+    return bool(genesis and genesis.engine == "embedded" and signing.signs(home, genesis))
 
 
 def _download(
@@ -71,7 +84,8 @@ def _download(
 ) -> tuple[Genesis, pb.GetSnapshotResponse]:
     tls = home.tls(config) if source.endpoint.startswith(TLS_SCHEME) else None
     with SnapshotSource(source.endpoint, tls=tls) as node:
-        _require_servable(node.status(), source)
+        status = node.status()
+        _require_servable(status, source)
         offer = node.offer()
         if offer.size > source.max_bytes:
             cause = f"the snapshot takes {offer.size} bytes; the limit is {source.max_bytes}"
@@ -81,14 +95,16 @@ def _download(
         genesis, trusted_genesis = _genesis(home, offer)
         on_cometbft = genesis.engine == "cometbft"
         # A change of power takes effect two blocks on, so CometBFT needs one header more.
-        heights = range(offer.height, offer.height + 2 + on_cometbft)
+        later = 0 if source.state_hash else 1 + on_cometbft
+        heights = range(offer.height, offer.height + later + 1)
         blocks = node.verified_blocks(heights, source.trusted, trusted_genesis)
+        earlier = _evidence_period(node, blocks[0], status, genesis) if on_cometbft else []
         with progress(offer.size) as advance:
             restored = snapshots.restore(
                 draft.ledger_file,
                 _counted(node.chunks(offer, snapshots.CHUNK_BYTES), advance),
                 height=offer.height,
-                state_hash=read_header(blocks[1]).state_hash,
+                state_hash=source.state_hash or read_header(blocks[1]).state_hash,
                 block=b"" if on_cometbft else _signed_part(blocks[0].embedded),
                 max_bytes=source.max_bytes,
             )
@@ -97,8 +113,29 @@ def _download(
     if on_cometbft:
         priorities = {entry.node_key: entry.priority for entry in offer.priorities}
         headers, parameters = [block.cometbft for block in blocks], settings.parameters(genesis)
-        bootstrap.write(draft.cometbft_data, parameters, headers, priorities)
+        bootstrap.write(draft.cometbft_data, parameters, headers, priorities, earlier)
     return genesis, offer
+
+
+def _evidence_period(
+    node: SnapshotSource, last: pb.LightBlock, status: pb.GetStatusResponse, genesis: Genesis
+) -> list[pb.CometLightBlock]:
+    """The headers before `last` that evidence may still cite. CometBFT stalls if it lacks one."""
+    limits, now = settings.parameters(genesis).evidence, last.cometbft.header
+
+    def is_citable(block: pb.CometLightBlock) -> bool:
+        age = now.time - block.header.time
+        is_recent = now.height - block.header.height <= limits.max_age_num_blocks
+        return is_recent or age <= limits.max_age_duration.ToTimedelta()
+
+    lowest = max(status.earliest_height, now.height - MAX_EVIDENCE_HEADERS, 1)
+    found: list[pb.CometLightBlock] = []
+    try:
+        found.extend(takewhile(is_citable, (one.cometbft for one in node.before(last, lowest))))
+    except Rejected as refusal:
+        if refusal.reason != Reason.PRUNED:  # the node goes on pruning meanwhile
+            raise
+    return found
 
 
 def _require_servable(status: pb.GetStatusResponse, source: Source) -> None:

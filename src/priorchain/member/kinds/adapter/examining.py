@@ -29,9 +29,9 @@ from priorchain.roles.validator import Findings
 
 _CLEAR = 4.0  # a z that chance does not reach
 # Late in a run one round shows little, so evidence is carried over. The cap limits for how long.
-_DECAY, _MOST_CREDIT = 0.9, 30.0
+_DECAY, _MOST_CREDIT = 0.97, 30.0
 # The holdout has the sample's subject too, so work on the sample shows this share of its z there.
-_PUBLIC_SHARE = 0.2
+_PUBLIC_SHARE = 0.16
 _PUBLIC, _REPLAYED = 0.28, 0.98  # cosines, with the sample's gradient and with an earlier prior
 
 
@@ -93,10 +93,12 @@ class AdapterExaminer:
         new_in_holdout = _beyond(explained, earlier.sampled(self._as_sent(holdout).numpy()))
         for author, prior in priors.items():
             signs = earlier.of(prior)
-            # Other labels pull the other way, so either sign counts. Chance gives about 1.
-            evidence = (
-                abs(signs @ new_in_holdout) - 1 - _PUBLIC_SHARE * max(signs @ new_in_sample, 0)
+            shown, public_part = (
+                signs @ new_in_holdout,
+                _PUBLIC_SHARE * max(signs @ new_in_sample, 0),
             )
+            # Other labels pull the other way, so that counts too, if less. Chance gives about 1.
+            evidence = max(shown - public_part, -shown - 2 * public_part, 0) - 1
             self._credit[author] = min(_DECAY * self._credit[author] + evidence, _MOST_CREDIT)
             # Honest work, on any labels, goes on in the direction that the bank has taken.
             self._orientation[author] = _DECAY * self._orientation[author] + signs @ of_bank

@@ -23,8 +23,12 @@ def write(
     parameters: pb.CometParameters,
     blocks: Sequence[pb.CometLightBlock],
     priorities: Mapping[bytes, int],
+    earlier: Sequence[pb.CometLightBlock],
 ) -> None:
-    """`blocks` are verified: the snapshot's, and the next two. `priorities` are the last one's."""
+    """`blocks` are verified: the snapshot's, and the next two. `priorities` are the last one's.
+
+    `earlier` are verified too. They are kept so that evidence against them can be checked.
+    """
     last, current, _ = blocks
     height = last.header.height
     sets = [_validators(block, priorities) for block in blocks]
@@ -57,9 +61,16 @@ def write(
     }
     entries = {key: record.SerializeToString() for key, record in records.items()}
     entries["offlineStateSyncHeightKey"] = leveldb.varint(2 * height)  # in Go's signed form
-    commit = _commit(last, sets[0]).SerializeToString()
+    headers = {f"SC:{height}": _commit(last, sets[0]).SerializeToString()}
+    for block in [last, *earlier]:
+        at, voters = block.header.height, _validators(block, priorities)
+        kept = pb.CometValidatorsInfo(validator_set=voters, last_height_changed=at)
+        meta = pb.CometBlockMeta(block_id=block.block_id, header=block.header)
+        entries[f"validatorsKey:{at}"] = kept.SerializeToString()
+        headers[f"H:{at}"] = meta.SerializeToString()
+        headers[f"C:{at}"] = _commit(block, voters).SerializeToString()
     leveldb.create(data / f"{_PREFIX}{height}" / "state.db", entries)
-    leveldb.create(data / f"{_PREFIX}{height}" / "blockstore.db", {f"SC:{height}": commit})
+    leveldb.create(data / f"{_PREFIX}{height}" / "blockstore.db", headers)
 
 
 def install(data: Path, height: int) -> None:
