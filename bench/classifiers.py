@@ -22,6 +22,7 @@ import numpy as np
 
 from bench.adapters.tasks import deal_intents
 from bench.quality.corpora import TUNING_SEED
+from priorchain.lab.desks import values_of
 from priorchain.member.corpus import Corpus, Labelled
 from priorchain.member.corpus.corpus import Purpose
 from priorchain.member.kinds.classifier import ClassifierDesign, ClassifierInfo
@@ -165,6 +166,33 @@ def accuracy(options, encoder, homes):
         show(title, [measure(task) for task in dealt])
 
 
+def with_own(options, encoder, homes):
+    """For three of the members, at the default ε."""
+
+    def measure(task):
+        network = Network(encoder, task, ClassifierInfo.default_epsilon, homes)
+        kind, members = network.kind, [network.member(records) for records in task.members]
+        values = values_of(network.play(members)[-1].bank)
+        for records in task.members[:3]:
+            held, text = {one.completion for one in records}, corpus_of(records)
+            is_own = np.array([one.completion in held for one in task.test])
+            banks = {
+                "alone": kind.fitted_alone(encoder, text, logged),
+                "bank": (kind, values),
+                "with own": kind.fitted_to(encoder, values, text, logged),
+            }
+            found = {}
+            for name, (fitted, its_values) in banks.items():
+                answers = fitted.head(its_values)(network.test.features).argmax(axis=1)
+                is_right = answers == network.test.labels
+                found[f"{name}, own labels"] = is_right[is_own].mean()
+                found[f"{name}, others"] = is_right[~is_own].mean()
+            yield found
+
+    for title, dealt in tasks_of(options):
+        show(title, [found for task in dealt for found in measure(task)])
+
+
 def hostile(options, encoder, homes):
     """Attackers add no noise, which makes them loudest. Those who swap a few have those labels."""
 
@@ -257,7 +285,7 @@ def memory(options, _, homes):
         print(f"Peak memory for {count:,} records: {peak} MiB", flush=True)
 
 
-PARTS = {part.__name__: part for part in (accuracy, hostile, speed, memory)}
+PARTS = {part.__name__: part for part in (accuracy, with_own, hostile, speed, memory)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,4 +1,4 @@
-"""Every command and every line of Python in the two guides, with a real model and real nodes."""
+"""Every command and every line of Python in the guides, with a real model and real nodes."""
 
 import json
 import re
@@ -10,7 +10,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
+import pandas as pd
 import pytest
+from scipy.special import softmax
 
 from priorchain.node.devnet import Devnet
 from priorchain.simulation import tickets
@@ -33,9 +35,9 @@ def write_folders():
             Path(folder, f"{module}.py").write_text(source[start:][:700], newline="\r\n")
 
 
-def run_blocks(page, terminal, background):
+def run_blocks(text, terminal, background):
     outputs, names = {}, {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             # Otherwise PEFT asks the hub whether an adapter's local folder has a tokenizer.
             with redirect_stdout(sys.stderr), patch.dict("os.environ", HF_HUB_OFFLINE="1"):
@@ -56,17 +58,59 @@ def run_blocks(page, terminal, background):
     return outputs, names
 
 
-def follow(page, terminal):
+def follow(*pages, terminal):
     """The JSON output of each command, by its first words; and the names that Python set."""
-    background = []
+    background, text = [], "".join((DOCS / page).read_text() for page in pages)
     try:
-        outputs, names = run_blocks(page, terminal, background)
+        outputs, names = run_blocks(text, terminal, background)
     finally:
         for process in background:
             process.kill()
             process.wait()
         Devnet(terminal.home).down()
     return lambda start: next(o for words, o in outputs.items() if words.startswith(start)), names
+
+
+@pytest.mark.timeout(900)
+def test_three_members_get_a_private_classifier_and_forget_one(new_terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    task = tickets.as_labelled(tickets.deal(members=9, validators=0, seed=0))
+    # Only cat has the desks that ann and bob lack.
+    labels = sorted({one.completion for one in task.test})
+    everyone = [one for own in task.members for one in own]
+    files = {
+        "ann": [one for one in everyone if one.completion in labels[:3]],
+        "bob": [one for one in everyone if one.completion in labels[3:6]],
+        "cat": [one for one in everyone if one.completion in labels[6:]],
+        "test": task.test,
+    }
+    for name, records in files.items():
+        rows = [{"text": one.prompt, "label": one.completion} for one in records]
+        pd.DataFrame(rows).to_csv(f"{name}.csv", index=False)
+    Path("labels.txt").write_text("\n".join(labels))
+
+    terminal = new_terminal()
+    output, names = follow("classifiers.md", "accountability.md", terminal=terminal)
+    assert output("eval --kind")["estimate"]["worthwhile"]
+    assert "ε" in Path("statement.html").read_text()
+    shared = output("eval desks --text test.csv --alone")["accuracy"]
+    assert shared["base"] < shared["alone"] < 0.8 < shared["bank"]
+    assert output("eval desks --text test.csv --with-own")["accuracy"]["bank"] > 0.8
+    assert len(pd.read_csv("labelled.csv")) == len(task.test)
+
+    asked = output("classify desks --prompt")
+    assert [names["label"]] == [names["answer"]] == asked["labels"]
+    confidence = softmax(names["scores"][0]).max()
+    assert confidence == pytest.approx(asked["confidences"][0], abs=1e-3)
+
+    earned = [float(one["earned"]) for one in output("query members")["members"]]
+    assert earned == pytest.approx([20] * 3, abs=0.01)
+    assert all(one["gain"] > 0 for one in output("eval desks --text test.csv --by-m")["members"])
+    assert output("eval desks --text test.csv --without")["accuracy"]["bank"] < shared["bank"] - 0.1
+    assert output("schema approve desks 1")["status"] == "enacted"
+    assert output("schema approve desks 2")["status"] == "enacted"
+    offline = terminal("eval", "--bank", "desks-onnx", "--text", "test.csv")
+    assert offline["accuracy"]["bank"] == shared["bank"]
 
 
 @pytest.mark.timeout(900)
@@ -78,7 +122,7 @@ def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monk
     for name, pairs in files.items():
         lines = (json.dumps({"prompt": p.prompt, "completion": p.completion}) for p in pairs)
         Path(f"{name}.jsonl").write_text("\n".join(lines))
-    output, names = follow("guide.md", new_terminal())
+    output, names = follow("guide.md", terminal=new_terminal())
 
     assert output("preview")["examples"][0]["learned"] == task.members[0][0].completion
     assert output("eval --model")["estimate"]["worthwhile"]
@@ -93,7 +137,8 @@ def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monk
 def test_the_guide_to_logits_leads_from_text_to_a_better_model(new_terminal, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_folders()
-    output, _ = follow("logits.md", terminal := new_terminal())
+    terminal = new_terminal()
+    output, _ = follow("logits.md", terminal=terminal)
 
     assert output("eval --model")["estimate"]["worthwhile"]
     outcomes = [round["outcome"] for round in output("query rounds")["rounds"]]
