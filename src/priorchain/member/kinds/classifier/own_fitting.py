@@ -16,9 +16,13 @@ from priorchain.priors.label_layout import METADATA_KEY
 from priorchain.priors.schema import split_basis
 from priorchain_ledger.hashing import sha256
 
-_MOST_RECORDS, _STAND_INS = 16_384, 8_192
+_MOST_RECORDS, _STAND_INS = 16_384, 4_096
 # These were tuned on the benchmark's tuning seeds.
-_OWN_WEIGHT, _DECAY = 3.0, 2e-5
+_DECAY = 2e-5
+_LIKE_OURS = (
+    0.3  # the share of a stand-in that is one's own mean, as real texts are nearer to those
+)
+_HANDICAP = 1.0  # logits off one's own labels, whose real records are easier to fit than stand-ins
 
 
 def alone(knowledge: Knowledge) -> Head:
@@ -39,11 +43,13 @@ def with_own(knowledge: Knowledge, values: Floats) -> Head:
     others = np.flatnonzero(own.presence == 0)
     theirs = np.tile(others, _STAND_INS // max(len(others), 1))
     offsets = (features - own.means[labels])[chance.integers(len(labels), size=len(theirs))]
-    stand_ins = unit_rows(_typical(basis, shared, own)[theirs] + offsets)
-    # Each label weighs alike, but for one's own.
-    own_weights = _OWN_WEIGHT / np.bincount(labels)[labels]
-    weights = np.append(own_weights, np.full(len(theirs), len(others) / max(len(theirs), 1)))
-    return _regressed(start, np.vstack([features, stand_ins]), np.append(labels, theirs), weights)
+    ours = own.means[chance.choice(labels, len(theirs))]
+    means = (1 - _LIKE_OURS) * _typical(basis, shared, own)[theirs] + _LIKE_OURS * ours
+    # Each label weighs alike.
+    everything = np.append(labels, theirs)
+    weights = 1 / np.bincount(everything)[everything]
+    head = _regressed(start, np.vstack([features, unit_rows(means + offsets)]), everything, weights)
+    return Head(head.weights, head.bias - _HANDICAP * (own.presence > 0))
 
 
 def as_a_bank(
