@@ -41,13 +41,13 @@ def run(seed: int, arguments: list[str]) -> tuple[dict[str, Any], float, int]:
 
 
 def main() -> None:
-    """Cells are test perplexity, or exact match with `--kind adapter`."""
+    """Cells are the share that is right, or with `--kind logits` the test perplexity."""
     print("| Seed | Base | Alone | Network | Pooled | Honest bonds burned | Seconds | GB |")
     print("|---" * 8 + "|")
     changes: dict[str, list[float]] = {bank: [] for bank in BANKS}
     for seed in SEEDS:
         report, seconds, peak = run(seed, sys.argv[1:])
-        perplexity, exact = report["perplexity"], report.get("exact_match")
+        perplexity, exact = report.get("perplexity"), report.get("accuracy", report.get("exact_match"))
         cells = [f"{exact['base']:.1%}" if exact else f"{perplexity['base']:.2f}"]
         for bank in BANKS:
             change = exact[bank] if exact else perplexity[bank] / perplexity["base"] - 1
