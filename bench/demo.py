@@ -47,7 +47,10 @@ def main() -> None:
     changes: dict[str, list[float]] = {bank: [] for bank in BANKS}
     for seed in SEEDS:
         report, seconds, peak = run(seed, sys.argv[1:])
-        perplexity, exact = report.get("perplexity"), report.get("accuracy", report.get("exact_match"))
+        perplexity, exact = (
+            report.get("perplexity"),
+            report.get("accuracy", report.get("exact_match")),
+        )
         cells = [f"{exact['base']:.1%}" if exact else f"{perplexity['base']:.2f}"]
         for bank in BANKS:
             change = exact[bank] if exact else perplexity[bank] / perplexity["base"] - 1

@@ -10,9 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
+from priorchain.member.kinds.adapter.learning import Learner
 from priorchain.node.devnet import Devnet
 from priorchain.node.devnet.ports import free_endpoint
+from tests.cli.conftest import Terminal
 from tests.live import eventually, get, manual
 from tests.member import checkpoints
 
@@ -184,3 +187,45 @@ def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(
     assert member.result()["documents"] == 161
     (first, holdout), *_, (second, same) = re.findall(r"from (\d+) tokens, .* on (\d+)", member.log)
     assert (int(second) > 2 * int(first), same) == (True, holdout)
+
+
+def test_a_run_can_be_watched_and_running_out_of_memory_costs_no_bond(
+    terminal, create, client, stack, monkeypatch
+):
+    schema, key, endpoint = create("adapter"), terminal.new_key(1_000), free_endpoint()
+    write_pairs("a.jsonl", range(80))
+    run = ["member", "run", schema, "--key", key, "--text", "a.jsonl", "--no-privacy"]
+    run += ["--wait-for", 1]
+    assert "stay on this machine" in terminal.fails(*run, "--metrics", "0.0.0.0:9000")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "__call__", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+        status, _, said = terminal.run(*run)
+    assert (status, said.splitlines()[-1][:29]) == (78, "error: out of memory: --dtype")
+    assert terminal("account", key)["bonded"] == "0"
+
+    member = Process(stack, terminal.home, *run, "--rounds", 500, "--metrics", endpoint)
+    member.says("of your records; round 1 of 500")
+    member.says("round 2 of 500, about")
+    _, metrics = get(f"http://{endpoint}/metrics")
+    assert 'priorchain_member_latest{what="own_accuracy"}' in metrics
+    assert 'priorchain_member_rounds_total{outcome="accepted"}' in metrics
+
+
+def test_a_member_whose_node_is_away_stops_on_a_signal_with_its_summary(
+    new_devnet, model_folder, stack, capsys
+):
+    devnet = new_devnet(1)
+    terminal = Terminal(devnet.folder.parent, capsys)
+    key, design = terminal.new_key(2_000), ["--model", model_folder, "--sample", "public.jsonl"]
+    terminal("register", key)
+    terms = ["--kind", "adapter", "--no-privacy", "--fund", 600, "--interval", 3_600]
+    terminal("schema", "create", "s", "--key", key, *design, *terms)
+    write_pairs("a.jsonl", range(80))
+    run = ["member", "run", "s", "--key", key, "--text", "a.jsonl", "--no-privacy"]
+    member = Process(stack, terminal.home, *run)
+    member.says("round 1: ")
+    devnet.down()
+    member.says("trying again")
+    member.process.terminate()
+    assert (member.result()["rounds"], member.process.returncode) == (1, 0)

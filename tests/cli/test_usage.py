@@ -1,3 +1,4 @@
+import os
 import tomllib
 from pathlib import Path
 
@@ -34,3 +35,8 @@ def test_long_work_reports_progress_in_a_log(capsys, monkeypatch):
             advance(40)
         monkeypatch.undo()
     assert capsys.readouterr().err == "Reading...\nReading: 40%\nReading: 80%\n"
+
+
+def test_a_name_that_is_not_utf_8_gets_one_line(terminal):
+    for command in (["schema", "proposals"], ["query", "rounds"], ["account"]):
+        assert "is not UTF-8" in terminal.fails(*command, os.fsdecode(b"caf\xe9"))

@@ -58,6 +58,12 @@ def run(arguments: list[str]) -> int:
         status, code, message = error.exit_code, "USAGE", error.format_message()
     except typer.Abort:
         status, code, message = 1, "INTERRUPTED", "interrupted"
+    except (MemoryError, RuntimeError) as error:
+        from priorchain.member.models.options import SAVING_MEMORY, is_out_of_memory
+
+        if not is_out_of_memory(error):
+            raise
+        status, code, message = os.EX_CONFIG, "OUT_OF_MEMORY", f"out of memory: {SAVING_MEMORY}"
     message = _one_line(message)
     if "--json" in arguments:
         print(json.dumps({"error": {"code": code, "message": message}}))

@@ -132,7 +132,7 @@ def sync(
 def _source(endpoint: str, trust: str, max_gib: int | None) -> "Source":
     from priorchain.node.server.joining import Source
 
-    limit = {} if max_gib is None else {"max_bytes": max_gib * 2**30}
+    limit: dict[str, Any] = {} if max_gib is None else {"max_bytes": max_gib * 2**30}
     return Source(check_target(endpoint), parse_header(trust), **limit)
 
 

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from priorchain.member.progress import time_left
+
 LINE_SECONDS = 10.0
 
 
@@ -72,7 +74,8 @@ def members_hushed() -> Iterator[None]:
 
 
 def _in_lines(description: str, total: int | None) -> Callable[[int], None]:
-    done, said_at = 0, time.monotonic()
+    began = time.monotonic()
+    done, said_at = 0, began
 
     def advance(amount: int) -> None:
         nonlocal done, said_at
@@ -80,7 +83,8 @@ def _in_lines(description: str, total: int | None) -> Callable[[int], None]:
         if (now := time.monotonic()) - said_at >= LINE_SECONDS:
             said_at = now
             share = f"{min(100 * done // total, 100)}%" if total else f"{done:,} so far"
-            print(f"{description}: {share}", file=sys.stderr, flush=True)
+            left = f", {time_left(now - began, done, total)}" if total and done else ""
+            print(f"{description}: {share}{left}", file=sys.stderr, flush=True)
 
     return advance
 

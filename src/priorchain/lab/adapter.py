@@ -112,7 +112,9 @@ class _TicketRoundWork(RoundWork):
             return learner(who)(bank)
 
         self._prior, self._judges = prior, judges
-        self.judges = judges
+
+    def examining_judges(self) -> list[HoldoutJudge]:
+        return self._judges
 
     def honest_priors(self, count: int) -> list[Prior | None]:
         return [self._prior(number) for number in range(count)]

@@ -103,9 +103,12 @@ class _DeskRoundWork(RoundWork):
         super().__init__(population.schema, bank)
         self._others = population.others
         self._honest = [Learner(own)(bank) for own in population.honest]
-        self.judges: list[Judge] = [
+        self._judges: list[Judge] = [
             Judge(own, self.schema.rules.min_gain) for own in population.honest
         ]
+
+    def examining_judges(self) -> list[Judge]:
+        return self._judges
 
     def honest_priors(self, count: int) -> list[Prior | None]:
         return [*self._honest[:count]]
@@ -131,7 +134,7 @@ class _DeskRoundWork(RoundWork):
         return [ballot[0] for ballot in self.ballots([prior, *self._honest])]
 
     def ballots(self, priors: list[Prior]) -> list[list[int]]:
-        return [judge.score(self.bank, priors) for judge in self.judges]
+        return [judge.score(self.bank, priors) for judge in self._judges]
 
     def appraisals(self, aggregate: Prior) -> list[list[int]]:
-        return [judge.appraise(self.bank, aggregate) for judge in self.judges]
+        return [judge.appraise(self.bank, aggregate) for judge in self._judges]

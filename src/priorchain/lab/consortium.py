@@ -40,7 +40,9 @@ class Consortium(SeatedChain):
         stakes: Mapping[str, Amount] | None = None,
     ) -> None:
         self._kind, self.agents, self._voters, self._lazy = kind, dict(agents), voters, lazy or {}
-        self.names = {key_of(name).address: name for name in (*agents, *voters, *self._lazy)}
+        self.names: dict[str, str] = {
+            key_of(name).address: name for name in (*agents, *voters, *self._lazy)
+        }
         self.records: list[pb.Round] = []
         staked = {name: (stakes or {}).get(name, STAKE) for name in self.names.values()}
         roles = (

@@ -47,7 +47,7 @@ class Desks:
         task = tickets.deal(
             HONEST_AGENTS + 1, _VALIDATORS * has_holdouts, seed, 64 if has_holdouts else None
         )
-        options = {}
+        options: dict[str, Any] = {}
         if is_classifier:
             task = tickets.as_labelled(task)
             options["labels"] = sorted({one.completion for one in task.test})

@@ -20,10 +20,12 @@ HONEST_AGENTS = 7
 class RoundWork(ABC):
     """Everyone's work in one round. A prior of None is a pass."""
 
-    judges: Sequence[Judge] = ()  # the honest validators', in a schema that pays for work
-
     def __init__(self, schema: Schema, bank: Bank) -> None:
         self.schema, self.bank = schema, bank
+
+    def examining_judges(self) -> Sequence[Judge]:
+        """The honest validators', in a schema that pays for work."""
+        return ()
 
     @abstractmethod
     def honest_priors(self, count: int) -> list[Prior | None]: ...

@@ -94,7 +94,10 @@ def _play_round(
                 )
         limit = driver.chain.genesis.parameters.max_gain
         examined = zip(
-            driver.validators, trial.examiners if authors else (), work.judges, strict=False
+            driver.validators,
+            trial.examiners if authors else (),
+            work.examining_judges(),
+            strict=False,
         )
         number = len(trial.rounds) + 1
         found = {

@@ -15,3 +15,10 @@ def logged(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """The library's default. The commands draw a bar instead."""
     log.debug("%s", description)
     yield lambda done: None
+
+
+def time_left(seconds: float, done: float, total: float) -> str:
+    """If the rest goes as fast as what was done in those seconds."""
+    left = seconds * max(total - done, 0) / done
+    unit, size = ("h", 3_600) if left > 7_200 else ("min", 60) if left > 120 else ("s", 1)
+    return f"about {left / size:.0f} {unit} left"

@@ -10,7 +10,7 @@ from priorchain.roles.agent import Agent, BondBurned
 from priorchain.roles.gathering import Gathering
 from priorchain.roles.loop import Loop, OnceLogger, current_round
 from priorchain.roles.participant import Participant
-from priorchain.roles.reporter import Reporter, Takings
+from priorchain.roles.reporter import Reporter
 from priorchain.roles.seats import held_roles
 from priorchain.roles.validator import BudgetSpent
 from priorchain_ledger import Reason, Rejected
@@ -40,7 +40,7 @@ class Roles(Loop):
     ) -> None:
         super().__init__(participants[0].client, participants[0].schema)
         self.account, self._participants, self._texts = participants[0].account, participants, texts
-        self._reporter = Reporter(self.client, self.schema, self.account)
+        self.reporter = Reporter(self.client, self.schema, self.account)
         self._on_round, self._was_rolled_back = on_round, False
 
     def step(self, status: pb.SchemaStatus) -> bool:
@@ -51,12 +51,8 @@ class Roles(Loop):
             self._texts.take_up_changes()
         if any(self._step(participant, status) for participant in self._participants):
             return True
-        self._reporter.report_waiting(status)
+        self.reporter.report_waiting(status)
         return False
-
-    @property
-    def takings(self) -> Takings:
-        return self._reporter.takings
 
     def stop(self) -> None:
         super().stop()
@@ -74,7 +70,7 @@ class Roles(Loop):
             return False
 
     def _observe(self, status: pb.SchemaStatus) -> None:
-        closed = self._reporter.report_closed(status)
+        closed = self.reporter.report_closed(status)
         self._was_rolled_back |= any(round.outcome == pb.OUTCOME_ROLLED_BACK for round in closed)
         # Before the next step, so the account has sealed nothing that this could hold up.
         for round in closed:

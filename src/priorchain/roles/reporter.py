@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from priorchain import v1 as pb
@@ -45,6 +46,7 @@ class Takings:
 class Reporter:
     def __init__(self, client: Client, schema: str, account: str) -> None:
         self._client, self._schema, self._account = client, schema, account
+        self.remarks: Callable[[pb.Round], list[str]] = lambda round: []  # to end its line with
         self._names = AddressBook(client).listed
         status = client.schema_status(schema)
         self._reported, self.takings = status.closed_rounds, Takings(status.bank_id)
@@ -61,9 +63,8 @@ class Reporter:
         for number in numbers[:-_MOST_AT_ONCE]:
             self._count(self._client.round(self._schema, number))
         rounds = [self._client.round(self._schema, number) for number in numbers[-_MOST_AT_ONCE:]]
-        for line in [self._describe(round, status) for round in rounds]:
-            log.info("%s", line)
         for round in rounds:
+            log.info("%s", self._describe(round, status))
             self._count(round)
         if rounds:
             self.takings.bank_id = status.bank_id
@@ -137,6 +138,7 @@ class Reporter:
             parts.append(f"absent: {self._names(absent)}")
         if round.outcome == pb.OUTCOME_ACCEPTED and not status.pool:
             parts.append("the reward pool is empty")
+        parts += self.remarks(round)
         return f"round {round.number}: {'; '.join(filter(None, parts))}"
 
     def _earnings(self, round: pb.Round) -> str:

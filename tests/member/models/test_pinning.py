@@ -10,6 +10,7 @@ from huggingface_hub import constants
 from priorchain.member.models import language_model, matching, pinning, settings
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.models.options import NewModelOptions
+from priorchain.member.models.placement import Placement
 from priorchain_ledger import Reason
 from tests.in_process import make_schema, rejected
 from tests.member.checkpoints import CHATML, edit, save
@@ -122,7 +123,7 @@ def test_other_weights_or_tokens_are_refused(folder, field):
 def test_a_gpu_that_rounds_the_weights_has_the_same_fingerprint(folder, monkeypatch):
     edit(folder / "config.json", dtype="bfloat16")
     schema, basis = create(folder)
-    monkeypatch.setattr(language_model, "_dtype", lambda device: "auto")  # as on a GPU
+    monkeypatch.setattr(Placement, "dtype", "auto")  # as on a GPU
     model = join(schema, basis)
     rounded = matching.weights_fingerprint(model.network)
     assert model.fingerprint == schema.model_fingerprint != rounded

@@ -26,6 +26,8 @@ from tests.in_process import (
 )
 from tests.live import get
 from tests.node.protocol.history import expiring, governed, play, propose, prune, roll_back
+from tests.node.protocol.test_admins import Consortium
+from tests.node.protocol.test_forgetting import forgetting
 
 pytestmark = pytest.mark.slow
 
@@ -286,3 +288,13 @@ def test_a_pruned_node_says_what_is_gone(show, chain):
         assert (status, notice in text) == (410, True), path
     page.goto("/blocks")
     assert page.locator("td:first-child").all_inner_texts()[-1] == str(earliest)
+
+
+def test_a_schema_says_whom_it_forgot_and_that_it_is_closed(new_chain, show):
+    driver = Consortium(new_chain(version=3), agents=[100, 100, 100])
+    driver.whole_round()
+    driver.decide(forget=forgetting(driver, driver.agents[0]))
+    driver.decide(close={})
+    page = show(driver.chain, f"/schemas/{driver.name}")
+    expect(page.locator("#priors")).to_contain_text("the admins forgot")
+    expect(page.locator("#phase")).to_contain_text("Its admins have closed it")

@@ -15,6 +15,7 @@ from priorchain.member.batches.examples import Example
 
 # Attention costs the square of a sequence's length, and larger matrices multiply no faster.
 _FULL = 384
+_MOST_TARGETS = 2_048  # each example has its own, also in a start that it shares
 
 
 @dataclass
@@ -75,4 +76,9 @@ def _has_room(pack: Pack, example: Example, longest: int) -> bool:
     shared = next((at for at, (one, other) in pairs if one != other), len(first))
     # Tokens that the examples share do not count, so that a long system prompt leaves room.
     added = len(pack.tokens) + len(example.tokens) - 2 * shared * pack.shares_starts
-    return added <= _FULL and max(len(first), len(example.tokens)) <= longest
+    targets = len(pack.targets) + sum(example.learned)
+    return (
+        added <= _FULL
+        and targets <= _MOST_TARGETS
+        and max(len(first), len(example.tokens)) <= longest
+    )

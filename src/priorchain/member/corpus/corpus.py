@@ -1,5 +1,7 @@
 """Users' files and rows as one stream of records."""
 
+import heapq
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +24,9 @@ from priorchain.member.corpus.text_files import OnBytes, TextFile, check_encodin
 from priorchain_ledger import Reason, Rejected
 
 _TRIAL = 2**20  # characters of a file that show whether it can be read
+
+
+_CHOSEN_AMONG = 10_000
 
 
 class Purpose(Enum):
@@ -119,6 +124,13 @@ class Corpus:
                     raise
                 self.tally.skipped[source] = error.cause
 
+    def few(self, count: int) -> "Corpus":
+        """A fair choice among its first records. Reading it leaves this one's tally alone."""
+        records = islice(replace(self, tally=Tally()).records(), _CHOSEN_AMONG)
+        chance = random.Random(0)
+        chosen = heapq.nsmallest(count, records, key=lambda _: chance.random())
+        return _Few(self.sources, self.encoding, Tally(), chosen=chosen)
+
     def _records_in(self, source: Source, on_bytes: OnBytes | None) -> Iterator[Record]:
         manner = self.sources[source]
         if isinstance(source, Rows):
@@ -134,6 +146,14 @@ class Corpus:
         reasons = [f"{file} was skipped, as {cause}" for file, cause in skipped[:2]]
         reasons += [f"dropped {cause}: {count}" for cause, count in self.tally.dropped.items()]
         return Rejected(Reason.BAD_FILE, "; ".join([f"there is no {what} in {where}", *reasons]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Few(Corpus):
+    chosen: list[Record]
+
+    def records(self, on_bytes: OnBytes | None = None) -> Iterator[Record]:
+        return iter(self.chosen)
 
 
 def _size(source: Source) -> int:

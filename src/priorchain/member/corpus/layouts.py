@@ -90,7 +90,7 @@ class Layout:
         present = [f for f in self.forms if all(folded(column_of(key)) in names for key in f.keys)]
         if not present:
             raise self._missing(header)
-        found, keys = {}, [key for form in present for key in self._keys_of(form)]
+        found, keys = dict[str, int](), [key for form in present for key in self._keys_of(form)]
         for key in map(column_of, filter(None, [*keys, self.unit])):
             places = [at for at, name in enumerate(names) if name == folded(key)]
             if len(places) > 1:

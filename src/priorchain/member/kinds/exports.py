@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from priorchain.disk.files import sync_tree
+from priorchain.disk.files import SHARED, sync_tree
 from priorchain.member.corpus import Tally
 from priorchain.member.progress import Progress
 from priorchain_ledger import Reason, Rejected
@@ -98,6 +99,11 @@ def drafts_in(folder: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         draft = Path(scratch)
         yield draft
+        # Some libraries write files that only their owner can read, and a server is another user.
+        (usual := draft / ".mode").touch(SHARED)
+        for path in filter(Path.is_file, draft.rglob("*")):
+            shutil.copymode(usual, path)
+        usual.unlink()
         sync_tree(draft)
         for path in sorted(draft.rglob("*")):
             target = folder / path.relative_to(draft)

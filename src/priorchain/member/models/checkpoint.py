@@ -1,12 +1,13 @@
 """Loading a model's files, and refusing any that would run as something other than was saved."""
 
+import copy
 import json
 import logging
 import pickle
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -18,6 +19,8 @@ from transformers.integrations import hub_kernels
 from transformers.utils.hub import cached_file
 
 from priorchain.member.corpus.text_files import check_not_lfs_pointer
+from priorchain.member.models.options import is_out_of_memory
+from priorchain.member.models.placement import Placement
 from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
@@ -28,7 +31,6 @@ NO_FETCHED_CODE: dict[str, Any] = {
     "use_kernels": False,
     "attn_implementation": None,  # or its config could name a kernel on the Hub
 }
-_STORED_AS = {torch.bfloat16: "BF16", torch.float16: "F16"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Checkpoint:
             self._require_tokenizer(*tokenizer.vocab_files_names.values())
         return tokenizer
 
-    def network(self, dtype: torch.dtype | str) -> Any:
+    def network(self, placement: Placement) -> Any:
         source: dict[str, Any] = {"revision": self.commit, "trust_remote_code": False}
         with self.naming_the_cause():
             config = transformers.AutoConfig.from_pretrained(self.id, **source)
@@ -81,12 +83,20 @@ class Checkpoint:
             config.is_encoder_decoder
             or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         ):
-            raise _refused(self.id, f"{config.model_type} is not a causal language model")
+            cause = f"{config.model_type} is not a causal language model"
+            if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+                cause = (
+                    f"transformers loads {config.model_type} only with its image tower: save its "
+                    "language model by itself, or use a copy that has only that"
+                )
+            raise _refused(self.id, cause)
+        with self.naming_the_cause():
+            placement.announce(copy.deepcopy(config))
         with self.naming_the_cause():
             loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 self.id,
                 **source,
-                dtype=dtype,
+                **placement.arguments(config),
                 **NO_FETCHED_CODE,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # so that we can name them
@@ -94,16 +104,13 @@ class Checkpoint:
         network, loading = loaded
         self.check_all_loaded(network, loading)
         network.config.return_dict = True
-        return network.eval().requires_grad_(False)
+        placement.prepare(network.eval().requires_grad_(False))
+        return network
 
-    def is_rounded_in(self, network: Any) -> bool:
-        """Whether loading may have lost precision, as when a config says bfloat16 of float32."""
-        held = {_STORED_AS[p.dtype] for p in network.parameters() if p.dtype in _STORED_AS}
-        stored = set()
-        for path in self.folder.glob("*.safetensors") if held else ():
-            with safetensors.safe_open(path, "pt") as file:
-                stored |= {file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
-        return held != stored & {"F64", "F32", "F16", "BF16"}
+    def file(self, name: str) -> Path | None:
+        with suppress(OSError):
+            return Path(str(cached_file(self.id, name, revision=self.commit)))
+        return None
 
     def _require_tokenizer(self, *other_files: str) -> None:
         if not any(any(self.folder.glob(name)) for name in ("tokenizer.json", *other_files)):
@@ -129,6 +136,8 @@ class Checkpoint:
         try:
             yield
         except Exception as error:  # a damaged file can raise nearly anything, and is never named
+            if isinstance(error, Rejected) or is_out_of_memory(error):
+                raise
             for path in sorted(self.folder.iterdir()):
                 _check_whole(self.id, path)
             if isinstance(error, pickle.UnpicklingError):

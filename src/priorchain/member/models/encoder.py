@@ -12,7 +12,9 @@ from sentence_transformers import SentenceTransformer
 
 from priorchain.member.models import matching, settings
 from priorchain.member.models.checkpoint import MODULES, NO_FETCHED_CODE, Checkpoint
-from priorchain.member.models.model import Model, checked_device
+from priorchain.member.models.model import Model
+from priorchain.member.models.options import Precision
+from priorchain.member.models.placement import checked_device
 from priorchain_ledger import Reason, Rejected
 
 log = logging.getLogger(__name__)
@@ -23,7 +25,15 @@ _CHARACTERS_PER_TOKEN, _MOST_TOKENS = 32, 32_768
 
 
 class Encoder(Model):
-    def __init__(self, model_id: str, device: str = "cpu", revision: str | None = None) -> None:
+    def __init__(
+        self,
+        model_id: str,
+        device: str = "cpu",
+        revision: str | None = None,
+        precision: Precision | None = None,
+    ) -> None:
+        if precision not in (None, Precision.FLOAT32):
+            raise Rejected(Reason.BAD_ARGUMENT, "an encoder runs in float32: leave out --dtype")
         self.id, place = model_id, checked_device(device)
         checkpoint = _find(model_id, revision)
         self.commit = checkpoint.commit

@@ -26,8 +26,8 @@ class Hook:
 
     function: Callable[..., Any]
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.function(*arguments, **named)
 
     def __reduce__(self) -> NoReturn:
         cause = "a model with a bank on it cannot be copied or pickled"

@@ -1,9 +1,11 @@
 """A causal language model from Hugging Face, and the one pass that it makes over a text."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,9 +14,12 @@ from torch import Tensor
 from priorchain.member.corpus import Chat, Corpus, Record, Tally, excerpts
 from priorchain.member.corpus.records import plain_text
 from priorchain.member.corpus.text_files import OnBytes
-from priorchain.member.models import chat_template, matching, settings
+from priorchain.member.models import chat_template, matching, settings, stored_weights
 from priorchain.member.models.checkpoint import Checkpoint, check_causal
-from priorchain.member.models.model import Model, checked_device
+from priorchain.member.models.hooks import device_of
+from priorchain.member.models.model import Model
+from priorchain.member.models.options import Precision
+from priorchain.member.models.placement import Placement
 
 CONTEXT = 256  # tokens that the model reads at a time
 
@@ -41,11 +46,18 @@ class Pass:
 
 
 class LanguageModel(Model):
-    def __init__(self, model_id: str, device: str = "cpu", revision: str | None = None) -> None:
-        self.id, self.device = model_id, checked_device(device)
+    def __init__(
+        self,
+        model_id: str,
+        device: str = "cpu",
+        revision: str | None = None,
+        precision: Precision | None = None,
+    ) -> None:
+        self.id, self.placement = model_id, Placement.of(device, precision)
         self._checkpoint = Checkpoint.find(model_id, revision)
         self.commit = self._checkpoint.commit
-        self.network: Any = self._checkpoint.network(_dtype(self.device)).to(self.device)
+        self.network: Any = self._checkpoint.network(self.placement)
+        self.device: torch.device = device_of(self.network.get_input_embeddings())
         check_causal(model_id, self.network)
         self.tokenizer: Any = self._checkpoint.tokenizer()
         self.start = _start(self.tokenizer)
@@ -57,14 +69,29 @@ class LanguageModel(Model):
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """Of the weights as they are stored, so it is the same on every device."""
-        is_rounded = self._checkpoint.is_rounded_in(self.network)
-        exact = self._checkpoint.network(torch.float32) if is_rounded else self.network
-        return matching.weights_fingerprint(exact)
+        """Of the weights as they are stored, so it is the same in every precision and place."""
+        folder, network = self._checkpoint.folder, self.network
+        is_offloaded = any(weights.is_meta for weights in network.parameters())
+        if not (
+            self.placement.is_quantised
+            or is_offloaded
+            or stored_weights.is_rounded(folder, network)
+        ):
+            return matching.weights_fingerprint(network)
+        if places := stored_weights.places_of(folder, network):
+            return matching.fingerprint_of(stored_weights.each(places))
+        return matching.weights_fingerprint(self._checkpoint.network(Placement.of("cpu")))
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        return settings.of(self.network.config, self.tokenizer, self.start)
+        config = copy.copy(self.network.config)
+        if self.placement.is_quantised:  # which is this member's choice, and not the model's
+            del config.quantization_config
+        return settings.of(config, self.tokenizer, self.start)
+
+    def file(self, name: str) -> Path | None:
+        """One of the base model's own."""
+        return self._checkpoint.file(name)
 
     @property
     def reads_bos(self) -> bool:
@@ -135,11 +162,6 @@ class LanguageModel(Model):
     def _run(self, tokens: Tensor) -> Tensor:
         logits: Tensor = self.network(input_ids=tokens[None], use_cache=False).logits
         return logits[0].float()
-
-
-def _dtype(device: torch.device) -> torch.dtype | str:
-    """On a CPU, bfloat16 is several times slower."""
-    return torch.float32 if device.type == "cpu" else "auto"
 
 
 def _start(tokenizer: Any) -> list[int]:

@@ -11,6 +11,8 @@ from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
 
+_AT_ONCE = 2**22  # numbers
+
 
 def weights_fingerprint(network: torch.nn.Module) -> bytes:
     return fingerprint_of(network.parameters())
@@ -20,8 +22,14 @@ def fingerprint_of(weights: Iterable[Tensor]) -> bytes:
     """Of the values alone, since their names and order change between library versions."""
     # Quantised and offloaded weights have no values to read. Leaving them out is a difference too.
     plain = (p.data for p in weights if type(p.data) is Tensor and not p.is_meta)
-    arrays = (tensor.to("cpu", torch.float32).contiguous().numpy() for tensor in plain)
-    return digest("model/1", *sorted(hashlib.sha256(array.data).digest() for array in arrays))
+    return digest("model/1", *sorted(map(_hash_in_float32, plain)))
+
+
+def _hash_in_float32(tensor: Tensor) -> bytes:
+    whole = hashlib.sha256()
+    for part in tensor.reshape(-1).split(_AT_ONCE):
+        whole.update(part.to("cpu", torch.float32).contiguous().numpy().data)
+    return whole.digest()
 
 
 def tokenizer_fingerprint(tokenizer: Any) -> bytes:

@@ -1,7 +1,9 @@
 """The options that choose a model and where it runs. Importing them loads no torch."""
 
 import logging
+import re
 import threading
+from enum import StrEnum
 from functools import partial
 from pkgutil import resolve_name
 from typing import Annotated, Any
@@ -25,8 +27,28 @@ ModelId = Annotated[str, PlainValidator(lambda name: str(name))]  # a folder may
 _option = partial(option, panel="Model")
 
 
+SAVING_MEMORY = (
+    "--dtype bfloat16 halves the weights, --dtype nf4 keeps them in 4 bits, and --device auto "
+    "spreads them over every GPU"
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has a class for it on a GPU, and only these words on a CPU."""
+    said = re.search("out of memory|can't allocate memory", str(error))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(said))
+
+
+class Precision(StrEnum):
+    FLOAT32 = "float32"
+    BFLOAT16 = "bfloat16"
+    FLOAT16 = "float16"
+    NF4 = "nf4"
+
+
 class Hardware(Options):
-    device: str = _option("Where it runs, such as cuda, cuda:1 or mps.", "cpu")
+    device: str = _option("Where it runs, such as cuda:1 or mps. With auto, on every GPU.", "cpu")
+    dtype: Precision | None = _option("By default float32 on a CPU, and else the model's own.")
     threads: int | None = _option("CPU threads; by default, one for each core.", ge=1, le=1024)
 
     def load(
@@ -39,7 +61,7 @@ class Hardware(Options):
 
             if self.threads:
                 torch.set_num_threads(self.threads)
-            return resolve_name(as_a)(model_id, self.device, revision)
+            return resolve_name(as_a)(model_id, self.device, revision, self.dtype)
 
 
 class ModelOptions(Hardware):

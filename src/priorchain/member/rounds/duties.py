@@ -11,17 +11,21 @@ from priorchain.disk.home import home_folder
 from priorchain.member import kinds
 from priorchain.member.corpus import Corpus
 from priorchain.member.kinds.info import Job
+from priorchain.member.measures.marks import Marks
 from priorchain.member.options import Options
 from priorchain.member.privacy.budgets import Budget, Plan
 from priorchain.member.progress import Progress, logged
 from priorchain.member.rounds.options import MemberOptions
-from priorchain.priors import Schema
+from priorchain.priors import MICRO, Bank, Schema
 from priorchain.roles.validator import Examiner
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
-    from priorchain.member.kinds.interface import Judging, Kind, Learning
+    from priorchain.member.kinds.interface import Judging, Kind, Learning, Tester
     from priorchain.member.models.model import Model
+
+
+_TESTED_RECORDS, _TESTED_TOKENS = 40, 600
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,19 @@ class Duties:
 
     def examiner(self) -> Examiner | None:
         return self.kind.examiner(self.model) if self.kind.schema.rules.pays_for_work else None
+
+    def tester(self, text: Corpus) -> "Tester":
+        """Of a few records, so that it can run in every round."""
+        return self.kind.tester(self.model, text.few(_TESTED_RECORDS), _TESTED_TOKENS, logged)
+
+    def marks(self, tester: "Tester", bank: Bank) -> Marks:
+        import torch
+
+        return tester(self.kind, torch.from_numpy(bank.values / MICRO).float())
+
+    def rounds_in_a_new_budget(self) -> int | None:
+        budget = self._budget(is_validator=False)
+        return budget.plan.releases if budget and not budget.share_spent() else None
 
     def plan(self, *, is_validator: bool) -> Plan | None:
         if kinds.info_of(self.kind.schema).releases_once:

@@ -33,6 +33,7 @@ from priorchain.member.rounds.reports import (
 )
 from priorchain.member.rounds.seating import Seating
 from priorchain.member.rounds.signals import stopping_on_signals
+from priorchain.member.rounds.watching import Commentary, Metrics
 from priorchain.member.rounds.work import Work
 from priorchain.roles import Submitter
 from priorchain.roles.enrolment import Enrolment
@@ -83,7 +84,7 @@ class Member:
         """
         chosen, kind_options = self._options({"rounds": rounds, **options})
         seating = Seating.of(self.client, self.key, self.schema, chosen, ROLES)
-        with seating.running_alone():
+        with seating.running_alone(), (metrics := Metrics()).served(chosen.metrics):
             with seating.settling():
                 enrolment = self._plan(seating, chosen)
                 seating = replace(seating, roles=enrolment.roles)
@@ -98,8 +99,10 @@ class Member:
                 membership = self._membership(enrolment)
                 gathering = Gathering(self.client, self.schema, chosen.wait_for)
                 loop = MemberLoop(work.participants, work, gathering, _telling(on_round, seating))
-                was_interrupted = self._play(work, loop, chosen)
-            return _handed_back(Summary.of(loop.takings, work.reading, membership), was_interrupted)
+                was_interrupted = self._play(work, loop, chosen, metrics)
+            return _handed_back(
+                Summary.of(loop.reporter.takings, work.reading, membership), was_interrupted
+            )
 
     def join(self, *, operator: Key | str | None = None, **options: Any) -> Membership:
         """Only register, stake and take both seats. An `operator` may then run, but not spend."""
@@ -180,13 +183,13 @@ class Member:
         chosen, kind_options = self._options(options)
         seating = Seating.of(self.client, self.key, self.schema, chosen, [role])
         seating.require_seats()
-        with seating.settling():
+        with seating.settling(), (metrics := Metrics()).served(chosen.metrics):
             schema = self.client.schema(self.schema)
             chosen = consent.with_privacy(seating, schema, chosen)
             work = Work(seating, schema, records, chosen, kind_options, self._progress)
             loop = Roles(work.participants, work, _telling(on_round, seating))
-            was_interrupted = self._play(work, loop, chosen)
-        return _handed_back(Summary.of(loop.takings, work.reading, None), was_interrupted)
+            was_interrupted = self._play(work, loop, chosen, metrics)
+        return _handed_back(Summary.of(loop.reporter.takings, work.reading, None), was_interrupted)
 
     def _plan(self, seating: Seating, options: MemberOptions) -> Enrolment:
         enrolment = Enrolment.plan(
@@ -213,14 +216,16 @@ class Member:
             operators=list(account.operators),
         )
 
-    def _play(self, work: Work, loop: Roles, options: MemberOptions) -> bool:
+    def _play(self, work: Work, loop: Roles, options: MemberOptions, metrics: Metrics) -> bool:
         """Returns whether a signal ended it."""
 
         def is_over(status: pb.SchemaStatus) -> bool:
-            if loop.takings.rounds >= (options.rounds or math.inf):
+            if loop.reporter.takings.rounds >= (options.rounds or math.inf):
                 return True
             return bool(options.until_converged and work.agent and work.agent.has_converged(status))
 
+        planned = options.rounds or work.rounds_in_budget
+        loop.reporter.remarks = Commentary(loop.account, planned, work.marks_after, metrics)
         with self._stoppable(loop) as signals:
             loop.run(until=is_over)
         return bool(signals)

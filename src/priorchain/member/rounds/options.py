@@ -31,6 +31,7 @@ class AccountOptions(Options):
 
 class RoundOptions(Options):
     rounds: int | None = option("Stop once this many more rounds have closed.", ge=1)
+    metrics: str | None = option("Serve /metrics here, on loopback.", metavar="HOST:PORT")
 
 
 class GatheringOptions(Options):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from priorchain.member.corpus import Corpus, Tally
 from priorchain.member.corpus.holdout import LEAST_ITEMS, GivenHoldout, Holdout, PinnedHoldout
 from priorchain.member.corpus.sources import Records, Source, sources_of
 from priorchain.member.corpus.watch import Watch
+from priorchain.member.measures.marks import Marks
 from priorchain.member.privacy import choice, publications
 from priorchain.member.progress import Progress
 from priorchain.member.rounds.duties import Duties, learning_options_for
@@ -24,7 +26,7 @@ from priorchain.roles.participant import Participant
 from priorchain_ledger import Reason, Rejected
 
 if TYPE_CHECKING:
-    from priorchain.member.kinds.interface import Judging, Learning
+    from priorchain.member.kinds.interface import Judging, Learning, Tester
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +96,18 @@ class Work:
     @property
     def participants(self) -> list[Participant]:
         return [one for one in (self.agent, self.validator) if one]
+
+    @property
+    def rounds_in_budget(self) -> int | None:
+        """If it has yet to spend any."""
+        return None if self._info.releases_once else self._duties.rounds_in_a_new_budget()
+
+    def marks_after(self, round: int) -> Marks | None:
+        """On a few of its own records: those of the holdout, if it has one."""
+        if self._tester is None:
+            return None
+        bank = self._seating.client.bank(self._seating.schema, round)
+        return self._duties.marks(self._tester, bank)
 
     def take_up_changes(self) -> None:
         self._watch.poll(lambda: self._read_again("the text has changed"))
@@ -203,6 +217,10 @@ class Work:
                 self._warn_if_small(texts.holdout)
 
     def _report(self, texts: _Texts, learned: int, judged: int) -> None:
+        self._tester: Tester | None = None
+        if self._watch.can_read_again:
+            with suppress(Rejected, OSError):  # the reading itself has said what is wrong
+                self._tester = self._duties.tester(texts.apart if self._judging else texts.text)
         if pb.ROLE_AGENT not in self._seating.roles:
             self.reading = Reading(texts.apart.tally, judged, None, self._info.counted_in)
         else:

@@ -57,7 +57,7 @@ def attach(
     elif follow or round is not None:
         raise _misused("an exported bank holds one round: `round` and `follow` need a Client")
     else:
-        bank = source if isinstance(source, PortableBank) else bank_in(expanded(source))
+        bank = source if isinstance(source, PortableBank) else bank_in(expanded(str(source)))
     if strength is not None:
         bank = replace(bank, strength=strength)
     bank.require_recovered()

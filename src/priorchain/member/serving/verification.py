@@ -57,7 +57,9 @@ def verify(
             raise too_old(place)
         header = _trusted_header(bank, chosen.anchors(), client)
         # A list of hashes could be forged with the files, so the bank is exported again.
-        hardware = BankOptions.of({"model": chosen.model, "threads": chosen.threads})
+        hardware = BankOptions.of(
+            {"model": chosen.model, "threads": chosen.threads, "dtype": chosen.dtype}
+        )
         again = Path(scratch, "again")
         LoadedBank(bank, hardware, progress, is_strict=True).export(again, format=carried.format)
         sameness.require_same(place, again, carried.format)

@@ -153,7 +153,15 @@ def fate(turn: pb.Submission, round: pb.Round) -> str:
 
 def _priors(visit: Visit, round: pb.Round) -> list[Values]:
     ranked = sorted(round.submissions, key=lambda turn: (not turn.HasField("gain"), -turn.gain))
-    return [{"turn": t, "who": visit.who(t.address), "fate": fate(t, round)} for t in ranked]
+    return [
+        {
+            "turn": turn,
+            "who": visit.who(turn.address),
+            "fate": fate(turn, round),
+            "is_not_work": turn.HasField("is_work") and not turn.is_work,
+        }
+        for turn in ranked
+    ]
 
 
 def _seats(visit: Visit, schema: str, role: int) -> Values:

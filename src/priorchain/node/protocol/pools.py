@@ -36,7 +36,7 @@ def close(state: State, name: str) -> None:
     ledger, pool = state.ledger, (name, Pool.REWARDS)
     _note_creator(ledger, name)
     fundings = [funding for funding in ledger.scan(Funding, name) if funding.amount]
-    unpaid = sum(funding.amount for funding in fundings)
+    unpaid: int = sum(funding.amount for funding in fundings)
     for funding in fundings:
         share = money.held(ledger, *pool).share(funding.amount, unpaid)
         money.move(ledger, share, source=pool, target=(funding.address, Pool.FREE))

@@ -120,7 +120,7 @@ def _transaction(state: State, raw: bytes, prices: Mapping[str, int]) -> tuple[i
     try:
         body = pb.Transaction.FromString(raw).body
         # A quick look first, which spares a transfer the strict decoding.
-        if (kind := pb.Body.FromString(body).action.WhichOneof("kind")) not in prices:
+        if (kind := pb.Body.FromString(body).action.WhichOneof("kind") or "") not in prices:
             return work, ""
         action = state.version.dialect.decode(pb.Body, body).action
     except (DecodeError, Rejected):

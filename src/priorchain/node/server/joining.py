@@ -124,7 +124,7 @@ def _evidence_period(
     limits, now = settings.parameters(genesis).evidence, last.cometbft.header
 
     def is_citable(block: pb.CometLightBlock) -> bool:
-        age = now.time - block.header.time
+        age = now.time.ToDatetime() - block.header.time.ToDatetime()
         is_recent = now.height - block.header.height <= limits.max_age_num_blocks
         return is_recent or age <= limits.max_age_duration.ToTimedelta()
 

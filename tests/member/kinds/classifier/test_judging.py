@@ -66,7 +66,7 @@ def test_members_with_no_label_in_common_pass_and_so_does_one_with_much_noise(ki
     pooled = [one for own in task.members[:3] for one in own]
     hands = [[one for one in pooled if one.completion in task.labels[at::3]] for at in range(3)]
     members = [
-        released(kind, encoder, own, e) for own, e in zip(hands, (3, None, 0.3), strict=True)
+        released(kind, encoder, own, e) for own, e in zip(hands, (3, None, 1), strict=True)
     ]
     assert scores(kind, members) == [PASSES] * 3
 

@@ -9,14 +9,15 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, linear
+from torch.nn.functional import linear
 
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.packing import Pack
-from priorchain.member.batches.predictor import Predictions, Predictor
+from priorchain.member.batches.predictor import Part, Predictions, Predictor
 from priorchain.member.kinds.adapter.basis import Basis
-from priorchain.member.kinds.adapter.hooks import add_lora
+from priorchain.member.kinds.adapter.hooks import Factors, add_lora
 from priorchain.member.kinds.adapter.layers import modules_of
+from priorchain.member.kinds.adapter.recomputing import Recomputing
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain_ledger import Reason, Rejected
 
@@ -36,6 +37,8 @@ class AdaptedModel:
         self._hooks = add_lora(
             model.network, basis.layout, lambda: getattr(self._thread, "factors", {})
         )
+        self._recomputing = self._hooks.enter_context(Recomputing(model.network, basis.layout))
+        self.is_rounded = model.network.dtype != torch.float32
 
     def __enter__(self) -> Self:
         return self
@@ -47,7 +50,7 @@ class AdaptedModel:
         self, packs: Iterable[Pack], values: Tensor, on_tokens: OnTokens | None = None
     ) -> Predictions:
         packs = list(packs)  # packing may run the model
-        with self._at(values):
+        with self._with(self._factors(values)):
             return self._predictor.predict(packs, on_tokens)
 
     @torch.enable_grad()
@@ -65,12 +68,9 @@ class AdaptedModel:
         A token whose loss is below the `floor` has no gradient.
         """
         count, total = sum(len(pack.targets) for pack in packs), 0.0
-        values, predictor = values.detach().to(self._device).requires_grad_(), self._predictor
+        values = values.detach().to(self._device).requires_grad_()
         for pack in packs:
-            wanted = self._wanted(pack, towards)
-            with self._at(values):
-                loss = cross_entropy(predictor.logits(pack), wanted, reduction="none")
-            loss = loss.clamp(min=floor).sum()
+            loss = self._losses(pack, values, self._wanted(pack, towards)).clamp(min=floor).sum()
             loss.backward()
             total += loss.item()
         # Only now: in float16, the gradient of the mean would underflow.
@@ -85,47 +85,60 @@ class AdaptedModel:
         gradient of its output, summed over the example's own tokens.
         """
         for pack in self.pack(examples, shares_starts=False):
-            factors = self._gradient_factors(pack, values, towards)
-            if len(pack.examples) > 1 and not all(one.isfinite().all() for _, one in factors):
+            by_layer = self._gradients_by_layer(pack, values, towards)
+            if len(pack.examples) > 1 and not all(one.isfinite().all() for one in by_layer):
                 # A mask does not keep one example's overflow from the others.
                 for example in pack.examples:
                     yield from self.each_gradient([example], values, towards=towards)
                 continue
-            for start, end in pairwise([*pack.starts, len(pack.tokens)]):
-                parts = [(z[start:end].T @ slope[start:end]).ravel() for z, slope in factors]
-                yield torch.cat(parts).nan_to_num(0, 0, 0).cpu()
+            for parts in zip(*by_layer, strict=True):
+                yield torch.cat(parts).nan_to_num_(0, 0, 0).cpu()
 
     @torch.enable_grad()
-    def _gradient_factors(
+    def _gradients_by_layer(
         self, pack: Pack, values: Tensor, towards: Tensor | None
-    ) -> list[tuple[Tensor, Tensor]]:
-        """For each layer: its features [tokens, rank], and its output's gradient."""
-        features: dict[str, Tensor] = {}
-        slopes: dict[str, Tensor] = {}
+    ) -> list[Tensor]:
+        """Each is [examples, rank × outputs]."""
+        found: dict[str, Tensor] = {}
         thread, wanted = threading.get_ident(), self._wanted(pack, towards)
+        lengths = [end - start for start, end in pairwise([*pack.starts, len(pack.tokens)])]
+
+        def keep(name: str, features: Tensor, slopes: Tensor) -> None:
+            own = zip(
+                features.split(lengths), slopes.flatten(0, -2).float().split(lengths), strict=True
+            )
+            found[name] = torch.stack([(z.T @ slope).ravel() for z, slope in own]).to(self._device)
 
         def record(name: str, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
             if threading.get_ident() == thread:
                 rows = inputs[0].detach().flatten(0, -2).float()
-                features[name] = linear(rows, self._down[name])
-                output.register_hook(lambda one: slopes.update({name: one.flatten(0, -2).float()}))
+                output.register_hook(partial(keep, name, linear(rows, self._down[name].to(rows))))
 
-        with ExitStack() as hooks, self._at(values.detach().to(self._device).requires_grad_()):
+        with ExitStack() as hooks:
             for name, module in self._modules.items():
                 hooks.enter_context(module.register_forward_hook(partial(record, name)))
-            cross_entropy(self._predictor.logits(pack), wanted, reduction="sum").backward()
-        return [(features[name], slopes[name]) for name in self._modules]
+            losses = self._losses(pack, values.detach().to(self._device).requires_grad_(), wanted)
+        losses.sum().backward()
+        return [found[name] for name in self._modules]
 
-    def _wanted(self, pack: Pack, towards: Tensor | None) -> Tensor:
+    def _losses(self, pack: Pack, values: Tensor, wanted: list[Part] | None) -> Tensor:
+        with_lora = partial(self._with, self._factors(values))
+        with with_lora(), self._recomputing.as_needed(len(pack.tokens), with_lora):
+            return self._predictor.losses(pack, wanted)
+
+    def _wanted(self, pack: Pack, towards: Tensor | None) -> list[Part] | None:
         if towards is None:
-            return self._predictor.targets(pack)
-        with torch.no_grad(), self._at(towards):
-            return self._predictor.logits(pack).softmax(1)
+            return None
+        with torch.no_grad(), self._with(self._factors(towards)):
+            return self._predictor.logits(pack)
+
+    def _factors(self, values: Tensor) -> Factors:
+        up = self.basis.up(values.to(self._device))
+        return {name: (down, up[name]) for name, down in self._down.items()}
 
     @contextmanager
-    def _at(self, values: Tensor) -> Iterator[None]:
-        up = self.basis.up(values.to(self._device))
-        self._thread.factors = {name: (down, up[name]) for name, down in self._down.items()}
+    def _with(self, factors: Factors) -> Iterator[None]:
+        self._thread.factors = factors
         try:
             yield
         finally:

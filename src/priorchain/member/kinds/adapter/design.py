@@ -7,7 +7,7 @@ from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter import AdapterInfo
 from priorchain.member.kinds.adapter.basis import MAX_LENGTH, Basis
 from priorchain.member.kinds.adapter.features import choose_features
-from priorchain.member.kinds.adapter.layers import choose_layout
+from priorchain.member.kinds.adapter.layers import choose_layout, unusable_layers
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.priors import Rules, Schema
 from priorchain.priors.layout import MAX_RANK, ROW
@@ -35,7 +35,8 @@ def design_schema(
     if (tokens := stream.size(sample)) < MIN_SAMPLE_TOKENS:
         cause = f"the sample has {tokens} tokens, and an adapter needs {MIN_SAMPLE_TOKENS}"
         raise Rejected(Reason.BAD_FILE, cause)
-    layout = choose_layout(model.network, rank).model_copy(update={"for_noise": for_noise})
+    layout = choose_layout(model.network, rank, unusable_layers(model.network, model.device))
+    layout = layout.model_copy(update={"for_noise": for_noise})
     down = choose_features(model, layout, [*sample, *general], on_tokens)
     basis = Basis(layout, down, tuple(general), _kept(sample))
     schema = Schema(

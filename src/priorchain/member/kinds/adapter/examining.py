@@ -94,14 +94,14 @@ class AdapterExaminer:
         for author, prior in priors.items():
             signs = earlier.of(prior)
             shown, public_part = (
-                signs @ new_in_holdout,
-                _PUBLIC_SHARE * max(signs @ new_in_sample, 0),
+                float(signs @ new_in_holdout),
+                _PUBLIC_SHARE * max(float(signs @ new_in_sample), 0),
             )
             # Other labels pull the other way, so that counts too, if less. Chance gives about 1.
             evidence = max(shown - public_part, -shown - 2 * public_part, 0) - 1
             self._credit[author] = min(_DECAY * self._credit[author] + evidence, _MOST_CREDIT)
             # Honest work, on any labels, goes on in the direction that the bank has taken.
-            self._orientation[author] = _DECAY * self._orientation[author] + signs @ of_bank
+            self._orientation[author] = _DECAY * self._orientation[author] + float(signs @ of_bank)
         return [bool(self._credit[author] > _CLEAR) for author in priors]
 
     def _continue_their_own(self, priors: Mapping[str, Prior], public: Tensor) -> list[bool]:

@@ -1,6 +1,7 @@
 """An adapter in the forms that other programs serve, and back from PEFT's."""
 
 import base64
+import shutil
 import zlib
 from pathlib import Path
 
@@ -10,13 +11,22 @@ from transformers.pytorch_utils import Conv1D
 
 from priorchain.member.kinds import exports
 from priorchain.member.kinds.adapter.basis import Basis
-from priorchain.member.kinds.adapter.layers import modules_of
+from priorchain.member.kinds.adapter.layers import IN_A_MAMBA_MIXER, modules_of
 from priorchain.member.kinds.exports import PEFT_PREFIX, PEFT_WEIGHTS, Export
 from priorchain.model.own_prior import read_tensors
 from priorchain_ledger import Reason, Rejected
 
+# Converters and servers need these, and `save_pretrained` leaves them out.
+_BESIDE_A_MODEL = (
+    *("tokenizer.model", "tekken.json", "vocab.json", "merges.txt", "added_tokens.json"),
+    *("special_tokens_map.json", "preprocessor_config.json", "processor_config.json"),
+)
+
 
 def save_peft(basis: Basis, export: Export) -> None:
+    if any(IN_A_MAMBA_MIXER.search(layer.name) for layer in basis.layout.layers):
+        cause = "PEFT takes no LoRA on the out_proj of a Mamba mixer, and this schema has one"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: use --format merged")
     weights = {}
     for name, up in basis.up(export.values).items():
         weights[f"{name}.lora_A.weight"] = basis.down[name].float()
@@ -33,6 +43,9 @@ def save_peft(basis: Basis, export: Export) -> None:
 def save_merged(basis: Basis, export: Export) -> None:
     exports.refuse_to_mix(export.out, exports.PEFT_CONFIG)
     model = export.load_model()
+    if model.placement.is_quantised:
+        cause = "an adapter cannot be merged into 4-bit weights"
+        raise Rejected(Reason.BAD_ARGUMENT, f"{cause}: use --dtype bfloat16, or --format peft")
     modules = modules_of(model.network, basis.layout)
     for name, up in basis.up(export.values).items():
         change = up.T @ basis.down[name].float()  # [outputs, inputs]
@@ -43,6 +56,9 @@ def save_merged(basis: Basis, export: Export) -> None:
     with exports.draft_of_folder(export) as draft:
         model.network.save_pretrained(draft)
         model.tokenizer.save_pretrained(draft)
+        for name in _BESIDE_A_MODEL:
+            if not (draft / name).exists() and (file := model.file(name)):
+                shutil.copyfile(file, draft / name)
 
 
 def save_gguf(basis: Basis, export: Export) -> None:

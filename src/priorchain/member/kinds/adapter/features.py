@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import pad
 
 from priorchain.member.batches.examples import Example
 from priorchain.member.batches.packing import Pack
@@ -111,7 +111,7 @@ def _read_with_slopes(
     with ExitStack() as hooks:
         for name, module in modules.items():
             hooks.enter_context(module.register_forward_hook(partial(record, name)))
-        loss = cross_entropy(predictor.logits(pack), predictor.targets(pack), reduction="sum")
+        loss = predictor.losses(pack).sum()
     slopes = torch.autograd.grad(loss, [nudge for _, _, nudge in seen.values()])
     for (name, (inputs, output, _)), slope in zip(seen.items(), slopes, strict=True):
         weights = slope.float().norm(dim=-1, keepdim=True).nan_to_num(0, 0, 0)

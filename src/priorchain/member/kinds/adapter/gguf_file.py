@@ -1,4 +1,4 @@
-"""An adapter as a GGUF file, for llama.cpp and Ollama."""
+"""An adapter as a GGUF file, for llama.cpp."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +14,7 @@ _MOST_BLOCKS = 256
 _ARCHITECTURES = {
     "gemma": gguf.MODEL_ARCH.GEMMA,
     "gemma2": gguf.MODEL_ARCH.GEMMA2,
+    "gemma3": gguf.MODEL_ARCH.GEMMA3,
     "gemma3_text": gguf.MODEL_ARCH.GEMMA3,
     "gpt2": gguf.MODEL_ARCH.GPT2,
     "granite": gguf.MODEL_ARCH.GRANITE,
@@ -40,7 +41,8 @@ def write(path: Path, basis: Basis, values: Tensor, origin: Mapping[str, str]) -
         writer.add_string(f"priorchain.{key}", value)
     for layer, up in basis.up(values).items():
         # A wrongly ordered q or k would load without a word. Our own layouts have neither.
-        if (name := names.get_name(layer)) is None or name.endswith(("attn_q", "attn_k")):
+        name = names.get_name(layer.replace("language_model.", ""))
+        if name is None or name.endswith(("attn_q", "attn_k")):
             raise _refuse(f"it changes {layer}")
         writer.add_tensor(f"{name}.weight.lora_a", basis.down[layer].float().numpy())
         writer.add_tensor(f"{name}.weight.lora_b", up.T.contiguous().numpy())

@@ -16,6 +16,7 @@ from priorchain.priors.voting import STRENGTHS
 # The score of a prior whose every sign is right. By default −13,334 burns a bond, so a prior is
 # safe unless its wrong signs outweigh its right ones three to one, however steep the loss is.
 BEST_SCORE = 25_000
+_BEYOND_ROUNDING = 0.05  # nats
 
 
 class HoldoutJudge:
@@ -44,13 +45,22 @@ class HoldoutJudge:
         strengths, wanted = np.array(STRENGTHS) / 4, 1.0
         curvatures: dict[float, float] = {}
         while wanted not in curvatures:
-            after = self._adapted.predict(self._packs, values + wanted * step).loss()
-            gain = np.nan_to_num(loss - after, nan=-MICRO, neginf=-MICRO)
+            gain = self._gain(values + wanted * step, loss, wanted * slope, wanted * step)
             curvatures[wanted] = (slope * wanted - gain) / wanted**2
             curvature = np.interp(strengths, *np.array(sorted(curvatures.items())).T)
             gains = slope * strengths - curvature * strengths**2
             wanted = float(strengths[gains.argmax()]) if gains.max() > 0 else wanted
         return [round(gain * MICRO) for gain in gains.tolist()]
+
+    def _gain(self, after: Tensor, loss: float, slope: float, step: Tensor) -> float:
+        """In half precision, rounding swamps a small change of the loss, but not of its slope."""
+        if self._adapted.is_rounded:
+            later, gradient = self._adapted.gradient(self._packs, after)
+            is_small = abs(loss - later) < _BEYOND_ROUNDING
+            gain = (slope - float((gradient * step).sum())) / 2 if is_small else loss - later
+        else:
+            gain = loss - self._adapted.predict(self._packs, after).loss()
+        return float(np.nan_to_num(gain, nan=-MICRO, neginf=-MICRO))
 
     def descent(self, bank: Bank) -> Tensor:
         """Minus the gradient of the holdout's loss."""

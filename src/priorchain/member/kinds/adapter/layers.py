@@ -1,7 +1,9 @@
 """Which of a model's layers an adapter changes, and whether a model has a layout's layers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,15 +18,18 @@ _BLOCK = re.compile(r"\.(\d+)\.")
 # GGUF orders the rows of q and k by architecture. Experts and routers see only some tokens.
 _LEFT_OUT = re.compile(r"\.(q_proj|k_proj|gate|router)$|expert")
 
+# PEFT refuses these, since a fused kernel would use their weights and skip the LoRA.
+IN_A_MAMBA_MIXER = re.compile(r"\.(mixer|mamba)\.out_proj$")
 
-def choose_layout(network: Any, rank: int = MAX_RANK) -> Layout:
+
+def choose_layout(network: Any, rank: int = MAX_RANK, unusable: Collection[str] = ()) -> Layout:
     """The linear layers in the upper half of the blocks, or as many as fit in a prior.
 
     That halves the backward pass, and learns faster: the lower blocks' sharper curvature makes
     validators choose small steps. To fit, it gives up the layers that widen their input, then
     rank, and then more blocks.
     """
-    layers = list(_linear_layers(network))
+    layers = [layer for layer in _linear_layers(network) if layer.name not in unusable]
     if not layers:
         cause = "it has no linear layers in numbered blocks: try --kind logits"
         raise Rejected(Reason.BAD_ARGUMENT, f"cannot adapt this model: {cause}")
@@ -33,12 +38,31 @@ def choose_layout(network: Any, rank: int = MAX_RANK) -> Layout:
         layers = [layer for layer in layers if layer.outputs <= layer.inputs] or layers
     while len(layers) > 1 and _rank_that_fits(layers) < min(rank, _LEAST_RANK):
         del layers[0]
+    first = network.get_submodule(layers[0].name)  # a quantised one remembers what it was
     return Layout(
         model_type=network.config.model_type,
-        is_conv1d=isinstance(network.get_submodule(layers[0].name), Conv1D),
+        is_conv1d=issubclass(getattr(first, "source_cls", type(first)), Conv1D),
         rank=min(rank, _rank_that_fits(layers)),
         layers=tuple(layers),
     )
+
+
+@torch.no_grad()
+def unusable_layers(network: Any, device: torch.device) -> set[str]:
+    """Those that a pass does not call just once, on every token. Some only lend their weights."""
+    tokens = torch.arange(5, 12, device=device)[None]
+    calls: dict[str, list[int]] = {layer.name: [] for layer in _linear_layers(network)}
+
+    def note(name: str, _: Any, inputs: tuple[torch.Tensor, ...], output: Any) -> None:
+        calls[name].append(inputs[0].shape[:-1].numel() if torch.is_tensor(output) else 0)
+
+    with ExitStack() as hooks:
+        for name in calls:
+            hooks.enter_context(
+                network.get_submodule(name).register_forward_hook(partial(note, name))
+            )
+        network(input_ids=tokens, use_cache=False)
+    return {name for name, rows in calls.items() if rows != [tokens.numel()]}
 
 
 def modules_of(network: Any, layout: Layout) -> dict[str, torch.nn.Module]:
@@ -57,7 +81,7 @@ def _linear_layers(network: Any) -> Iterator[Layer]:
     decoder = set(network.get_decoder().modules())  # a multimodal model has other blocks too
     for name, module in network.named_modules():
         is_wanted = module in decoder and _BLOCK.search(name) and not _LEFT_OUT.search(name)
-        if is_wanted and (widths := _widths(module)):
+        if is_wanted and not IN_A_MAMBA_MIXER.search(name) and (widths := _widths(module)):
             yield Layer(name=name, inputs=widths[0], outputs=widths[1])
 
 

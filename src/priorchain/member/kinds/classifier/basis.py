@@ -51,7 +51,8 @@ class Basis:
             transform.dtype == anchors.dtype == means.dtype == np.float16
             and transform.shape[1:] == (layout.features,)
             and anchors.shape == means.shape == (len(layout.labels), layout.features)
-            and (counts.dtype, counts.shape) == (np.int32, (len(layout.labels),))
+            and counts.dtype == np.int32
+            and counts.shape == (len(layout.labels),)
         )
         if not (is_right and all(np.isfinite(one).all() for one in (transform, anchors, means))):
             raise unusable(schema, "its tensors are not finite float16 of their shapes")

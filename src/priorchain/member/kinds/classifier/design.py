@@ -111,15 +111,15 @@ def with_more_labels(old: Basis, lineage: str, labels: Labels, public: Public) -
         raise Rejected(Reason.BAD_FILE, cause)
     order = list(dict.fromkeys([*old.labels.names, *labels.names]))
     places = [labels.names.index(name) for name in order]
-    parts = {name: rows[places] for name, rows in public.by_label(old.transform).items()}
+    parts = {name: part[places] for name, part in public.by_label(old.transform).items()}
     if not len(public.sample):  # the old ones may have had public examples
         kept = [
             at
             for at, name in enumerate(old.labels.names)
             if old.labels.described[name] == labels.described[name]
         ]
-        for name, rows in parts.items():
-            rows[kept] = getattr(old, name)[kept]
+        for name, part in parts.items():
+            part[kept] = getattr(old, name)[kept]
     layout = old.layout.model_copy(update={"labels": tuple(order), "lineage": lineage})
     if len(order) > layout.capacity:
         rows = len(order) * (2 if layout.is_refined else 1)
