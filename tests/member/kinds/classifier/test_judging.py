@@ -65,9 +65,7 @@ def test_inverted_means_in_a_well_formed_prior_burn(kind, honest):
 def test_members_with_no_label_in_common_pass_and_so_does_one_with_much_noise(kind, encoder, task):
     pooled = [one for own in task.members[:3] for one in own]
     hands = [[one for one in pooled if one.completion in task.labels[at::3]] for at in range(3)]
-    members = [
-        released(kind, encoder, own, e) for own, e in zip(hands, (3, None, 1), strict=True)
-    ]
+    members = [released(kind, encoder, own, e) for own, e in zip(hands, (3, None, 1), strict=True)]
     assert scores(kind, members) == [PASSES] * 3
 
 

@@ -5,22 +5,26 @@ only the public sample.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from priorchain.member.kinds.classifier.basis import Basis
-from priorchain.member.kinds.classifier.centroids import SPREAD, Centroids
+from priorchain.member.kinds.classifier.centroids import Centroids
 from priorchain.member.kinds.classifier.evidence import is_usable
+from priorchain.member.kinds.classifier.knowledge import Given
+from priorchain.member.kinds.classifier.learning import Learner
 from priorchain.member.kinds.classifier.votes import vectors_in, votes_in
 from priorchain.member.kinds.examining import EarlierPriors, checks_of
-from priorchain.member.privacy.label_sums import FEATURE_SHARE
+from priorchain.member.privacy.label_sums import COUNT_SHARE, FEATURE_SHARE, Matrix, Release
 from priorchain.priors import Bank, Prior
 from priorchain.roles import Judge
 from priorchain.roles.validator import Findings
 
 _COPIED = 6.0  # standard deviations, by which a prior's coins match an earlier one's
-_SAME_COUNT = 1.4  # a ratio of records that noise cannot be sure to tell from 1
+_SAME_MEANS = 1.15  # times the distance from the sample's means that the vote itself causes
+_SAME_COUNT = 1.3  # a ratio of records that noise cannot be sure to tell from 1
 
 
 class ClassifierExaminer:
@@ -38,7 +42,7 @@ class ClassifierExaminer:
         layout, earlier = self._basis.layout, self._earlier.rows()
         work, total = [], np.zeros((len(layout.labels), layout.width))
         for prior in priors.values():
-            vectors = vectors_in(votes_in(prior.signs()[layout.centroids]), layout.width)
+            vectors = self._vectors(prior)
             is_copy = abs(earlier @ self._earlier.of(prior)).max(initial=0) > _COPIED
             work.append(not is_copy and not self._is_the_sample(Centroids.of_vectors(vectors)))
             total += vectors
@@ -57,11 +61,29 @@ class ClassifierExaminer:
             return False
         rows = is_public & has
         counts, noise = self._basis.sample_counts[rows], theirs.noise[rows]
-        apart = np.square(theirs.means[rows] - self._basis.sample_means[rows]).sum(axis=1)
-        # A prior's noise includes SPREAD / records, for the error of a mean. The sample's own mean
-        # has no such error from itself, so this is about 0 for it, and about 2 for other records.
-        excess = (apart - noise) * counts / SPREAD + 1
         expected = theirs.means.shape[1] * (self._deviation / FEATURE_SHARE / counts) ** 2
         ratios = np.sqrt(expected / noise)  # of its records to the sample's
         is_as_large = 1 / _SAME_COUNT < np.median(ratios) < _SAME_COUNT
-        return bool(is_as_large or abs(np.mean(excess)) < 0.7)
+        is_as_near = self._apart(theirs)[rows].sum() < _SAME_MEANS * self._samples_own[rows].sum()
+        return bool(is_as_large or is_as_near)
+
+    def _apart(self, centroids: Centroids) -> Matrix:
+        return np.asarray(np.square(centroids.means - self._basis.sample_means).sum(axis=1))
+
+    @cached_property
+    def _samples_own(self) -> Matrix:
+        """How far from the sample's means its own priors are."""
+        basis, layout = self._basis, self._basis.layout
+        means = FEATURE_SHARE * basis.sample_means.astype(float)
+        sums = (
+            np.column_stack([means, np.full(len(means), COUNT_SHARE)])
+            * basis.sample_counts[:, None]
+        )
+        learner = Learner(Given(basis, [Release(layout.labels, sums, deviation=0)]))
+        priors = (learner(Bank.empty(*layout.shape)) for _ in range(4))
+        apart = [self._apart(Centroids.of_vectors(self._vectors(one))) for one in priors]
+        return np.asarray(np.mean(apart, axis=0))
+
+    def _vectors(self, prior: Prior) -> Matrix:
+        layout = self._basis.layout
+        return vectors_in(votes_in(prior.signs()[layout.centroids]), layout.width)
