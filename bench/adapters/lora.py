@@ -6,37 +6,41 @@ import random
 import peft
 import torch
 
-from bench.quality.corpora import load
 from priorchain.member.batches import stream
 from priorchain.member.batches.predictor import Predictor
 
 RANK, BATCH_TOKENS = 16, 320
 
 
-def wrapped(model_id, layers="all-linear"):
+def wrapped(model, layers="all-linear"):
     """A copy of the model with a fresh LoRA in it."""
-    model = copy.copy(load(model_id))
+    model = copy.copy(model)
     config = peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=layers)
     model.network = peft.inject_adapter_in_model(config, copy.deepcopy(model.network))
     return model
 
 
-def train(model_id, examples, rate, passes):
-    """Its `Predictor`. The rate holds for half of the steps, and then falls to 0."""
-    torch.manual_seed(0)
-    predictor, chance = Predictor(wrapped(model_id)), random.Random(0)
-    learned = [p for p in predictor.model.network.parameters() if p.requires_grad]
-    optimiser = torch.optim.AdamW(learned, rate)
+def batches(examples, passes):
+    """Each with its share of the learning rate, which holds for half of them and then falls."""
+    chance = random.Random(0)
     size = max(round(BATCH_TOKENS * len(examples) / stream.size(examples)), 1)
     order = [one for _ in range(passes) for one in chance.sample(examples, len(examples))]
     for start in range(0, len(order), size):
-        optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - start / len(order)))
+        yield order[start : start + size], min(1, 2 * (1 - start / len(order)))
+
+
+def train(model, examples, rate, passes):
+    """Its `Predictor`."""
+    torch.manual_seed(0)
+    predictor = Predictor(wrapped(model))
+    learned = [p for p in predictor.model.network.parameters() if p.requires_grad]
+    optimiser = torch.optim.AdamW(learned, rate)
+    for batch, share in batches(examples, passes):
+        optimiser.param_groups[0]["lr"] = rate * share
         optimiser.zero_grad()
-        packs = list(predictor.pack(order[start : start + size]))
+        packs = list(predictor.pack(batch))
         for pack in packs:
-            logits, targets = predictor.logits(pack), predictor.targets(pack)
-            loss = torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
-            (loss / sum(len(one.targets) for one in packs)).backward()
+            (predictor.losses(pack).sum() / sum(len(one.targets) for one in packs)).backward()
         torch.nn.utils.clip_grad_norm_(learned, 1.0)
         optimiser.step()
     return predictor

@@ -29,7 +29,7 @@ def seconds(work, *arguments):
 def training(task):
     """An agent's whole turn, against a padded PEFT step on the same batch and layers."""
     names = [layer.name for layer in choose_layout(load(task.model_id).network).layers]
-    model = lora.wrapped(task.model_id, names).network
+    model = lora.wrapped(load(task.model_id), names).network
     optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad])
 
     def peft_step(examples):

@@ -54,7 +54,7 @@ def with_averaging(task, rate):
 def with_lora(task, whose, rate, passes):
     def run():
         texts = {"sample": task.sample, "alone": task.agents[0], "pooled": [*chain(*task.agents)]}
-        predictor = lora.train(task.model_id, task.examples(texts[whose]), rate, passes)
+        predictor = lora.train(load(task.model_id), task.examples(texts[whose]), rate, passes)
         return figures(task, predictor.predict(predictor.pack(task.test)))
 
     return kept(f"lora-{whose}-{task.name}-{rate}-{passes}", run)

@@ -20,7 +20,7 @@ from priorchain_ledger import Reason, Rejected
 METADATA_KEY = "priorchain.layout"
 ROW = 1_024  # positions that share a scale
 MAX_POSITIONS = 2_016 * ROW  # the most that fit in a prior
-MAX_RANK = 16  # what vLLM serves by default
+USUAL_RANK, MAX_RANK = 16, 64  # vLLM serves the first by default
 MAX_LAYERS = 1_024
 
 _Width = Annotated[int, Field(gt=0, le=MAX_POSITIONS)]

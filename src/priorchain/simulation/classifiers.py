@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,9 +24,9 @@ from priorchain.simulation.records import corpus_of
 class RememberingEncoder(Encoder):
     """Trials read the same texts again and again."""
 
-    def __init__(self, model_id: str, device: str = "cpu", revision: str | None = None) -> None:
-        self.known: dict[str, NDArray[np.float32]] = {}
-        super().__init__(model_id, device, revision)
+    @cached_property
+    def known(self) -> dict[str, NDArray[np.float32]]:
+        return {}
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         if new := [text for text in dict.fromkeys(texts) if text not in self.known]:

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 from priorchain.member.kinds.info import DesignOptions, Job, KindInfo, LearningOptions
 from priorchain.member.options import Options, option
 from priorchain.priors import Bank, Schema
-from priorchain.priors.layout import MAX_RANK, Layout
+from priorchain.priors.layout import MAX_RANK, USUAL_RANK, Layout
 
 
 class AdapterDesign(DesignOptions):
-    rank: int = option("For adapters; less if that does not fit.", MAX_RANK, ge=1, le=MAX_RANK)
+    rank: int = option("For adapters; less if that does not fit.", USUAL_RANK, ge=1, le=MAX_RANK)
 
 
 class AdapterLearning(LearningOptions):

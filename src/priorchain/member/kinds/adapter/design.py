@@ -10,7 +10,7 @@ from priorchain.member.kinds.adapter.features import choose_features
 from priorchain.member.kinds.adapter.layers import choose_layout, unusable_layers
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.priors import Rules, Schema
-from priorchain.priors.layout import MAX_RANK, ROW
+from priorchain.priors.layout import ROW, USUAL_RANK
 from priorchain.priors.schema import split_basis
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import sha256
@@ -26,7 +26,7 @@ def design_schema(
     name: str,
     sample: Sequence[Example],
     *,
-    rank: int = MAX_RANK,
+    rank: int = USUAL_RANK,
     general: Sequence[Example] = (),
     for_noise: bool = False,
     on_tokens: OnTokens | None = None,

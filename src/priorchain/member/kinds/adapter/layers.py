@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from priorchain.priors.layout import MAX_LAYERS, MAX_POSITIONS, MAX_RANK, Layer, Layout
+from priorchain.priors.layout import MAX_LAYERS, MAX_POSITIONS, USUAL_RANK, Layer, Layout
 from priorchain_ledger import Reason, Rejected
 
 _MAX_DOWN = 15 * 2**20  # numbers in all the As: with the general text, a basis has 32 MiB
@@ -22,7 +22,7 @@ _LEFT_OUT = re.compile(r"\.(q_proj|k_proj|gate|router)$|expert")
 IN_A_MAMBA_MIXER = re.compile(r"\.(mixer|mamba)\.out_proj$")
 
 
-def choose_layout(network: Any, rank: int = MAX_RANK, unusable: Collection[str] = ()) -> Layout:
+def choose_layout(network: Any, rank: int = USUAL_RANK, unusable: Collection[str] = ()) -> Layout:
     """The linear layers in the upper half of the blocks, or as many as fit in a prior.
 
     That halves the backward pass, and learns faster: the lower blocks' sharper curvature makes
