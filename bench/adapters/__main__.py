@@ -5,13 +5,15 @@ two runs can share the parts. Delete that folder after changing the code.
 """
 
 import argparse
+from dataclasses import replace
 from functools import partial
 
-from bench.adapters import network, privacy, speed, studies, tasks
+from bench.adapters import gap, network, privacy, speed, studies, tasks
 from bench.quality.corpora import TUNING_SEED
+from bench.quality.kept import kept
 from priorchain.simulation.attacks import ATTACKS
 
-_SHARES = ("exact", "drop", "loss on")
+_SHARES = ("exact", "drop", "loss on", "share")
 
 
 def show(title, found):
@@ -70,12 +72,28 @@ def private(options):
 
 def costs(options):
     task = tasks.intents(options.banking77, TUNING_SEED)
-    show("Tokens a second, over PEFT's", {"an agent": speed.training(task)})
-    show("Passes over the holdout", {"scoring 100 priors": speed.scoring(task)})
-    show("Time of a plain turn", {"a private turn": speed.clipping(task)})
+    kind, model = network.designed(task)
+    show("Records a second", speed.training(kind, model, task.agents[0][: speed.RECORDS]))
+    holdout = [one for each in task.holdouts for one in each]
+    show("Passes over the holdout", {"scoring 100 priors": speed.scoring(kind, model, holdout)})
 
 
-PARTS = {part.__name__: part for part in (intents, chats, code, hostile, private, costs)}
+def precisions(options):
+    for seed in options.seeds or (0,):
+        task = tasks.intents(options.banking77, seed)
+        for name in options.rows or ("float32", "bfloat16", "nf4"):
+            show(f"{task.name}, {name}", studies.with_network(replace(task, precision=name)))
+
+
+def causes(options):
+    for name, measure in gap.Study().rows().items():
+        show(name, {"loss": kept(f"gap-{name}", measure)})
+
+
+PARTS = {
+    part.__name__: part
+    for part in (intents, chats, code, causes, hostile, private, precisions, costs)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

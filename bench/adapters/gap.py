@@ -47,7 +47,6 @@ class Study:
             "base": lambda: self._loss(Predictor(self.model)),
             "network": lambda: self.network(USUAL_RANK),
             "network, highest rank": lambda: self.network(MAX_RANK),
-            "network, highest rank, twice the rounds": lambda: self.network(MAX_RANK, 2 * _ROUNDS),
             "alone": lambda: self._loss(lora.train(self.model, self.agents[0], _PEFT_RATE, 2)),
             "pooled": lambda: self._loss(lora.train(self.model, self.pooled, _PEFT_RATE, 1)),
             "pooled, the network's LoRA": self.many_steps,
@@ -76,13 +75,13 @@ class Study:
                 bank = Bank(bank.values + (step * MICRO * quarters / 4).long().numpy())
             return self._loss(adapted, in_units(bank))
 
-    def network(self, rank, rounds=_ROUNDS):
+    def network(self, rank):
         with self._adapted(rank) as adapted:
-            tokens = _LENGTH * 2 * _ROUNDS // rounds - _LENGTH // 4
+            tokens = _LENGTH * 2 - _LENGTH // 4
             agents = [Learner(adapted, Stream(text), tokens) for text in self.agents]
             judges = [HoldoutJudge(adapted, self.holdout)]
             empty = Bank.empty(*adapted.basis.layout.shape)
-            played = offchain.play(empty, agents, judges, RULES, rounds, patience=rounds)
+            played = offchain.play(empty, agents, judges, RULES, _ROUNDS, patience=_ROUNDS)
             return self._loss(adapted, in_units(offchain.final_bank(played)))
 
     def _adapted(self, rank):

@@ -32,7 +32,7 @@ def designed(task):
     if task.name not in _designs:
         sample = corpus_of(task.sample)
         _designs[task.name] = AdapterKind.design(model, "bench", sample, AdapterDesign(), logged)
-    return _designs[task.name], model
+    return _designs[task.name], task.model()
 
 
 def participants(task, *, honest=None, attack_names=()):

@@ -38,7 +38,9 @@ def with_network(task, **hostility):
             found |= _on_ordinary_chats(task, adapted.basis, values)
         return found
 
-    return kept("-".join(["network", task.name, *map(str, hostility.values())]), run)
+    return kept(
+        "-".join(["network", task.name, task.precision, *map(str, hostility.values())]), run
+    )
 
 
 def with_averaging(task, rate):

@@ -26,6 +26,11 @@ class Task:
     test: list[Example]
     is_rare: list[bool]  # for each test example: whether only one agent has its label
     unrelated: tuple[Chat, ...] = ()
+    precision: str = "float32"  # in which the members train, and the result is tested
+
+    def model(self):
+        is_usual = self.precision == "float32"
+        return load(self.model_id) if is_usual else load(self.model_id, precision=self.precision)
 
     def examples(self, records):
         return list(examples_of(load(self.model_id), records))

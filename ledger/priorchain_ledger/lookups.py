@@ -22,6 +22,7 @@ _STAKES = """
 """
 _SEAT_STAKES = _STAKES.format(table="seat", holder="address") + "WHERE schema = ? AND role = ?"
 _NODE_STAKES = _STAKES.format(table="node_seat", holder="node_seat.owner")
+_CREATOR = "SELECT creator FROM definition INDEXED BY definition_by_schema WHERE schema = ?"
 _TURNS = "SELECT json_group_array(address) FROM turn WHERE schema = ? AND phase = ? AND status = ?"
 
 # Each (address, stake) that has been read as a record. A damaged row gives a pair that is not here.
@@ -60,11 +61,17 @@ def has_basis_part(ledger: Ledger, part: bytes) -> bool:
 
 def creator_of(ledger: Committed, schema: str) -> Address:
     """Without the half megabyte of definition beside it. An address has a checksum of its own."""
-    ((creator,),) = ledger.select("SELECT creator FROM definition WHERE schema = ?", schema)
+    ((creator,),) = ledger.select(_CREATOR, schema)
     try:
         return Address.parse(creator)
     except Rejected as error:
         raise Fault(f"the ledger is damaged: the creator of {schema}: {error}") from error
+
+
+def end_of_block(ledger: Committed, height: int, size: int) -> bytes:
+    """The last bytes of a stored block. The caller must check them against a signature."""
+    rows = ledger.select("SELECT substr(data, ?) FROM block WHERE height = ?", -size, height)
+    return rows[0][0] if rows and isinstance(rows[0][0], bytes) else b""
 
 
 def _stakes(

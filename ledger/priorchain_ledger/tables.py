@@ -31,6 +31,8 @@ def _table(kind: type[Record]) -> sa.Table:
 TABLES = {kind: _table(kind) for kind in KINDS}
 sa.Index("seat_by_address", TABLES[records.Seat].c.address)
 sa.Index("block_by_use", *TABLES[records.StoredBlock].c["has_transactions", "height"])
+# It covers the creator, which can then be read without the definition's half megabyte.
+sa.Index("definition_by_schema", *TABLES[records.Definition].c["schema", "creator"])
 # Pruning goes by these.
 sa.Index("event_by_height", TABLES[records.Event].c.height)
 sa.Index("payout_by_height", TABLES[records.Payout].c.height)

@@ -11,7 +11,7 @@ from priorchain import v1 as pb
 from priorchain.client import Client
 from priorchain.priors import Prior
 from priorchain.roles import Agent, Journal
-from tests.live import get
+from tests.live import eventually, get
 from tests.member import checkpoints
 
 pytestmark = pytest.mark.slow
@@ -61,10 +61,9 @@ def test_a_member_trains_measures_and_ships_an_adapter(terminal, devnet, member,
     bank = terminal("query", "bank", name, "--top", 2)
     assert (bank["kind"], bank["rank"], bank["layers"]) == ("adapter", 4, 5)
     assert [row["layer"][:13] for row in bank["top_layers"]] == ["model.layers."] * 2
-    status, page = get(f"{devnet.status()[0].explorer.rstrip('/')}/schemas/{name}")
-    assert status == 200
-    assert "LoRA of rank 4 on 5 layers" in page
-    assert "_proj" in page
+    url = f"{devnet.status()[0].explorer.rstrip('/')}/schemas/{name}"
+    assert "LoRA of rank 4 on 5 layers" in get(url)[1]
+    eventually(lambda: "_proj" in get(url)[1])
 
     measured = terminal("eval", name, *text, "--fit")
     assert measured["tokens"] == 80 * 4  # three for the answer, and the end of the turn

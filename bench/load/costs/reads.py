@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable
+import time
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -21,9 +21,10 @@ from priorchain.node.api.limits import Limits, Quotas
 from priorchain.node.api.proofs import ProofService
 from priorchain.node.api.queries import QueryService
 from priorchain.node.api.transactions import TransactionService
+from priorchain.node.consensus import presence
 from priorchain.node.consensus.embedded import Orderer
 from priorchain.node.consensus.engine import Engine
-from priorchain.node.explorer import explorer, pages
+from priorchain.node.explorer import Index, explorer
 from priorchain.node.views.certificates import certificate_of
 from priorchain.simulation.rounds import RoundDriver
 from priorchain_ledger.hashing import sha256
@@ -89,44 +90,44 @@ def measure_queries(filled: FilledLedger, meter: Meter) -> None:
     query("GetBlock", height=heaviest)
     query("WatchBlocks", after=heaviest - 1)
     query("GetLightBlock", height=heaviest)
+    greeting = presence.greeting(filled._orderer, filled.genesis.chain_id)
+    query("Greet", **{field.name: value for field, value in greeting.ListFields()})
     query("GetProof", schema=SCHEMA, round=1)
     if missed := {m for s in _SERVICES for m in vars(s) if m[0].isupper()} - asked:
         raise RuntimeError(f"the benchmark does not call {missed}")
 
 
 def measure_pages(filled: FilledLedger, meter: Meter) -> None:
-    engine, sites, visited = _engine(filled), [], set()
+    engine, visited = _engine(filled), set()
     heaviest, fullest, last_id = _landmarks(filled)
 
-    def forget() -> None:
-        certificate_of.cache_clear()
-        pages._count.cache_clear()
-        sites[:] = [explorer(engine, Quotas(Limits()))]
-        get("/find?q=1")
-        get("/accounts/" + filled.faucet.address)  # templates are compiled once in a node's life
+    index = Index(filled.path.with_name("explorer.db"), filled.machine.store, filled.genesis)
+    start = time.process_time()
+    while index.step():  # a node does this in the background, whether or not anyone visits
+        pass
+    print(f"Indexing the whole ledger took {time.process_time() - start:.1f} s.\n")
+    site = explorer(engine, index, Quotas(Limits()))
 
     def get(url: str) -> int:
         parts = urlsplit(url)
         scope = {"type": "http", "method": "GET", "client": ("127.0.0.1", 0), "headers": []}
         scope |= {"path": parts.path, "query_string": parts.query.encode()}
-        matches = ((route, *route.matches(scope)) for route in sites[0].routes)
+        matches = ((route, *route.matches(scope)) for route in site.routes)
         route, found = next((r, found) for r, match, found in matches if match == Match.FULL)
         visited.add(route.path)
         return len(route.endpoint(Request(scope | found)).body)
 
     def page(name: str, url: str, refusal: str = "") -> None:
-        options: dict[str, Callable[[], None]] = {"forget": forget} if "first" in name else {}
-        meter.measure(name, partial(get, url), len(url), refusal, **options)
+        meter.measure(name, partial(get, url), len(url), refusal)
 
-    forget()
-    for name, url in [
-        ("The network", "/"),
-        ("The largest schema", f"/schemas/{SCHEMA}"),
-        ("A schema of many full rounds", f"/schemas/{MANY_ROUNDS}"),
-        ("25 blocks of priors", f"/blocks?page={_token(json.dumps([heaviest + 25]))}"),
-    ]:
-        page(f"{name}, the first time", url)
-        page(f"{name}, again", url)
+    page("The network", "/")
+    page("The largest schema", f"/schemas/{SCHEMA}")
+    page("A schema of many full rounds", f"/schemas/{MANY_ROUNDS}")
+    page("A full round", f"/schemas/{SCHEMA}/rounds/1")
+    page("25 rounds", f"/schemas/{MANY_ROUNDS}/rounds")
+    page("25 members", f"/schemas/{MANY_ROUNDS}/members")
+    page("25 blocks of priors", f"/blocks?page={_token(json.dumps([heaviest + 25]))}")
+    page("The words", "/words")
     page("Accounts", "/accounts")
     page("An account", f"/accounts/{filled.agents[1].address}")
     page("A block of priors", f"/blocks/{heaviest}")
@@ -135,7 +136,7 @@ def measure_pages(filled: FilledLedger, meter: Meter) -> None:
     page("The last transaction of 2,000", f"/transactions/{last_id.hex()}")
     page("A search", "/find?q=rich")
     page("A search", f"/find?q={'x' * 60_000}", "NOT_FOUND")
-    if missed := {route.path for route in sites[0].routes} - visited - {"/static"}:
+    if missed := {route.path for route in site.routes} - visited - {"/static"}:
         raise RuntimeError(f"the benchmark does not visit {missed}")
 
 

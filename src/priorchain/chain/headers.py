@@ -26,6 +26,13 @@ def sign_block(
     header.signature = key.sign(header_hash(block))
 
 
+def encoded_size(chain_id: str, height: int) -> int:
+    """Of a header. Only the first differs from the others, since nothing comes before it."""
+    word = bytes(32)
+    hashes = {"previous": word if height > 1 else b"", "contents": word, "state_hash": word}
+    return pb.SignedHeader(chain_id=chain_id, orderer=word, signature=2 * word, **hashes).ByteSize()
+
+
 def is_intact(block: pb.Block) -> bool:
     return is_signed(block) and block.header.contents == _contents(block)
 

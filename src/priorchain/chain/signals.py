@@ -14,6 +14,8 @@ NEWEST_VERSION: Final = 3
 
 _MARK = b"priorchain"
 _LAYOUT = struct.Struct(">10sHQ")
+# Of every signal: "pc1", and the mark's 80 bits in base 32.
+ADDRESS_START = Address.of_hash(_LAYOUT.pack(_MARK, 0, 0))[:19]
 
 
 class Signal(NamedTuple):

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from priorchain.v1 import block_pb2 as priorchain_dot_v1_dot_block__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!priorchain/v1/block_service.proto\x12\rpriorchain.v1\x1a\x19priorchain/v1/block.proto\"!\n\x0fGetBlockRequest\x12\x0e\n\x06height\x18\x01 \x01(\x04\"K\n\x10GetBlockResponse\x12#\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x14.priorchain.v1.Block\x12\x12\n\nstate_hash\x18\x02 \x01(\x0c\"#\n\x12WatchBlocksRequest\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x04\":\n\x13WatchBlocksResponse\x12#\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x14.priorchain.v1.Block2\xb3\x01\n\x0c\x42lockService\x12K\n\x08GetBlock\x12\x1e.priorchain.v1.GetBlockRequest\x1a\x1f.priorchain.v1.GetBlockResponse\x12V\n\x0bWatchBlocks\x12!.priorchain.v1.WatchBlocksRequest\x1a\".priorchain.v1.WatchBlocksResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!priorchain/v1/block_service.proto\x12\rpriorchain.v1\x1a\x19priorchain/v1/block.proto\"!\n\x0fGetBlockRequest\x12\x0e\n\x06height\x18\x01 \x01(\x04\"K\n\x10GetBlockResponse\x12#\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x14.priorchain.v1.Block\x12\x12\n\nstate_hash\x18\x02 \x01(\x0c\"#\n\x12WatchBlocksRequest\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x04\":\n\x13WatchBlocksResponse\x12#\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x14.priorchain.v1.Block\"D\n\x0cGreetRequest\x12\x10\n\x08node_key\x18\x01 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x02 \x01(\x04\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\"\n\rGreetResponse\x12\x11\n\tnode_keys\x18\x01 \x03(\x0c\x32\xf7\x01\n\x0c\x42lockService\x12K\n\x08GetBlock\x12\x1e.priorchain.v1.GetBlockRequest\x1a\x1f.priorchain.v1.GetBlockResponse\x12V\n\x0bWatchBlocks\x12!.priorchain.v1.WatchBlocksRequest\x1a\".priorchain.v1.WatchBlocksResponse0\x01\x12\x42\n\x05Greet\x12\x1b.priorchain.v1.GreetRequest\x1a\x1c.priorchain.v1.GreetResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,6 +40,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WATCHBLOCKSREQUEST']._serialized_end=226
   _globals['_WATCHBLOCKSRESPONSE']._serialized_start=228
   _globals['_WATCHBLOCKSRESPONSE']._serialized_end=286
-  _globals['_BLOCKSERVICE']._serialized_start=289
-  _globals['_BLOCKSERVICE']._serialized_end=468
+  _globals['_GREETREQUEST']._serialized_start=288
+  _globals['_GREETREQUEST']._serialized_end=356
+  _globals['_GREETRESPONSE']._serialized_start=358
+  _globals['_GREETRESPONSE']._serialized_end=392
+  _globals['_BLOCKSERVICE']._serialized_start=395
+  _globals['_BLOCKSERVICE']._serialized_end=642
 # @@protoc_insertion_point(module_scope)

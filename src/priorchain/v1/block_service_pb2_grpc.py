@@ -44,6 +44,11 @@ class BlockServiceStub:
                 request_serializer=priorchain_dot_v1_dot_block__service__pb2.WatchBlocksRequest.SerializeToString,
                 response_deserializer=priorchain_dot_v1_dot_block__service__pb2.WatchBlocksResponse.FromString,
                 _registered_method=True)
+        self.Greet = channel.unary_unary(
+                '/priorchain.v1.BlockService/Greet',
+                request_serializer=priorchain_dot_v1_dot_block__service__pb2.GreetRequest.SerializeToString,
+                response_deserializer=priorchain_dot_v1_dot_block__service__pb2.GreetResponse.FromString,
+                _registered_method=True)
 
 
 class BlockServiceServicer:
@@ -63,6 +68,13 @@ class BlockServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Greet(self, request, context):
+        """A follower of the embedded engine tells the orderer that it is up, and learns who else is.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BlockServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -75,6 +87,11 @@ def add_BlockServiceServicer_to_server(servicer, server):
                     servicer.WatchBlocks,
                     request_deserializer=priorchain_dot_v1_dot_block__service__pb2.WatchBlocksRequest.FromString,
                     response_serializer=priorchain_dot_v1_dot_block__service__pb2.WatchBlocksResponse.SerializeToString,
+            ),
+            'Greet': grpc.unary_unary_rpc_method_handler(
+                    servicer.Greet,
+                    request_deserializer=priorchain_dot_v1_dot_block__service__pb2.GreetRequest.FromString,
+                    response_serializer=priorchain_dot_v1_dot_block__service__pb2.GreetResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -131,6 +148,33 @@ class BlockService:
             '/priorchain.v1.BlockService/WatchBlocks',
             priorchain_dot_v1_dot_block__service__pb2.WatchBlocksRequest.SerializeToString,
             priorchain_dot_v1_dot_block__service__pb2.WatchBlocksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Greet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/priorchain.v1.BlockService/Greet',
+            priorchain_dot_v1_dot_block__service__pb2.GreetRequest.SerializeToString,
+            priorchain_dot_v1_dot_block__service__pb2.GreetResponse.FromString,
             options,
             channel_credentials,
             insecure,

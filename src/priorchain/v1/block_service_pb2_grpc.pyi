@@ -18,6 +18,8 @@ class BlockServiceStub:
     """A committed block, and the state hash after it."""
     WatchBlocks: _grpc.UnaryStreamMultiCallable[_block_service_pb2.WatchBlocksRequest, _block_service_pb2.WatchBlocksResponse]
     """Every block after a height, and then each new one."""
+    Greet: _grpc.UnaryUnaryMultiCallable[_block_service_pb2.GreetRequest, _block_service_pb2.GreetResponse]
+    """A follower of the embedded engine tells the orderer that it is up, and learns who else is."""
 
 class BlockServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -35,5 +37,13 @@ class BlockServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_block_service_pb2.WatchBlocksResponse]:
         """Every block after a height, and then each new one."""
+
+    @_abc_1.abstractmethod
+    def Greet(
+        self,
+        request: _block_service_pb2.GreetRequest,
+        context: _grpc.ServicerContext,
+    ) -> _block_service_pb2.GreetResponse:
+        """A follower of the embedded engine tells the orderer that it is up, and learns who else is."""
 
 def add_BlockServiceServicer_to_server(servicer: BlockServiceServicer, server: _grpc.Server) -> None: ...

@@ -1,6 +1,8 @@
 """The pages of a real node, in real Chromium."""
 
+import os
 import secrets
+import signal
 
 import pytest
 from playwright.sync_api import expect
@@ -60,17 +62,14 @@ def test_an_open_page_follows_a_round_from_its_first_seal_to_its_fates(page, liv
         assert live.step(participant)
     fates = page.locator("#priors td .badge")
     expect(fates).to_have_text(["counted", "below the gate", "harmful", "passed"])
-    expect(page.locator("#priors h2 .badge")).to_have_text("accepted")
-    expect(page.locator("#priors tr").nth(1)).to_contain_text("300 0.0200 0.750 counted +50")
-    expect(page.locator("#priors tr").nth(3)).to_contain_text("−0.0200 0.250 harmful −25")
-    expect(page.locator("#gains title")).to_have_text("Round 1: accepted, gain 0.0090, bond lost")
+    expect(page.locator("#round h2 .badge")).to_have_text("accepted")
+    expect(page.locator("#priors tr").nth(1)).to_contain_text("300 0.02 0.750 counted +50")
+    expect(page.locator("#priors tr").nth(3)).to_contain_text("−0.02 0.250 harmful −25")
+    expect(page.locator("#gains title")).to_have_text("Round 1: accepted, gain 0.009, bond lost")
     expect(page.locator("#tokens code")).to_have_text(["0", "1", "3"])
-    expect(page.locator("#stake")).to_contain_text("4 with 600 staked. It takes 1 to hold over")
+    expect(page.locator("#about")).to_contain_text("4 with 600 staked. It takes 1 to hold over")
     expect(page.locator("#sybil")).to_contain_text("needed to stake 300.000001, against 600 seated")
-    widths = [
-        rect.bounding_box()["width"] for rect in page.locator(".shares").first.locator("rect").all()
-    ]
-    assert widths[0] == pytest.approx(3 * widths[1], rel=0.05)
+    expect(page.locator("#validators .badge")).to_have_text(["opened", "opened"])
     assert page.evaluate("window.isTheSamePage")
 
 
@@ -82,9 +81,9 @@ def test_the_chart_is_to_scale_and_leads_to_each_round(page, live):
     first, second = (bar.bounding_box() for bar in page.locator("#gains .accepted .bar").all())
     assert first["height"] == pytest.approx(4 * second["height"], rel=0.02)
     assert first["y"] + first["height"] == pytest.approx(second["y"] + second["height"], abs=1)
-    expect(page.locator("#priors h2")).to_contain_text("round 3 rejected")
-    page.locator("#gains a").first.click()
-    expect(page.locator("#priors h2")).to_contain_text("round 1 accepted")
+    expect(page.locator("#round h2")).to_contain_text("Round 3 rejected")
+    page.locator("#gains .chart a").first.click()
+    expect(page.locator("h1")).to_contain_text(f"Round 1 of {live.name} accepted")
 
 
 def test_what_users_wrote_is_shown_as_text(page, client, devnet, tmp_path):
@@ -94,9 +93,9 @@ def test_what_users_wrote_is_shown_as_text(page, client, devnet, tmp_path):
     live.play()
     page.goto(f"/schemas/{live.name}")
     expect(page.locator("#tokens code")).to_have_text([*texts[:2], r"\u202e\x1b\n&lt;"])
-    expect(page.locator("dd").first).to_have_text(markup)
+    expect(page.locator("#about bdi")).to_have_text(markup)
     assert page.locator("main img, main script, #tokens b").count() == 0
-    status, refusal = get(f"{page.url}?round=%3Cimg%3E")
+    status, refusal = get(f"{page.url}/rounds/%3Cimg%3E")
     assert (status, "&lt;img&gt;" in refusal, "<img>" in refusal) == (400, True, False)
 
 
@@ -140,18 +139,18 @@ def test_long_lists_come_in_pages(browser, new_devnet, stack):
     ]
     height = client.await_receipt(client.send_batch(batch)[-1].transaction_id).height
 
-    def first_cells(path):
+    def cells(path, column=1):
         page.goto(site + path)
         while True:
-            yield from page.locator("td:first-child").all_inner_texts()
+            yield from page.locator(f"td:nth-child({column})").all_inner_texts()
             if not (following := page.locator("a[rel=next]")).count():
                 return
             page.goto(site + path + following.get_attribute("href"))
 
-    assert list(first_cells("/accounts")) == [account.address for account in client.accounts()]
-    assert len(set(first_cells(f"/blocks/{height}"))) == 30
-    assert list(first_cells("/blocks"))[-2:] == ["1", "0"]
-    assert len(list(first_cells("/transactions"))) >= 26
+    assert list(cells("/accounts", 2)) == [account.address for account in client.accounts()]
+    assert len(set(cells(f"/blocks/{height}"))) == 30
+    assert list(cells("/blocks"))[-2:] == ["1", "0"]
+    assert len(list(cells("/transactions"))) >= 26
 
 
 @pytest.mark.parametrize(
@@ -162,7 +161,8 @@ def test_long_lists_come_in_pages(browser, new_devnet, stack):
         (f"/blocks/{2**64}", 400),
         ("/blocks/-1", 400),
         ("/blocks?page=!", 400),
-        ("/accounts/alice", 400),
+        ("/accounts/nobody-at-all", 404),
+        ("/accounts/pc1alice", 400),
         ("/transactions/zz", 404),
         ("/find?q=//example.org", 404),
         ("/find?q=pc1%00%ff%c3%a9aaaaa", 404),
@@ -199,4 +199,21 @@ def test_the_pages_follow_a_chain_on_cometbft(browser, new_devnet):
     expect(page.locator("section")).to_contain_text("Stake done Amount7")
     page.get_by_role("link", name="Network").click()
     expect(page.locator("dl")).to_contain_text("cometbft")
+    page.close()
+
+
+@pytest.mark.parametrize("engine", ["embedded", "cometbft"])
+def test_a_node_that_has_stopped_is_shown_as_absent(browser, new_devnet, engine, request):
+    if engine == "cometbft":
+        request.getfixturevalue("cometbft")
+    count = 4 if engine == "cometbft" else 3
+    devnet, page = (
+        new_devnet(count, engine),
+        browser.new_page(viewport={"width": 390, "height": 800}),
+    )
+    page.goto(devnet.status()[1].explorer)
+    expect(page.locator("#nodes .badge")).to_have_text(["up"] * count)
+    os.kill(devnet.nodes[-1].pid(), signal.SIGTERM)
+    expect(page.locator("h1")).to_contain_text(f"1 of {count} nodes absent")
+    expect(page.locator("#nodes .badge", has_text="up")).to_have_count(count - 1)
     page.close()

@@ -14,6 +14,7 @@ TEXT, INT = sa.Text(), sa.BigInteger()
 def upgrade() -> None:
     _create("life", ["schema"], schema=TEXT, funders=INT, replaced_in=INT, closed=INT)
     _create("funding", ["schema", "address"], schema=TEXT, address=TEXT, amount=INT)
+    op.create_index("definition_by_schema", "definition", ["schema", "creator"])
 
 
 def _create(table: str, key: list[str], /, **types: Any) -> None:

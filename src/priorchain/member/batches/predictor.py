@@ -45,6 +45,9 @@ class Predictor:
     def pack(self, examples: Iterable[Example], *, shares_starts: bool = True) -> Iterator[Pack]:
         return packing.packs(examples, self._longest_packed, shares_starts)
 
+    def takes_any_mask(self, tokens: int) -> bool:
+        return tokens <= self._longest_packed
+
     def logits(self, pack: Pack) -> list[Part]:
         """In parts of at most `MOST_LOGITS`. The output layer skips tokens that are not learned."""
         rows = torch.tensor(pack.predictors).split(self._rows_at_once)

@@ -3,7 +3,7 @@
 import logging
 import sys
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import psutil
 import torch
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 AUTO = "auto"
 _WORKING_BYTES = 1.5e9  # for the libraries, a pack's activations and its logits
+_LEAST_AMX_WIDTH = 1_024
 _NF4_BYTES = 0.52  # for each weight, with its share of the scales
 
 
@@ -36,16 +37,19 @@ class Placement:
     def is_quantised(self) -> bool:
         return self.precision == Precision.NF4
 
-    @property
-    def dtype(self) -> torch.dtype | str:
+    def dtype_for(self, config: Any) -> torch.dtype:
         """Of the arithmetic. On most CPUs, half precision saves only memory."""
         if self.precision and not self.is_quantised:
-            return str(self.precision)
-        return torch.float32 if self.device.type == "cpu" else AUTO
+            return cast(torch.dtype, getattr(torch, self.precision))
+        stored = config.dtype or torch.float32
+        stored = getattr(torch, stored) if isinstance(stored, str) else stored
+        if self.device.type != "cpu" or (stored == torch.bfloat16 and _gains_from_amx(config)):
+            return cast(torch.dtype, stored)
+        return torch.float32
 
     def arguments(self, config: Any) -> dict[str, Any]:
         """For `from_pretrained`. Weights go straight to their device, and not through the host."""
-        found: dict[str, Any] = {"dtype": self.dtype}
+        found: dict[str, Any] = {"dtype": self.dtype_for(config)}
         if self.device.type != "cpu" or self.is_quantised:
             found["device_map"] = AUTO if self.is_spread else self.device
         if self.is_quantised:
@@ -54,7 +58,7 @@ class Placement:
                 load_in_4bit=True,
                 bnb_4bit_quant_type="nf4",
                 bnb_4bit_use_double_quant=True,
-                bnb_4bit_compute_dtype=self._dtype_for(config),
+                bnb_4bit_compute_dtype=self.dtype_for(config),
             )
         return found
 
@@ -67,7 +71,7 @@ class Placement:
         linear = (one for one in empty.modules() if isinstance(one, torch.nn.Linear | Conv1D))
         head = empty.get_output_embeddings()
         quantised = self.is_quantised * sum(one.weight.numel() for one in linear if one is not head)
-        plain = (empty.num_parameters() - quantised) * self._dtype_for(config).itemsize
+        plain = (empty.num_parameters() - quantised) * self.dtype_for(config).itemsize
         needed = plain + _NF4_BYTES * quantised + _WORKING_BYTES
         log.info("It needs about %.1f GB on %s", needed / 1e9, self.device)
         if self.device.type == "cpu" and needed > (total := psutil.virtual_memory().total):
@@ -82,9 +86,11 @@ class Placement:
             if type(module).__name__ == "Linear4bit":
                 module.train()
 
-    def _dtype_for(self, config: Any) -> torch.dtype:
-        chosen = (config.dtype or torch.float32) if self.dtype == AUTO else self.dtype
-        return getattr(torch, chosen) if isinstance(chosen, str) else chosen
+
+def _gains_from_amx(config: Any) -> bool:
+    """A small model's time goes less on matrix products, and its weights are small anyway."""
+    width = getattr(config.get_text_config(), "hidden_size", 0)
+    return bool(width >= _LEAST_AMX_WIDTH and torch.cpu.get_capabilities().get("amx_bf16"))
 
 
 def checked_device(name: str) -> torch.device:

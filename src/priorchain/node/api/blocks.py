@@ -43,6 +43,10 @@ class BlockService(BlockServiceServicer):
                 height += 1
                 yield partial(self._watched, height)
 
+    def Greet(self, request: pb.GreetRequest, context: ServicerContext) -> pb.GreetResponse:
+        self._engine.hear(request)
+        return pb.GreetResponse(node_keys=sorted(self._engine.present() or ()))
+
     def _watched(self, height: int) -> pb.WatchBlocksResponse:
         with self._engine.store.snapshot() as ledger:
             history.require_height(ledger, height, f"block {height}")

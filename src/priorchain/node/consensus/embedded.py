@@ -5,7 +5,10 @@ The orderer cannot forge a transaction or a result, but it can stall or censor.
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
+
+from google.protobuf.message import DecodeError
 
 from priorchain import v1 as pb
 from priorchain.chain import headers
@@ -15,12 +18,14 @@ from priorchain.node.consensus import metrics, problems
 from priorchain.node.consensus.clock import BlockClock
 from priorchain.node.consensus.engine import Engine
 from priorchain.node.consensus.mempool import Mempool
+from priorchain.node.consensus.presence import Roll
 from priorchain.node.consensus.retention import Retention
 from priorchain.node.consensus.signed import Signed
 from priorchain.node.protocol import Machine
-from priorchain_ledger import Address, Fault
+from priorchain_ledger import Address, Fault, lookups
 from priorchain_ledger.hashing import writes_digest
-from priorchain_ledger.records import StoredBlock
+from priorchain_ledger.records import Head, Power, StoredBlock
+from priorchain_ledger.store import Snapshot
 
 _NO_WRITES = writes_digest({})
 # Even an idle chain makes blocks, or a client could not tell its last header from a stale one.
@@ -40,10 +45,21 @@ class Embedded(Engine):
 
     def light_block(self, height: int) -> pb.LightBlock:
         with self.store.snapshot() as ledger:
+            if block := self._header_alone(ledger, height):
+                return pb.LightBlock(embedded=block)
             (stored,) = ledger.scan(StoredBlock, height)
         block = pb.Block.FromString(stored.data)
         block.ClearField("transactions")
         return pb.LightBlock(embedded=block)
+
+    def _header_alone(self, ledger: Snapshot, height: int) -> pb.Block | None:
+        """Without the megabytes before it. It ends the block, and its signature shows damage."""
+        (head,) = ledger.scan(Head, height)
+        size = headers.encoded_size(self.genesis.chain_id, height)
+        block = pb.Block(height=height, time_ms=head.time)
+        with suppress(DecodeError):
+            block.header.ParseFromString(lookups.end_of_block(ledger, height, size))
+        return block if headers.is_signed(block) else None
 
     def _follow(self, block: pb.Block) -> None:
         """Commit a block that is already signed, if it verifies."""
@@ -82,6 +98,16 @@ class Orderer(Embedded):
         self._lock = threading.Condition()
         self._gather_until = 0.0
         self._wanted_height = 0
+        self._roll = Roll(self.genesis.chain_id)
+
+    def present(self) -> set[bytes]:
+        return self._roll.present() | {self._key.public}
+
+    def hear(self, greeting: pb.GreetRequest) -> None:
+        with self.store.snapshot() as ledger:
+            has_power = ledger.get(Power, greeting.node_key) is not None
+        if has_power:
+            self._roll.hear(greeting)
 
     def run(self) -> None:
         while not self.stopping.is_set():

@@ -16,7 +16,7 @@ from priorchain.node.consensus import clock, metrics, problems
 from priorchain.node.consensus.mempool import refused
 from priorchain.node.consensus.retention import Retention
 from priorchain.node.protocol import Machine, pruning
-from priorchain_ledger import Address, Rejected
+from priorchain_ledger import Address, Reason, Rejected
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,13 @@ class Engine(ABC):
     @abstractmethod
     def complete(self, offer: pb.GetSnapshotResponse) -> None:
         """Provide what a node needs besides the state, to go on from a snapshot."""
+
+    @abstractmethod
+    def present(self) -> set[bytes] | None:
+        """The keys of the nodes that are up, or None if this node cannot tell."""
+
+    def hear(self, greeting: pb.GreetRequest) -> None:
+        raise Rejected(Reason.NOT_FOUND, "only the embedded engine's orderer is greeted")
 
     def submit(self, raws: Sequence[bytes]) -> list[pb.Sent]:
         self.require_running()

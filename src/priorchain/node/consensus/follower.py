@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from priorchain import v1 as pb
+from priorchain.chain.keys import Key
 from priorchain.chain.transactions import Verified
 from priorchain.client import Client, Tls, Unavailable
-from priorchain.node.consensus import problems
+from priorchain.node.consensus import presence, problems
 from priorchain.node.consensus.embedded import Embedded
 from priorchain.node.consensus.retention import Retention
 from priorchain.node.protocol import Machine
@@ -25,6 +26,9 @@ _COMPARE_SECONDS, _ANSWER_SECONDS = 0.5, 2.0
 
 class _OrdererClient(Client):
     _title = "the orderer"  # its errors reach users who asked another node
+
+    def greet(self, greeting: pb.GreetRequest) -> set[bytes]:
+        return set(self._call(self._blocks.Greet, greeting).node_keys)
 
     def _call(self, *arguments: Any, **options: Any) -> Any:
         try:
@@ -44,8 +48,11 @@ class Follower(Embedded):
         orderer: str,
         tls: Tls | None = None,
         retention: Retention | None = None,
+        key: Key | None = None,
     ) -> None:
         super().__init__(machine, retention)
+        self._key = key or Key.generate()
+        self._present: set[bytes] | None = None
         self._orderer = _OrdererClient(orderer, tls=tls, timeout=10.0)
         self._forwarded: dict[bytes, int] = {}  # ids, with the height when each was sent
         self._lock = threading.Lock()
@@ -56,6 +63,7 @@ class Follower(Embedded):
 
     def run(self) -> None:
         threading.Thread(target=self._keep_comparing, daemon=True).start()
+        threading.Thread(target=self._keep_greeting, daemon=True).start()
         while not self.stopping.is_set():
             try:
                 for block in self._orderer.watch_blocks(after=self.height):
@@ -83,6 +91,18 @@ class Follower(Embedded):
 
     def complete(self, offer: pb.GetSnapshotResponse) -> None:
         """Only the orderer can hasten the header that signs it."""
+
+    def present(self) -> set[bytes] | None:
+        return self._present
+
+    def _keep_greeting(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                greeting = presence.greeting(self._key, self.genesis.chain_id)
+                self._present = self._orderer.greet(greeting)
+            except PriorchainError:  # health says why, if it matters
+                self._present = None
+            self.stopping.wait(presence.GREETING_SECONDS)
 
     def _lag(self) -> str:
         now = time.monotonic()

@@ -16,11 +16,11 @@ from priorchain.chain.errors import Busy
 from priorchain.node.api.capacity import one_worker
 from priorchain.node.api.limits import Quotas
 from priorchain.node.consensus.engine import Engine
-from priorchain.node.explorer import pages, search
+from priorchain.node.explorer import accounts, network, schemas, search, transactions
 from priorchain.node.explorer.formats import FILTERS
-from priorchain.node.explorer.schemas import SchemaPages
+from priorchain.node.explorer.index import Index, blocks
 from priorchain.node.explorer.visit import Visit
-from priorchain_ledger import Reason, Rejected, history
+from priorchain_ledger import Fault, Reason, Rejected, history
 
 # Templates escape what users wrote. Should one ever not, the browser still runs none of it.
 _HEADERS = {
@@ -34,21 +34,23 @@ _STATUSES = {Reason.NOT_FOUND: 404, Reason.PRUNED: 410}
 View = Callable[[Visit], dict[str, Any]]
 
 
-def explorer(engine: Engine, quotas: Quotas) -> Starlette:
+def explorer(engine: Engine, index: Index, quotas: Quotas) -> Starlette:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     templates.filters |= FILTERS
-    # A page can read a whole bank, and the next visitor then finds its summary in a cache.
     workers = one_worker("pages", quotas.limits.wait_seconds)
 
     def render(request: Request, name: str, values: dict[str, Any], status: int = 200) -> Response:
         node = {"genesis": engine.genesis, "height": engine.height, "problem": engine.problem()}
-        sought = {"sought": request.query_params.get("q", "")[:200]}
+        # What led to an error stays in the search box, to be corrected.
+        asked = [*request.query_params.getlist("q"), *request.path_params.values(), ""]
+        sought = {"sought": asked[0][:200] if name in ("error", "choice") else ""}
         html = templates.get_template(f"{name}.html").render(node | sought | values)
         return HTMLResponse(html, status, _HEADERS)
 
@@ -58,12 +60,17 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
             caller, start = quotas.caller(request.client.host), time.thread_time()
             quotas.admit(caller, _BUCKET)
             try:
-                with workers.one(caller), engine.store.snapshot() as ledger:
+                with workers.one(caller), index.reading() as (ledger, database):
                     given = {**request.query_params, **request.path_params}
-                    values = view(visit := Visit(ledger, engine.genesis, given))
+                    values = view(visit := Visit(ledger, database, engine.genesis, given))
                     if "redirect" in values:
                         return RedirectResponse(values["redirect"])
-                    values |= {"visit": visit, "earliest": history.earliest_height(ledger)}
+                    indexed = blocks.reach(database).last
+                    values |= {
+                        "visit": visit,
+                        "earliest": history.earliest_height(ledger),
+                        "indexed": indexed if indexed < ledger.head().height else None,
+                    }
                     return render(request, template, values)
             finally:
                 quotas.charge_work(caller, _BUCKET, time.thread_time() - start, 0)
@@ -76,22 +83,28 @@ def explorer(engine: Engine, quotas: Quotas) -> Starlette:
         elif isinstance(error, Rejected):
             status, cause = _STATUSES.get(error.reason, 400), str(error)
         else:
-            status, cause = 429, str(error)
+            status, cause = 429 if isinstance(error, Busy) else 503, str(error)
         return render(request, "error", {"cause": cause}, status)
 
-    schemas = SchemaPages(engine.store, engine.genesis.parameters)
+    def first_page(visit: Visit) -> dict[str, Any]:
+        return network.page(visit, engine.present()) | schemas.cards(visit)
+
     return Starlette(
         routes=[
-            route("/", "network", lambda visit: pages.network(visit) | schemas.cards(visit)),
+            route("/", "network", first_page),
             route("/schemas/{name}", "schema", schemas.page),
-            route("/accounts", "accounts", pages.accounts),
-            route("/accounts/{address}", "account", pages.account),
-            route("/blocks", "blocks", pages.blocks),
-            route("/blocks/{height}", "block", pages.block),
-            route("/transactions", "transactions", pages.transactions),
-            route("/transactions/{id}", "transaction", pages.transaction),
+            route("/schemas/{name}/rounds", "rounds", schemas.all_rounds),
+            route("/schemas/{name}/rounds/{number}", "round", schemas.round),
+            route("/schemas/{name}/members", "members", schemas.all_members),
+            route("/accounts", "accounts", accounts.accounts),
+            route("/accounts/{address}", "account", accounts.account),
+            route("/blocks", "blocks", transactions.blocks),
+            route("/blocks/{height}", "block", transactions.block),
+            route("/transactions", "transactions", transactions.latest),
+            route("/transactions/{id}", "transaction", transactions.transaction),
+            route("/words", "words", lambda visit: {}),
             route("/find", "choice", search.find),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),
         ],
-        exception_handlers=dict.fromkeys([HTTPException, Rejected, Busy], refuse),
+        exception_handlers=dict.fromkeys([HTTPException, Rejected, Busy, Fault], refuse),
     )

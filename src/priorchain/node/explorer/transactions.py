@@ -1,125 +1,95 @@
-"""Transactions as the pages list them: those of a block, the latest, and an account's."""
+"""What the pages about blocks and transactions show."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from google.protobuf.message import Message
+from priorchain.node.explorer.index import blocks as indexed
+from priorchain.node.explorer.index.blocks import Line, Sent
+from priorchain.node.explorer.visit import PAGE_SIZE, Visit
+from priorchain.node.views.paging import MAX_INDEX, read_page
+from priorchain_ledger import Reason, Rejected, history, records
 
-from priorchain import v1 as pb
-from priorchain.chain import wire
-from priorchain.chain.readable import change_in_words, document
-from priorchain.chain.signals import Signal
-from priorchain.chain.transactions import transaction_id
-from priorchain.node.explorer.visit import Visit, Who
-from priorchain_ledger import Address, Rejected, history, records
+Values = dict[str, Any]
+Row = TypeVar("Row", Sent, Line)
 
-_SHOWN = 128
-# No index leads from an account to its transactions, since each block would pay for it. Addresses
-# are plain text in a block, so a page searches this much, and links to the rest.
-_SEARCHED_BLOCKS, _SEARCHED_BYTES = 2_000, 16 * 2**20
-_USED = "FROM block WHERE has_transactions = 1 AND height BETWEEN ? AND ? ORDER BY height DESC"
-_SIZES = f"SELECT height, length(data) {_USED} LIMIT ?"
-_MENTIONS = "SELECT instr(data, ?) FROM block WHERE height = ?"
+_COUNT = "SELECT ifnull(max(position) + 1, 0) FROM sent WHERE height = ?"
+_BY_ID = "SELECT * FROM sent WHERE substr(id, 1, 6) = ? AND id = ? AND account != ''"
+_OLDER = """height >= ? AND (height, position) < (?, ?)
+    ORDER BY height DESC, position DESC LIMIT ?"""
 
 
-@dataclass(frozen=True)
-class Sent:
-    """A transaction in a block. One that did not run there has no receipt, and may be forged."""
-
-    id: str
-    height: int
-    index: int
-    size: int
-    receipt: records.Receipt | None = None
-    sender: Who | None = None
-    operator: str = ""
-    kind: str = ""
-    fields: dict[str, Any] | None = None
+def blocks(visit: Visit) -> Values:
+    heads, token = read_page(visit.ledger, visit.page(), records.Head, descending=True)
+    earliest, reach = history.earliest_height(visit.ledger), indexed.reach(visit.index)
+    kept = [head for head in heads if head.height >= earliest]
+    return {
+        "blocks": [(h, _count(visit, h.height) if h.height <= reach.last else "") for h in kept],
+        "next_page": token if len(kept) == len(heads) else "",
+    }
 
 
-class Place(NamedTuple):
-    """A list goes on with what comes before this."""
-
-    before: int  # a height
-    position: int  # in that block
-
-
-def latest(visit: Visit, count: int, address: str = "") -> tuple[list[Sent], Place | None]:
-    """Newest first, from the visit's place on, and the place to go on from."""
-    start = Place(
-        visit.number("before") or visit.ledger.head().height + 1, visit.number("position") or 0
-    )
-    heights, rest = _heights(visit, start)
-    found: list[Sent] = []
-    for sent in _newest_first(visit, heights, start, address.encode()):
-        if len(found) == count:
-            return found, Place(found[-1].height, found[-1].index)
-        found.append(sent)
-    return found, rest
+def block(visit: Visit) -> Values:
+    height, skip = visit.number("height") or 0, visit.number("skip") or 0
+    if height < history.earliest_height(visit.ledger):
+        raise history.pruned(visit.ledger, f"block {height}")
+    if (head := visit.ledger.get(records.Head, height)) is None:
+        raise Rejected(Reason.NOT_FOUND, f"there is no block {height} yet")
+    statement = "SELECT * FROM sent WHERE height = ? AND position >= ? ORDER BY position LIMIT ?"
+    found = list(map(Sent._make, visit.index.execute(statement, (height, skip, PAGE_SIZE))))
+    visit.look_up(sent.account for sent in found)
+    count, end = _count(visit, height), skip + PAGE_SIZE
+    return {
+        "head": head,
+        "begins": [era.version for era in visit.ledger.scan(records.Era) if era.since == height],
+        "count": count,
+        "transactions": found,
+        "later": {"skip": end} if end < count else None,
+    }
 
 
-def raws_at(visit: Visit, height: int) -> list[bytes]:
-    history.require_height(visit.ledger, height, f"block {height}")
-    (stored,) = visit.ledger.scan(records.StoredBlock, height)
-    return list(pb.Block.FromString(stored.data).transactions) if stored.has_transactions else []
+def latest(visit: Visit, count: int = PAGE_SIZE) -> Values:
+    rows = visit.index.execute(f"SELECT * FROM sent WHERE {_OLDER}", _span(visit, count))
+    found, older = _page(list(map(Sent._make, rows)), count)
+    visit.look_up(sent.account for sent in found)
+    return {"transactions": found, "older": older}
 
 
-def id_of(raw: bytes) -> bytes:
-    return transaction_id(_body(raw))
+def statement(visit: Visit, address: str) -> Values:
+    query = f"SELECT * FROM line WHERE address = ? AND {_OLDER}"
+    rows = visit.index.execute(query, (address, *_span(visit, PAGE_SIZE)))
+    found, older = _page(list(map(Line._make, rows)), PAGE_SIZE)
+    visit.look_up(line.other for line in found)
+    return {"lines": found, "older": older}
 
 
-def described(visit: Visit, height: int, index: int, raw: bytes) -> Sent:
-    data = _body(raw)
-    id = transaction_id(data)
-    receipt, where = visit.ledger.get(records.Receipt, id), (id.hex(), height, index, len(raw))
-    if receipt is None or receipt.height != height:
-        return Sent(*where)
-    body = pb.Body.FromString(data)
-    kind: str = body.action.WhichOneof("kind") or ""
-    signer = Address.of(body.signer)
-    operator = "" if signer == body.account else signer
-    fields = _fields(getattr(body.action, kind)) if kind else {}
-    if kind == "authorise" and not receipt.reason:
-        signal = Signal.read(Address(body.action.authorise.operator))
-        kind, fields = ("signal", signal._asdict()) if signal else (kind, fields)
-    return Sent(*where, receipt, visit.who(body.account), operator, kind, fields)
+def transaction(visit: Visit) -> Values:
+    text = visit.given["id"]
+    wanted = bytes.fromhex(text) if re.fullmatch("[0-9a-fA-F]{64}", text) else b""
+    if (receipt := visit.ledger.get(records.Receipt, wanted)) is None:
+        if wanted and history.earliest_height(visit.ledger):
+            raise history.pruned(visit.ledger, f"transaction {text}, if there was one,")
+        raise Rejected(Reason.NOT_FOUND, f"no transaction {text:.64} is committed")
+    history.require_height(visit.ledger, receipt.height, f"block {receipt.height}")
+    if (row := visit.index.execute(_BY_ID, (wanted[:6], wanted)).fetchone()) is None:
+        cause = f"it is in block {receipt.height}, which the explorer has yet to read"
+        raise Rejected(Reason.NOT_FOUND, cause)
+    (head,) = visit.ledger.scan(records.Head, receipt.height)
+    return {"sent": Sent._make(row), "message": receipt.message, "time": head.time}
 
 
-def _heights(visit: Visit, start: Place) -> tuple[list[int], Place | None]:
-    """The blocks that one page may read, and the place after them if there are more."""
-    span = history.earliest_height(visit.ledger), start.before - (start.position == 0)
-    heights, total = list[int](), 0
-    for height, size in visit.ledger.select(_SIZES, *span, _SEARCHED_BLOCKS + 1):
-        if len(heights) == _SEARCHED_BLOCKS or total > _SEARCHED_BYTES:
-            return heights, Place(heights[-1], 0)
-        heights.append(height)
-        total += size
-    return heights, None
+def _count(visit: Visit, height: int) -> int:
+    return int(visit.index.execute(_COUNT, [height]).fetchone()[0])
 
 
-def _newest_first(visit: Visit, heights: list[int], start: Place, text: bytes) -> Iterator[Sent]:
-    for height in heights:
-        if text and not visit.ledger.select(_MENTIONS, text, height)[0][0]:
-            continue
-        for index, raw in reversed(list(enumerate(raws_at(visit, height)))):
-            if (height, index) < start and text in raw:
-                yield described(visit, height, index, raw)
+def _span(visit: Visit, count: int) -> tuple[int, int, int, int]:
+    """One row more than a page, to learn whether there is another."""
+    before, position = visit.number("before") or MAX_INDEX, visit.number("position") or 0
+    return history.earliest_height(visit.ledger), before, position, count + 1
 
 
-def _fields(action: Message) -> dict[str, Any]:
-    """Pages show only the start of a prior or a definition."""
-    if isinstance(action, pb.Propose):
-        change = change_in_words(action.change)
-        return {"schema": action.schema, "number": action.number, "change": change}
-    for field, value in action.ListFields():
-        if isinstance(value, bytes | str):
-            setattr(action, field.name, value[:_SHOWN])
-    return document(action)
-
-
-def _body(raw: bytes) -> bytes:
-    try:
-        return wire.decode(pb.Transaction, raw).body
-    except Rejected:  # a block may hold anything
-        return b""
+def _page(rows: Sequence[Row], count: int) -> tuple[Sequence[Row], dict[str, int] | None]:
+    """The rows to show, and the query of the page that goes on from the last of them."""
+    if len(rows) <= count:
+        return rows, None
+    return rows[:count], {"before": rows[count - 1].height, "position": rows[count - 1].position}

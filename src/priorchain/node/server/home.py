@@ -31,6 +31,7 @@ class NodeHome:
         self.signed_file = path / "signed.json"
         self.genesis_file = path / "genesis.json"
         self.ledger_file = path / "ledger.db"
+        self.explorer_file = path / "explorer.db"
         self.log_file = path / "node.log"
         self.snapshots_folder = path / "snapshots"
         self.cometbft_folder = path / "cometbft"

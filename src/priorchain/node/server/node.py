@@ -22,7 +22,7 @@ from priorchain.node.consensus.engine import Engine
 from priorchain.node.consensus.follower import Follower
 from priorchain.node.consensus.retention import Retention
 from priorchain.node.consensus.snapshots import Snapshots
-from priorchain.node.explorer import explorer
+from priorchain.node.explorer import Index, explorer
 from priorchain.node.protocol import Machine
 from priorchain.node.server import logs, signing, web
 from priorchain.node.server.config import Config
@@ -99,11 +99,15 @@ def _run_engine(engine: Engine) -> None:
 def _serving(engine: Engine, home: NodeHome, config: Config) -> Iterator[None]:
     tls, mutual, quotas = home.tls(config), config.tls.mutual, Quotas(config.limits)
     credentials = tls.for_server(mutual=mutual) if tls.certificate else None
-    sites = [(config.explorer, explorer(engine, quotas)), (config.metrics, web.monitoring(engine))]
     with ExitStack() as servers:
-        for endpoint, app in sites:
-            if endpoint:
-                servers.enter_context(web.serving(app, endpoint, tls, mutual=mutual))
+        if config.explorer:
+            index = Index(home.explorer_file, engine.store, engine.genesis)
+            servers.enter_context(index.kept_up())
+            site = explorer(engine, index, quotas)
+            servers.enter_context(web.serving(site, config.explorer, tls, mutual=mutual))
+        if config.metrics:
+            site = web.monitoring(engine)
+            servers.enter_context(web.serving(site, config.metrics, tls, mutual=mutual))
         snapshots = Snapshots(engine, home.snapshots_folder)
         servers.enter_context(snapshots.kept_up())
         servers.enter_context(serving(engine, snapshots, config.listen, quotas, credentials))
@@ -130,7 +134,7 @@ def _choose_engine(home: NodeHome, config: Config, genesis: Genesis) -> Callable
         cause = 'needs orderer = "HOST:PORT", since this is not the first node in the genesis'
         raise Rejected(Reason.BAD_FILE, f"{home.config_file} {cause}")
     tls = home.tls(config) if config.orderer.startswith(TLS_SCHEME) else None
-    return partial(Follower, orderer=config.orderer, tls=tls)
+    return partial(Follower, orderer=config.orderer, tls=tls, key=key)
 
 
 def cometbft_settings(home: NodeHome, config: Config, genesis: Genesis) -> Settings:

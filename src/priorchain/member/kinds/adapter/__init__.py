@@ -10,7 +10,12 @@ from priorchain.priors.layout import MAX_RANK, USUAL_RANK, Layout
 
 
 class AdapterDesign(DesignOptions):
-    rank: int = option("For adapters; less if that does not fit.", USUAL_RANK, ge=1, le=MAX_RANK)
+    rank: int | None = option(
+        f"For adapters: {USUAL_RANK}, or {MAX_RANK} for plain text with no privacy; less if that "
+        "does not fit.",
+        ge=1,
+        le=MAX_RANK,
+    )
 
 
 class AdapterLearning(LearningOptions):

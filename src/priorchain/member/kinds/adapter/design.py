@@ -1,5 +1,6 @@
 """Designing an adapter schema from a public sample: its layout, each layer's A, and its rules."""
 
+import math
 from collections.abc import Sequence
 
 from priorchain.member.batches import stream
@@ -7,7 +8,7 @@ from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter import AdapterInfo
 from priorchain.member.kinds.adapter.basis import MAX_LENGTH, Basis
 from priorchain.member.kinds.adapter.features import choose_features
-from priorchain.member.kinds.adapter.layers import choose_layout, unusable_layers
+from priorchain.member.kinds.adapter.layers import at_highest_rank, choose_layout, unusable_layers
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.priors import Rules, Schema
 from priorchain.priors.layout import ROW, USUAL_RANK
@@ -26,7 +27,7 @@ def design_schema(
     name: str,
     sample: Sequence[Example],
     *,
-    rank: int = USUAL_RANK,
+    rank: int | None = None,
     general: Sequence[Example] = (),
     for_noise: bool = False,
     on_tokens: OnTokens | None = None,
@@ -35,9 +36,13 @@ def design_schema(
     if (tokens := stream.size(sample)) < MIN_SAMPLE_TOKENS:
         cause = f"the sample has {tokens} tokens, and an adapter needs {MIN_SAMPLE_TOKENS}"
         raise Rejected(Reason.BAD_FILE, cause)
-    layout = choose_layout(model.network, rank, unusable_layers(model.network, model.device))
+    unusable = unusable_layers(model.network, model.device)
+    layout = choose_layout(model.network, rank or USUAL_RANK, unusable)
+    if rank is None and not for_noise and not any(one.has_answer for one in sample):
+        # Plain text has more to teach than a task's answers. Noise would grow with the rank.
+        layout = at_highest_rank(layout)
     layout = layout.model_copy(update={"for_noise": for_noise})
-    down = choose_features(model, layout, [*sample, *general], on_tokens)
+    down = choose_features(model, layout, read_for_design(sample, general), on_tokens)
     basis = Basis(layout, down, tuple(general), _kept(sample))
     schema = Schema(
         name=name,
@@ -52,6 +57,11 @@ def design_schema(
         rules=RULES,
     )
     return schema, basis
+
+
+def read_for_design(sample: Sequence[Example], general: Sequence[Example]) -> list[Example]:
+    """A third of the ordinary chats is enough to show their main directions."""
+    return [*sample, *general[: math.ceil(len(general) / 3)]]
 
 
 def _kept(sample: Sequence[Example]) -> tuple[Example, ...]:

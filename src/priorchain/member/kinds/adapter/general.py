@@ -7,11 +7,13 @@ with one. These chats show it where its task ends, and take no corpus in the mod
 import random
 import re
 from collections.abc import Sequence
+from functools import partial
 from os.path import commonprefix
 
 import torch
 
 from priorchain.member.batches.examples import Example, prompt_tokens
+from priorchain.member.batches.predictor import Predictor
 from priorchain.member.corpus import Chat
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.member.models.sampling import top_k_sampler
@@ -21,6 +23,7 @@ CHATS = 288
 _QUESTION, _ANSWER, _ANSWER_START = 14, 24, 8
 TOKENS = CHATS * (_QUESTION + _ANSWER)
 _AT_ONCE, _SHORTEST, _FIRST_WORDS = 48, 4, 24
+_LONGEST = 128  # tokens of a chat, after the template's opening
 _CHOICES = 200  # sampling further down the list soon gives nonsense
 _BORROWED, _EDGE = 2, 64  # tokens taken from a question's start; characters read at either end
 _SENTENCE = re.compile(r".{10,}?([.?!](?=\s|$)|[。？！])")  # noqa: RUF001
@@ -43,14 +46,16 @@ def write(
     questions = [one.strip() for one in questions if one.strip()] or [""]
     borrowed = [model.tokenize(one[:_EDGE])[:_BORROWED] for one in questions]
     chats: list[Example] = []
+    shared = opening if Predictor(model).takes_any_mask(len(opening) + _LONGEST) else []
+    go_on = partial(_continue, model, shared[:-1], draws, on_tokens)
     for _ in range(CHATS // _AT_ONCE):
         begun = [chance.choice(starts) for starts in (usual, borrowed) * (_AT_ONCE // 2)]
-        rests = _continue(model, [[*opening, *one] for one in begun], _QUESTION, draws, on_tokens)
+        rests = go_on([[*opening, *one] for one in begun], _QUESTION)
         prompts = [
             _asking(model, _ended(model, one + rest, chance.choice(questions), chance))
             for one, rest in zip(begun, rests, strict=True)
         ]
-        said = _continue(model, prompts, _ANSWER, draws, on_tokens)
+        said = go_on(prompts, _ANSWER)
         answers = (_past_first_sentence(model, one) for one in said)
         chats += [
             Example((*prompt, *answer), (False,) * len(prompt) + (True,) * len(answer), False)
@@ -91,17 +96,24 @@ def _asking(model: LanguageModel, question: str) -> list[int]:
 
 def _continue(
     model: LanguageModel,
-    prompts: list[list[int]],
-    length: int,
+    start: list[int],
     chance: torch.Generator,
     on_tokens: OnTokens | None,
+    prompts: list[list[int]],
+    length: int,
 ) -> list[list[int]]:
-    """Each up to the end of its turn."""
-    width = max(map(len, prompts))
-    padded = torch.tensor([[-1] * (width - len(p)) + p for p in prompts], device=model.device)
+    """Each up to the end of its turn. What they share of `start` is read once, and not for each."""
+    start = list(commonprefix([start, *prompts]))  # noqa: RUF071
+    width, cache = max(map(len, prompts)), None
+    if start:
+        cache = model.network(torch.tensor([start], device=model.device)).past_key_values
+        cache.batch_repeat_interleave(len(prompts))
+    rows = [[*start, *[-1] * (width - len(one)), *one[len(start) :]] for one in prompts]
+    padded = torch.tensor(rows, device=model.device)
     rows = model.network.generate(
         padded.clamp(min=0),
         attention_mask=padded >= 0,
+        cache=cache,
         logits_processor=[top_k_sampler(model, _CHOICES, chance, on_tokens)],
         do_sample=False,
         num_beams=1,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from priorchain.priors.layout import MAX_LAYERS, MAX_POSITIONS, USUAL_RANK, Layer, Layout
+from priorchain.priors.layout import MAX_LAYERS, MAX_POSITIONS, MAX_RANK, USUAL_RANK, Layer, Layout
 from priorchain_ledger import Reason, Rejected
 
 _MAX_DOWN = 15 * 2**20  # numbers in all the As: with the general text, a basis has 32 MiB
@@ -45,6 +45,11 @@ def choose_layout(network: Any, rank: int = USUAL_RANK, unusable: Collection[str
         rank=min(rank, _rank_that_fits(layers)),
         layers=tuple(layers),
     )
+
+
+def at_highest_rank(layout: Layout) -> Layout:
+    rank = min(_rank_that_fits(list(layout.layers)), MAX_RANK)
+    return layout.model_copy(update={"rank": rank})
 
 
 @torch.no_grad()

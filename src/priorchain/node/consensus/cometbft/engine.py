@@ -18,9 +18,11 @@ from priorchain.node.consensus.cometbft.process import Process
 from priorchain.node.consensus.cometbft.rpc import Rpc
 from priorchain.node.consensus.engine import Engine
 from priorchain.node.consensus.mempool import Mempool
+from priorchain.node.consensus.presence import ABSENT_AFTER_SECONDS
 from priorchain.node.consensus.retention import Retention
 from priorchain.node.protocol import Machine
 from priorchain_ledger import Address
+from priorchain_ledger.records import Absence, Power
 
 _TICK_SECONDS = 0.1
 _SYNC_CHECK_SECONDS = 1.0
@@ -78,6 +80,13 @@ class CometEngine(Engine):
                     self._unsent.append(transaction.raw)
         self._wake.set()
         return results
+
+    def present(self) -> set[bytes]:
+        """A vote that came late is no absence, so a node must have been silent for a while."""
+        with self.store.snapshot() as ledger:
+            since = ledger.head().running_time - 1_000 * ABSENT_AFTER_SECONDS
+            voters = {entry.public_key for entry in ledger.scan(Power)}
+            return voters - {one.public_key for one in ledger.scan(Absence) if one.since < since}
 
     def backlog(self) -> int:
         with self._lock:
