@@ -1,4 +1,4 @@
-"""Print the tables of docs/classifiers.md. Seeds from 100 up are for tuning, and see no test file.
+"""Print the tables of docs/start.md. Seeds from 100 up are for tuning, and see no test file.
 
 Members are those of `member run`, each with a home of its own, and rounds use the chain's
 arithmetic.

@@ -78,7 +78,7 @@ def measure(home, weights):
             _, peak, seconds = run(home, "member", "run", name, "--rounds", 1, *member)
             played, _, _ = run(home, "query", "round", name)
             print(
-                f"A {name} round in {precision}, which was {played['outcome']}: {peak / 1e9:.2f} GB,"
+                f"A {name} round in {precision}, {played['outcome']}: {peak / 1e9:.2f} GB,"
                 f" against a bound of {(1.3 * size + 1.5e9) / 1e9:.2f}; {seconds:.0f} s",
                 flush=True,
             )

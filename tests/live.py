@@ -175,10 +175,15 @@ def running(home, module="priorchain", *arguments):
             process.terminate()
 
 
-def manual(page):
-    """The scripts in a page of the docs, by their titles."""
+def text_of(page, heading=None):
+    """A page of the manual, or its section from one heading to the next of that level."""
     text = (Path(__file__).parents[1] / "docs" / page).read_text()
-    return dict(re.findall(r'```sh title="(.*?)"\n(.*?)```', text, re.DOTALL))
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0] if heading else text
+
+
+def manual(page):
+    """The scripts in a page of the manual, by their titles."""
+    return dict(re.findall(r'```sh title="(.*?)"\n(.*?)```', text_of(page), re.DOTALL))
 
 
 def get(url, context=None):

@@ -13,7 +13,8 @@ from tests.live import LiveSchema, enrolled
 from tests.member import checkpoints
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def flags_of(command):
@@ -36,10 +37,24 @@ def test_every_name_that_a_page_shows_and_every_file_that_it_links_to_is_there(p
     for name in set(names) - {
         "priorchain.model",
         "priorchain.privacy",
-    }:  # keys in a basis's metadata
+        "priorchain.devnet",
+        "priorchain.corpus",
+    }:  # keys in a basis's metadata, and modules that the changelog says have moved
         assert resolve_name(name) is not None
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors_of(linked), f"{target}#{anchor}"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
+def test_the_manual_stays_short():
+    assert len(MANUAL) <= 12
+    assert sum(len(page.read_text().split()) for page in MANUAL) <= 20_000
 
 
 def programs(heading):

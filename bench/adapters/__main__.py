@@ -1,4 +1,4 @@
-"""Print the tables of docs/adapters.md and docs/privacy.md.
+"""Print the tables of docs/adapters.md.
 
 All of it takes many hours of one core. Finished steps are kept in .bench, so it can be resumed, and
 two runs can share the parts. Delete that folder after changing the code.

@@ -1,4 +1,4 @@
-"""Print the tables of docs/quality.md.
+"""Print the quality of logit schemas, in more detail than docs/adapters.md has.
 
 It takes about two and a half hours of one core. Finished steps are kept in .bench, so it can be
 resumed, and two runs can share the parts. Delete that folder after changing the code.

@@ -5,7 +5,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-MANUAL = (Path(__file__).parents[2] / "docs/aggregation.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
 
 
 def test_the_example_learns_where_the_mean_fails():

@@ -7,16 +7,15 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from tests.cli.test_member import write_pairs
+from priorchain.simulation import tickets
 from tests.live import eventually, manual, need
-from tests.member import checkpoints
 from tests.node.consensus.cometbft.test_machines import Machine, each, ip
 
+pytestmark = pytest.mark.model
 STEPS = manual("consortium.md")
-# Rounds are quick here, and the usual budget would be spent before Dan came.
-STEPS["run the member"] = STEPS["run the member"].rstrip() + " --private-rounds 200"
 PATIENCE = 600  # seconds: four nodes and four models share the machine
 
 
@@ -71,26 +70,29 @@ def switch(cometbft):
 
 
 @pytest.mark.timeout(2_400)
-def test_three_companies_admit_a_fourth_and_then_undo_its_rounds(
-    switch, stack, tmp_path, monkeypatch
+def test_three_companies_get_a_verified_classifier_and_admit_and_forget_a_fourth(
+    switch, stack, encoder, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    variables, steps_run = {"MODEL": checkpoints.save(tmp_path / "model")}, set()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # the namespaces reach only each other
+    variables, steps_run = {}, set()
     everyone = ann, bob, cat, dan = [
         Company(stack, Machine(stack, switch, at, tmp_path / str(at)), name, variables, steps_run)
         for at, name in enumerate(["ann", "bob", "cat", "dan"])
     ]
     founders, genesis = everyone[:3], ann.machine.home.genesis_file
-    write_pairs(ann.folder / "public.jsonl", range(1_000, 1_080))
-    for at, company in enumerate(everyone):
-        write_pairs(company.folder / "records/a.jsonl", range(100 * at, 100 * at + 80))
+    task = tickets.deal_labelled(members=4, seed=0)
+    (ann.folder / "labels.txt").write_text("\n".join(task.labels))
+    for company, records in zip([*everyone, None], [*task.members, task.test], strict=True):
+        rows = pd.DataFrame({"text": one.prompt, "label": one.completion} for one in records)
+        rows.to_csv(company.folder / "records/a.csv" if company else "test.csv", index=False)
 
     def enact(step, **given):
         (number,) = re.findall(r"^Proposal (\d+)", ann.do(step, **given), re.MULTILINE)
         bob.do("approve", PROPOSAL=number)
 
     def seated_in(number):
-        turns = cat.machine.ask(f"query round tickets --round {number}")["submissions"]
+        turns = cat.machine.ask(f"query round desks --round {number}")["submissions"]
         return {turn["address"] for turn in turns if turn["act"] == "opened"}
 
     printed = each(lambda company: company.do("each company"), everyone)
@@ -112,12 +114,16 @@ def test_three_companies_admit_a_fourth_and_then_undo_its_rounds(
         company.start("run the member")
     ann.logs(r"round 1: accepted.*earned 16.666666 as agent and 3.333333 as validator")
     assert seated_in(1) == three
+    assert "round 1" in bob.do("take the classifier").lower()
+    assert "ε" in (bob.folder / "statement.html").read_text()
+    measured = bob.machine.ask(f"eval --bank {bob.folder}/desks-model --text {tmp_path}/test.csv")
+    assert measured["accuracy"]["bank"] > 0.8
 
     dan.start_node(genesis)
     enact("propose a member")
     eventually(dan.machine.is_ready, PATIENCE)
     eventually(
-        lambda: variables["DAN"] in dan.machine.ask("schema show tickets")["allowed_agents"],
+        lambda: variables["DAN"] in dan.machine.ask("schema show desks")["allowed_agents"],
         PATIENCE,
     )
     newcomer = dan.start("run the member")
@@ -126,16 +132,17 @@ def test_three_companies_admit_a_fourth_and_then_undo_its_rounds(
     dan.do("register the node")
     eventually(lambda: sum(n["power"] > 0 for n in ann.machine.ask("node status")["nodes"]) == 4)
 
-    assert "accepted" in ann.do("list the rounds")
-    enact("propose to expel")
+    enact("propose to forget")
     dan.logs("error: .* or was expelled")
-    assert newcomer.wait(PATIENCE) == 1
-    enact("propose a rollback", ROUND=1)
-    rollback = int(cat.logs(r"round (\d+): the admins rolled the bank back to round 1")[1])
-    cat.logs(rf"round {rollback + 1}: accepted")
-    assert seated_in(rollback + 1) == three
+    assert newcomer.wait(PATIENCE) == 78
 
-    before, first = (cat.machine.ask(f"query round tickets --round {n}") for n in (rollback - 1, 1))
-    assert before["bank_id"] != first["bank_id"]
-    assert first["bank_id"] in dan.do("verify the rollback", ROLLBACK=rollback)
+    def forgetting():
+        rounds = cat.machine.ask("query rounds desks")["rounds"]
+        return next((at for at, one in enumerate(rounds, 1) if one["outcome"] == "rolled_back"), 0)
+
+    number = eventually(forgetting, PATIENCE)
+    record, before = (cat.machine.ask(f"query round desks --round {n}") for n in (number, with_dan))
+    assert record["forgotten"] == [variables["DAN"]]
+    assert record["bank_id"] != before["bank_id"]
+    assert record["bank_id"] in dan.do("verify the round", ROUND=number)
     assert steps_run == set(STEPS)

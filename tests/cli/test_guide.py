@@ -16,9 +16,9 @@ from scipy.special import softmax
 
 from priorchain.node.devnet import Devnet
 from priorchain.simulation import tickets
+from tests.live import text_of
 
 pytestmark = pytest.mark.model
-DOCS = Path(__file__).parents[2] / "docs"
 FOLDERS = {
     "mine": "argparse ast cmd configparser ftplib imaplib optparse pdb pickle smtplib",
     "holdout": "textwrap tarfile",
@@ -58,9 +58,9 @@ def run_blocks(text, terminal, background):
     return outputs, names
 
 
-def follow(*pages, terminal):
+def follow(*texts, terminal):
     """The JSON output of each command, by its first words; and the names that Python set."""
-    background, text = [], "".join((DOCS / page).read_text() for page in pages)
+    background, text = [], "".join(texts)
     try:
         outputs, names = run_blocks(text, terminal, background)
     finally:
@@ -90,7 +90,8 @@ def test_three_members_get_a_private_classifier_and_forget_one(new_terminal, tmp
     Path("labels.txt").write_text("\n".join(labels))
 
     terminal = new_terminal()
-    output, names = follow("classifiers.md", "accountability.md", terminal=terminal)
+    pages = text_of("start.md"), text_of("serving.md", "A classifier")
+    output, names = follow(*pages, terminal=terminal)
     assert output("eval --kind")["estimate"]["worthwhile"]
     assert "ε" in Path("statement.html").read_text()
     shared = output("eval desks --text test.csv --alone")["accuracy"]
@@ -114,6 +115,20 @@ def test_three_members_get_a_private_classifier_and_forget_one(new_terminal, tmp
 
 
 @pytest.mark.timeout(900)
+def test_the_readme_leads_from_a_csv_to_a_served_classifier(new_terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    task = tickets.deal_labelled(members=3, seed=0)
+    records = [one for own in task.members for one in own]
+    rows = [{"text": one.prompt, "label": one.completion} for one in records]
+    pd.DataFrame(rows).to_csv("tickets.csv", index=False)
+    Path("labels.txt").write_text("\n".join(task.labels))
+    path = text_of("../README.md", "From a CSV of tickets to a served classifier")
+    output, names = follow(path, terminal=new_terminal())
+    (desk,) = {one.completion for one in records if "router" in one.prompt}
+    assert output("classify")["labels"] == [task.labels[names["logits"].argmax()]] == [desk]
+
+
+@pytest.mark.timeout(900)
 def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     task = tickets.deal(members=9, validators=1, seed=0)
@@ -122,7 +137,9 @@ def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monk
     for name, pairs in files.items():
         lines = (json.dumps({"prompt": p.prompt, "completion": p.completion}) for p in pairs)
         Path(f"{name}.jsonl").write_text("\n".join(lines))
-    output, names = follow("guide.md", terminal=new_terminal())
+    output, names = follow(
+        text_of("adapters.md", "From records to an adapter"), terminal=new_terminal()
+    )
 
     assert output("preview")["examples"][0]["learned"] == task.members[0][0].completion
     assert output("eval --model")["estimate"]["worthwhile"]
@@ -134,11 +151,11 @@ def test_the_guide_leads_from_records_to_an_adapter(new_terminal, tmp_path, monk
     assert names["answer"] == generated["prompt"] + generated["with_bank"]
 
 
-def test_the_guide_to_logits_leads_from_text_to_a_better_model(new_terminal, tmp_path, monkeypatch):
+def test_a_logit_schema_leads_from_text_to_a_better_model(new_terminal, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_folders()
     terminal = new_terminal()
-    output, _ = follow("logits.md", terminal=terminal)
+    output, _ = follow(text_of("adapters.md", "Logit schemas"), terminal=terminal)
 
     assert output("eval --model")["estimate"]["worthwhile"]
     outcomes = [round["outcome"] for round in output("query rounds")["rounds"]]

@@ -85,7 +85,7 @@ def test_three_members_that_start_apart_play_their_first_round_together(
     stack.callback(Devnet(terminal.home).down)
     for at, key in enumerate(keys):
         write_pairs(f"{key}.jsonl", range(100 * at, 100 * at + 80))
-    script = manual("members.md")["three members"].replace("$MODEL", model_folder)
+    script = manual("adapters.md")["three members"].replace("$MODEL", model_folder)
     commands = [line.removesuffix("&").split()[1:] for line in script.splitlines()]
     assert len(commands) == 12
     for command in commands[:-3]:

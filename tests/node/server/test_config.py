@@ -7,7 +7,7 @@ from priorchain.node.server.config import Config
 from priorchain_ledger import Reason
 from tests.in_process import rejected
 
-MANUAL = (Path(__file__).parents[3] / "docs/operations.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/nodes.md").read_text()
 
 
 @pytest.fixture

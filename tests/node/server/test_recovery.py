@@ -1,4 +1,4 @@
-"""Each failure in docs/operations.md, and then its recovery exactly as it is written there."""
+"""Each failure in docs/nodes.md, and then its recovery exactly as it is written there."""
 
 import json
 import os
@@ -38,7 +38,7 @@ from tests.live import (
 )
 
 pytestmark = pytest.mark.slow
-STEPS = manual("operations.md")
+STEPS = manual("nodes.md")
 
 
 def shell(home, script, **variables):

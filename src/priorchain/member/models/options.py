@@ -49,7 +49,7 @@ class Precision(StrEnum):
 class Hardware(Options):
     device: str = _option("Where it runs, such as cuda:1 or mps. With auto, on every GPU.", "cpu")
     dtype: Precision | None = _option(
-        "By default the model's own on a GPU, or for a large one on a CPU with AMX; else float32."
+        "By default the model's own on a GPU, and with AMX if it is large; else float32."
     )
     threads: int | None = _option("CPU threads; by default, one for each core.", ge=1, le=1024)
 

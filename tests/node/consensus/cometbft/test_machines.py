@@ -17,7 +17,7 @@ import pytest
 from priorchain.node.server.home import NodeHome
 from tests.live import configure, eventually, manual, need
 
-STEPS = manual("nodes.md")
+STEPS = manual("nodes.md") | manual("consortium.md")
 
 
 def ip(command):
@@ -60,7 +60,7 @@ class Machine:
     def start(self, genesis):
         if genesis != self.home.genesis_file:
             shutil.copy(genesis, self.home.genesis_file)
-        self.serve(STEPS["to start"])
+        self.serve(STEPS["start the node"])
 
     def serve(self, script, **variables):
         self._stack.enter_context(self.spawn(script, **variables))
@@ -91,14 +91,14 @@ def each(function, machines):
 def test_operators_start_a_network_that_heals_a_partition_and_takes_a_late_node(machines):
     *founders, late = machines
     first, genesis = founders[0], founders[0].home.genesis_file
-    each(lambda machine: machine.run(STEPS["each operator"]), founders)
+    each(lambda machine: machine.run(STEPS["each company"], ME="owner"), founders)
     configure(first.home, listen="0.0.0.0:7450", allow_plaintext=True)
     people = each(lambda m: m.ask("node show") | m.ask("keys show owner"), founders)
     newcomer = late.ask("keys new owner")["address"]
-    first.run(STEPS["one operator"])
+    first.run(STEPS["a new genesis"])
     for who in people:
         first.run(
-            STEPS["for each operator"],
+            STEPS["for each founder"],
             ADDRESS=who["address"],
             NODE_KEY=who["node_key"],
             PEER=who["peer"],

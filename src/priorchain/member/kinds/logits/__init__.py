@@ -1,4 +1,22 @@
-"""Logit schemas: a correction to the output layer, fitted on one pass of the model."""
+"""Logit schemas: a correction to the output layer, fitted on one pass of the model.
+
+The bank is a low-rank update: logits[candidates] += features(hidden) @ bank.
+
+`design` chooses its public parts from a sample. The candidates are the 1,024 tokens that occur or
+are predicted most. The features are a constant and the hidden state's top 256 principal components,
+stored as int8, since two machines would not compute the same ones. The model also writes general
+text, on which the bank should change nothing. Validators test a prior by adding its signs at a
+fixed step, the probe. Any step adds some second-order loss, so the probe is halved until an honest
+prior's is far from what burns a bond.
+
+`fitting` makes a prior from the gradient G and the diagonal curvature H of an agent's text. Its
+evidence is z = G / sqrt(H). Few agents see any one rare token, and the median would drop it, so
+each token borrows evidence from similar ones. The guard gives no sign to a token that is in too few
+documents, nor to one that the agent never saw: a missing sign would show that it occurred once.
+
+`scoring` ignores a prior's scales, since it is the signs that vote, and a tiny scale could hide bad
+ones. The aggregate is appraised at its own scales.
+"""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
