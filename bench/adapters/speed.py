@@ -36,6 +36,11 @@ def training(kind, model, records):
     """An agent's whole turn, against one step of PEFT or Opacus on the same records."""
     examples, bank = list(stream.examples_of(model, records)), Bank.empty(*kind.schema.shape)
     same = [layer.name for layer in kind.basis.layout.layers]
+    # First, since a model with an agent's hooks on it cannot be copied.
+    rivals = {
+        name: (_step(model, layers, examples), _step(model, layers, examples, is_private=True))
+        for name, layers in [("the same layers", same), ("every linear layer", "all-linear")]
+    }
     with TemporaryDirectory() as home:
         plain, private = (
             Duties.of(kind, model, home=home, **options).learner(corpus_of(records)).behaviour
@@ -46,10 +51,9 @@ def training(kind, model, records):
         )
         turn, private_turn = (lambda: plain(bank)), (lambda: private(bank))
         found = {}
-        for name, layers in [("the same layers", same), ("every linear layer", "all-linear")]:
-            found[f"over PEFT on {name}"] = _ratio(_step(model, layers, examples), turn)
-            step = _step(model, layers, examples, is_private=True)
-            found[f"private, over Opacus on {name}"] = _ratio(step, private_turn)
+        for name, (step, private_step) in rivals.items():
+            found[f"over PEFT on {name}"] = _ratio(step, turn)
+            found[f"private, over Opacus on {name}"] = _ratio(private_step, private_turn)
     return found | {"share of the matrix-product peak": _share_of_peak(model, turn)}
 
 

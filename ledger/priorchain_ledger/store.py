@@ -192,6 +192,12 @@ class Snapshot:
             self._store.require_sound()
         return self._checked(kind, self._rows(statement, values))
 
+    def rows(self, kind: type[Record], clauses: str, *values: object) -> Sequence[Any]:
+        """Checked as records are, and each ends in its checksum. It is quicker for thousands."""
+        rows = self.select(f"{STATEMENTS[kind].all} {clauses}", *values)
+        self._check(kind, rows)
+        return rows
+
     def select(self, statement: str, *values: object) -> Sequence[Any]:
         """Plain rows, for a count that would be slow as records. No checksum covers them."""
         self._store.require_sound()

@@ -15,6 +15,7 @@ from tests.member import checkpoints
 
 PASSPHRASE = "not a secret"
 PRIVATE_ROUND = "member run open --key ann --text chats.jsonl --epsilon 8 --wait-for 1 --rounds 1"
+CLASSIFIER_ROUND = "member run desks --key ann --text tickets.csv --rounds 1 --budget desks"
 SCRIPT = f"""
 devnet up --nodes 1 --engine cometbft
 keys new ann
@@ -43,6 +44,9 @@ schema join open --key ann --as agent
 schema leave open --key ann --as agent
 schema create words --key ann --model model --sample chats.jsonl --features 4 --candidates 16 \
 --kind logits --no-privacy
+schema create desks --key ann --kind classifier --labels labels.txt --interval 0
+{CLASSIFIER_ROUND}
+export desks --out desks.safetensors
 devnet down
 """
 
@@ -66,7 +70,7 @@ def run(line):
 
 
 def run_all(folder, lines):
-    """Each command's JSON. The folder gets a tiny model, some chats, and the home."""
+    """Each command's JSON. The folder gets a tiny model, some records, and the home."""
     with working_in(folder):
         checkpoints.save(Path("model"), template=checkpoints.CHATML)
         with Path("chats.jsonl").open("w") as file:
@@ -74,6 +78,9 @@ def run_all(folder, lines):
                 turns = {"user": f"Why is boiler {number} cold?", "assistant": "one two"}
                 messages = [{"role": role, "content": text} for role, text in turns.items()]
                 print(json.dumps({"messages": messages}), file=file)
+        Path("labels.txt").write_text("north\nsouth\n")
+        rows = [f"Boiler {n} is cold.,north\nInvoice {n} is wrong.,south\n" for n in range(150)]
+        Path("tickets.csv").write_text("text,label\n" + "".join(rows))
         return {line: run(line) for line in lines}
 
 

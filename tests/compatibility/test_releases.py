@@ -119,11 +119,14 @@ def test_odd_transactions_get_the_verdicts_that_they_got(file, tmp_path):
             assert refusals.verdict(bytes.fromhex(case["bytes"]), version, ledger) == expected, name
 
 
-@pytest.mark.parametrize("file", recorded("home.tar.xz"), ids=name_of)
-def test_its_home_carries_on_with_cometbft_keys_budgets_and_exports(file, tmp_path, cometbft):
-    with tarfile.open(file) as archive:
-        archive.extractall(tmp_path, filter="data")
-    with commands.working_in(tmp_path):
+def unpacked(release, folder):
+    with tarfile.open(HERE / release / "home.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return commands.working_in(folder)
+
+
+def test_the_home_of_0_2_carries_on_with_cometbft_keys_budgets_and_exports(tmp_path, cometbft):
+    with unpacked("0.2", tmp_path):
         commands.run("devnet up")
         export = PortableBank.load("bank.safetensors")
         assert commands.run("query bank chats --verify")["id"] == export.bank.id.hex()
@@ -139,6 +142,25 @@ def test_its_home_carries_on_with_cometbft_keys_budgets_and_exports(file, tmp_pa
         agent, validator = commands.run("privacy")["budgets"]
         assert (agent["releases"], validator) == (2, before[1])
         assert agent["noise_multiplier"] == before[0]["noise_multiplier"]
+
+
+@pytest.mark.model
+def test_the_home_of_0_3_carries_on_with_its_choices_releases_and_proofs(tmp_path, cometbft):
+    with unpacked("0.3", tmp_path):
+        commands.run("devnet up")
+        for name in ("bank.safetensors", "peft", "desks.safetensors"):
+            assert "error" not in commands.run(f"verify {name}")
+        asked = "classify --bank desks.safetensors --prompt 'The invoice is wrong.'"
+        assert commands.run(asked)["labels"] == ["south"]
+        ran = commands.run("member run chats --key ann --text chats.jsonl --rounds 1")
+        assert (ran["burned"], commands.run("query round chats")["number"]) == ("0", 3)
+
+        spent = commands.run("privacy")["budgets"]
+        commands.run("schema propose desks --key ann --rollback 0")
+        assert commands.run(commands.CLASSIFIER_ROUND)["rounds"] == 1
+        assert commands.run("privacy")["budgets"] == spent
+        assert commands.run(commands.PRIVATE_ROUND)["rounds"] == 1
+        assert commands.run("privacy")["budgets"] != spent
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=name_of)

@@ -24,7 +24,11 @@ _FIRST_SEAL = {"schema": SCHEMA, "round": 1, "phase": pb.PHASE_SUBMIT, "digest":
 
 
 def checking(filled: FilledLedger, raw: bytes) -> Work:
-    """As `Machine.check` does, but on a fresh draft each time, so that it can be repeated."""
+    """As `Machine.check` does, but on a fresh draft each time, so that it can be repeated.
+
+    The work returns the bytes of state that the action paid for, beyond its own.
+    """
+    fees = filled.genesis.parameters
 
     def work() -> int:
         head, genesis = filled.machine.head, filled.genesis
@@ -32,8 +36,8 @@ def checking(filled: FilledLedger, raw: bytes) -> Work:
         state = next_state(draft, genesis, head)
         transaction = transactions.verify(raw, genesis.chain_id)
         execution.check_body(state, transaction)
-        execution.rehearse(state, transaction)
-        return 0
+        rent = execution.rehearse(state, transaction).fee - fees.transaction_fee(len(raw))
+        return rent // fees.fee_per_byte
 
     return work
 

@@ -120,7 +120,7 @@ class QueryService(QueryServiceServicer):
     ) -> pb.ListSchemasResponse:
         with self._snapshot() as ledger:
             page, token = read_page(ledger, request.page, records.Progress)
-            statuses = [views.schema_status(ledger, progress) for progress in page]
+            statuses = views.schema_statuses(ledger, page)
         return pb.ListSchemasResponse(schemas=statuses, next_page_token=token)
 
     def GetBasisPart(

@@ -111,8 +111,10 @@ def _members(visit: Visit, name: str, count: int, skip: int = 0) -> Values:
 
 def _seated(visit: Visit, schema: str, role: int) -> Values:
     stakes = lookups.seat_stakes(Ledger(visit.ledger), schema, role)
+    largest = sorted(stakes, key=stakes.__getitem__, reverse=True)[:_FIRST_ROWS]
+    visit.look_up(largest)
     return {
-        "largest": sorted(stakes, key=lambda address: (-stakes[address], address))[:_FIRST_ROWS],
+        "largest": largest,
         "count": len(stakes),
         "total": sum(stakes.values()),
         "third": fewest_with_a_third(list(stakes.values())),

@@ -69,6 +69,8 @@ def describe(ledger: Reader, name: str) -> pb.Charter:
 def _access(ledger: Reader, terms: Terms, role: int) -> pb.Access:
     listed = terms.allow_list(role).split()
     decided = {entry.address: entry.allowed for entry in ledger.scan(Admission, terms.name, role)}
+    if not decided:  # a list can have a thousand addresses, and mostly stands as it was made
+        return pb.Access(open=not listed, allowed=dict.fromkeys(listed))
     members = dict.fromkeys(listed, True) | decided
     return pb.Access(
         open=not listed,

@@ -1,8 +1,12 @@
 """The ledger's records, as the messages that queries return."""
 
+import json
+from collections.abc import Sequence
+from typing import Any
+
 from priorchain import v1 as pb
 from priorchain.chain.parameters import Parameters
-from priorchain.node.protocol import banks, pools, record, schemas
+from priorchain.node.protocol import banks, record, schemas
 from priorchain.node.protocol.terms import terms_at
 from priorchain.node.views.paging import read_page
 from priorchain_ledger import Address, Reason, Rejected, lookups
@@ -12,6 +16,7 @@ from priorchain_ledger.records import (
     Holding,
     Identity,
     Jail,
+    Life,
     Name,
     Node,
     OpenRound,
@@ -19,6 +24,7 @@ from priorchain_ledger.records import (
     Payout,
     Power,
     Progress,
+    Record,
     Seat,
     Unbonding,
 )
@@ -26,25 +32,7 @@ from priorchain_ledger.store import Snapshot
 
 
 def account(ledger: Snapshot, parameters: Parameters, address: Address) -> pb.Account:
-    return _account(ledger, parameters, address, ledger.head().running_time)
-
-
-def _account(ledger: Snapshot, parameters: Parameters, address: Address, now: int) -> pb.Account:
-    identity = ledger.get(Identity, address)
-    pools = {holding.pool: holding.amount for holding in ledger.scan(Holding, address)}
-    return pb.Account(
-        address=address,
-        name=identity.name if identity else "",
-        balance=pools.get(Pool.FREE, 0),
-        staked=pools.get(Pool.STAKED, 0),
-        unbonding=pools.get(Pool.UNBONDING, 0),
-        bonded=pools.get(Pool.BONDED, 0),
-        releases=[
-            pb.Release(amount=u.amount, due_in_ms=max(u.since + parameters.unbonding_ms - now, 0))
-            for u in ledger.scan(Unbonding, address)
-        ],
-        operators=[entry.operator for entry in ledger.scan(Operator, address)],
-    )
+    return _accounts(ledger, parameters, [address])[0]
 
 
 def accounts(
@@ -52,8 +40,29 @@ def accounts(
 ) -> tuple[list[pb.Account], str]:
     # Every account has held a free balance at some time, and the row stays.
     holdings, token = read_page(ledger, page, Holding, where={"pool": Pool.FREE})
-    now = ledger.head().running_time
-    return [_account(ledger, parameters, Address(h.owner), now) for h in holdings], token
+    return _accounts(ledger, parameters, [holding.owner for holding in holdings]), token
+
+
+def _accounts(ledger: Snapshot, parameters: Parameters, addresses: list[str]) -> list[pb.Account]:
+    """With one statement for each table, however many they are."""
+    found = {address: pb.Account(address=address) for address in addresses}
+    wait = parameters.unbonding_ms - ledger.head().running_time
+    for address, name, *_ in _rows_of(ledger, Identity, addresses):
+        found[address].name = name
+    for owner, pool, amount, _ in _rows_of(ledger, Holding, addresses):
+        setattr(found[owner], "balance" if pool == Pool.FREE else pool, amount)
+    for owner, since, amount, _ in _rows_of(ledger, Unbonding, addresses):
+        found[owner].releases.add(amount=amount, due_in_ms=max(since + wait, 0))
+    for owner, operator, _ in _rows_of(ledger, Operator, addresses):
+        found[owner].operators.append(operator)
+    return list(found.values())
+
+
+def _rows_of(ledger: Snapshot, kind: type[Record], firsts: list[str]) -> Sequence[Any]:
+    """The rows whose key starts with any of these, in key order."""
+    key = kind.key_names()
+    clauses = f"WHERE {key[0]} IN (SELECT value FROM json_each(?)) ORDER BY {', '.join(key)}"
+    return ledger.rows(kind, clauses, json.dumps(firsts))
 
 
 def identity(ledger: Snapshot, name_or_address: str) -> pb.Identity:
@@ -89,22 +98,32 @@ def payout(entry: Payout) -> pb.Payout:
 
 
 def schema_status(ledger: Snapshot, progress: Progress) -> pb.SchemaStatus:
-    name = progress.schema
-    current = ledger.get(OpenRound, name)
-    return pb.SchemaStatus(
-        name=name,
-        id=progress.schema_id,
-        creator=lookups.creator_of(ledger, name),
-        model_id=terms_at(ledger, progress).model_id,
-        pool=held(ledger, name, Pool.REWARDS),
-        closed_rounds=progress.closed_rounds,
-        last_accepted_round=progress.last_accepted,
-        bank_id=progress.bank_id,
-        open_round=current.number if current else 0,
-        opens_in_ms=max(progress.ready_at - ledger.head().running_time, 0),
-        last_event=progress.events,
-        is_closed=bool(pools.life_of(ledger, name).closed),
-    )
+    return schema_statuses(ledger, [progress])[0]
+
+
+def schema_statuses(ledger: Snapshot, page: list[Progress]) -> list[pb.SchemaStatus]:
+    names, now = [progress.schema for progress in page], ledger.head().running_time
+    open_rounds = {name: number for name, number, *_ in _rows_of(ledger, OpenRound, names)}
+    lives = map(Life.from_row, _rows_of(ledger, Life, names))
+    closed = {life.schema for life in lives if life.closed}
+    pools = {name: amount for name, _, amount, _ in _rows_of(ledger, Holding, names)}
+    return [
+        pb.SchemaStatus(
+            name=progress.schema,
+            id=progress.schema_id,
+            creator=lookups.creator_of(ledger, progress.schema),
+            model_id=terms_at(ledger, progress).model_id,
+            pool=pools.get(progress.schema, 0),
+            closed_rounds=progress.closed_rounds,
+            last_accepted_round=progress.last_accepted,
+            bank_id=progress.bank_id,
+            open_round=open_rounds.get(progress.schema, 0),
+            opens_in_ms=max(progress.ready_at - now, 0),
+            last_event=progress.events,
+            is_closed=progress.schema in closed,
+        )
+        for progress in page
+    ]
 
 
 def seat(ledger: Snapshot, taken: Seat) -> pb.Seat:

@@ -115,8 +115,11 @@ def test_a_list_as_a_spreadsheet_saves_it(encoding, tmp_path):
         ("a\n" + "b" * 101, "line 2 needs a label of 1 to 100"),
         ("a\nb\x1b[2J", "line 2 has a character"),
         ("\n".join(map(str, range(1_001))), "line 1001 is past the limit"),
+        ("billing,Charges\npost,Parcels", "every line has a ',': put a tab"),
+        ("# Exported today\na\nb", "line 1 is a comment"),
+        ('a\t"two\nlines"\nb', "line 1 is .* part of a quoted cell"),
     ],
-    ids=["twice", "one", "long", "control", "many"],
+    ids=["twice", "one", "long", "control", "many", "commas", "comment", "open quote"],
 )
 def test_a_bad_list_is_refused_at_its_line(text, cause, tmp_path):
     (file := tmp_path / "labels.txt").write_text(text)

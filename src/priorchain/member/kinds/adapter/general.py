@@ -96,14 +96,14 @@ def _asking(model: LanguageModel, question: str) -> list[int]:
 
 def _continue(
     model: LanguageModel,
-    start: list[int],
+    start: Sequence[int],
     chance: torch.Generator,
     on_tokens: OnTokens | None,
     prompts: list[list[int]],
     length: int,
 ) -> list[list[int]]:
     """Each up to the end of its turn. What they share of `start` is read once, and not for each."""
-    start = list(commonprefix([start, *prompts]))  # noqa: RUF071
+    start = list(commonprefix([list(start), *prompts]))  # noqa: RUF071
     width, cache = max(map(len, prompts)), None
     if start:
         cache = model.network(torch.tensor([start], device=model.device)).past_key_values

@@ -102,10 +102,21 @@ def _mostly_unknown(known: int, unknown: Counter[str], causes: dict[str, str]) -
 
 def _in_file(path: Path) -> Iterator[tuple[str, str, str]]:
     lines = read_short_text(path, _MAX_FILE_BYTES).replace("\ufeff", "").split("\n")
-    for number, line in enumerate(lines, start=1):
-        if line.strip():
-            cells = [_unquoted(cell) for cell in line.strip().split("\t")]
-            yield f"line {number}", cells[0], " ".join(cells[1:])
+    numbered = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+    for mark in ",;":
+        if len(numbered) > 1 and all(mark in line and "\t" not in line for _, line in numbered):
+            cause = f"every line has a {mark!r}: put a tab after each label, before any description"
+            raise Rejected(Reason.BAD_FILE, f"cannot use {path}: {cause}")
+    for number, line in numbered:
+        cells = [_unquoted(cell) for cell in line.strip().split("\t")]
+        if line.startswith(("```", "# ")) or any(_is_left_open(cell) for cell in cells):
+            cause = "is a comment, a code fence or part of a quoted cell: give one label a line"
+            raise Rejected(Reason.BAD_FILE, f"cannot use {path}: line {number} {cause}")
+        yield f"line {number}", cells[0], " ".join(cells[1:])
+
+
+def _is_left_open(cell: str) -> bool:
+    return cell.startswith('"') and cell.count('"') % 2 == 1
 
 
 def _unquoted(cell: str) -> str:
