@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -67,6 +68,7 @@ def measure(home, weights):
     text = write_records(home / "own.jsonl", dealt.members[0])
     run(home, "keys", "new", "ann")
     run(home, "faucet", "ann", 100_000)
+    run(home, "register", "ann")
     for name, privacy in [("plain", ["--no-privacy"]), ("private", [])]:
         design = ["--kind", "adapter", "--model", home / "model", "--sample", sample, *privacy]
         _, peak, seconds = run(
@@ -87,7 +89,9 @@ def measure(home, weights):
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     with TemporaryDirectory() as scratch:
-        sizes = make_model(Path(scratch, "model"))
+        # Apart, since a child starts out with its parent's peak.
+        with ProcessPoolExecutor(1) as process:
+            sizes = process.submit(make_model, Path(scratch, "model")).result()
         run(scratch, "devnet", "up", "--nodes", 1)
         try:
             measure(Path(scratch), sizes)
