@@ -69,7 +69,7 @@ def measure(home, weights):
     run(home, "keys", "new", "ann")
     run(home, "faucet", "ann", 100_000)
     run(home, "register", "ann")
-    for name, privacy in [("plain", ["--no-privacy"]), ("private", [])]:
+    for name, privacy in [("plain", ["--no-privacy"]), ("private", ["--epsilon", 8])]:
         design = ["--kind", "adapter", "--model", home / "model", "--sample", sample, *privacy]
         _, peak, seconds = run(
             home, "schema", "create", name, "--key", "ann", "--dtype", "bfloat16", *design

@@ -34,7 +34,8 @@ def test_long_work_reports_progress_in_a_log(capsys, monkeypatch):
         for _ in range(4):
             advance(40)
         monkeypatch.undo()
-    assert capsys.readouterr().err == "Reading...\nReading: 40%\nReading: 80%\n"
+    lines = ["Reading...", "Reading: 40%, about 15 s left", "Reading: 80%, about 5 s left"]
+    assert capsys.readouterr().err.splitlines() == lines
 
 
 def test_a_name_that_is_not_utf_8_gets_one_line(terminal):
