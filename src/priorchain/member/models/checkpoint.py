@@ -92,7 +92,7 @@ class Checkpoint:
             raise _refused(self.id, cause)
         with self.naming_the_cause():
             placement.announce(copy.deepcopy(config))
-        with self.naming_the_cause():
+        with self.naming_the_cause(), placement.reading():
             loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 self.id,
                 **source,

@@ -55,7 +55,8 @@ class Encoder(Model):
     @cached_property
     def fingerprint(self) -> bytes:
         named = self.network.named_parameters()
-        return matching.fingerprint_of(weight for name, weight in named if not _is_unused(name))
+        used = (weight.data for name, weight in named if not _is_unused(name))
+        return matching.fingerprint_of(map(matching.in_parts, used))
 
     @cached_property
     def settings(self) -> dict[str, str]:

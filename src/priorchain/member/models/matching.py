@@ -11,23 +11,27 @@ from priorchain.priors import Schema
 from priorchain_ledger import Reason, Rejected
 from priorchain_ledger.hashing import digest
 
-_AT_ONCE = 2**22  # numbers
+AT_ONCE = 2**22  # numbers
 
 
 def weights_fingerprint(network: torch.nn.Module) -> bytes:
-    return fingerprint_of(network.parameters())
-
-
-def fingerprint_of(weights: Iterable[Tensor]) -> bytes:
-    """Of the values alone, since their names and order change between library versions."""
     # Quantised and offloaded weights have no values to read. Leaving them out is a difference too.
-    plain = (p.data for p in weights if type(p.data) is Tensor and not p.is_meta)
-    return digest("model/1", *sorted(map(_hash_in_float32, plain)))
+    plain = (p.data for p in network.parameters() if type(p.data) is Tensor and not p.is_meta)
+    return fingerprint_of(map(in_parts, plain))
 
 
-def _hash_in_float32(tensor: Tensor) -> bytes:
+def in_parts(tensor: Tensor) -> tuple[Tensor, ...]:
+    return tuple(tensor.reshape(-1).split(AT_ONCE))
+
+
+def fingerprint_of(weights: Iterable[Iterable[Tensor]]) -> bytes:
+    """Of each tensor's values, in parts. Names and order change between library versions."""
+    return digest("model/1", *sorted(map(_hash_in_float32, weights)))
+
+
+def _hash_in_float32(parts: Iterable[Tensor]) -> bytes:
     whole = hashlib.sha256()
-    for part in tensor.reshape(-1).split(_AT_ONCE):
+    for part in parts:
         whole.update(part.to("cpu", torch.float32).contiguous().numpy().data)
     return whole.digest()
 

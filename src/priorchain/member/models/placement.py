@@ -1,13 +1,18 @@
 """Where a language model runs and in what precision, and the memory that this takes."""
 
+import ctypes
 import logging
+import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import psutil
 import torch
 import transformers
+from transformers import modeling_utils
 from transformers.pytorch_utils import Conv1D
 
 from priorchain.member.models import widening
@@ -43,7 +48,8 @@ class Placement:
             return cast(torch.dtype, getattr(torch, self.precision))
         stored = config.dtype or torch.float32
         stored = getattr(torch, stored) if isinstance(stored, str) else stored
-        if self.device.type != "cpu" or (stored == torch.bfloat16 and _gains_from_amx(config)):
+        is_worth_it = stored == torch.bfloat16 and (self.is_quantised or _gains_from_amx(config))
+        if self.device.type != "cpu" or is_worth_it:
             return cast(torch.dtype, stored)
         return torch.float32
 
@@ -54,13 +60,28 @@ class Placement:
             found["device_map"] = AUTO if self.is_spread else self.device
         if self.is_quantised:
             _import_bitsandbytes()
+            is_slow = self.device.type == "cpu" and not widening.is_native(found["dtype"])
             found["quantization_config"] = transformers.BitsAndBytesConfig(
                 load_in_4bit=True,
                 bnb_4bit_quant_type="nf4",
                 bnb_4bit_use_double_quant=True,
-                bnb_4bit_compute_dtype=self.dtype_for(config),
+                bnb_4bit_compute_dtype=torch.float32 if is_slow else found["dtype"],
             )
         return found
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """transformers maps each file, and would keep all of it resident beside the 4-bit copy."""
+        mapping = modeling_utils.safe_open  # type: ignore[attr-defined]
+
+        def unmapped(*arguments: Any, **named: Any) -> Any:
+            return mapping(*arguments, **named | {"backend": "pread"})
+
+        vars(modeling_utils)["safe_open"] = unmapped if self.is_quantised else mapping
+        try:
+            yield
+        finally:
+            vars(modeling_utils)["safe_open"] = mapping
 
     def announce(self, config: Any) -> None:
         """From the config alone, so before the weights are fetched."""
@@ -85,6 +106,8 @@ class Placement:
             # In eval mode, some CPUs repack these weights into a form that has no backward pass.
             if type(module).__name__ == "Linear4bit":
                 module.train()
+        if self.is_quantised and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)  # quantising leaves holes that no other thread reuses
 
 
 def _gains_from_amx(config: Any) -> bool:

@@ -3,6 +3,7 @@
 Each linear layer multiplies in float32, a few of its rows at a time, and keeps no wider copy.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -38,11 +39,25 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
-        context.parts = weight.split(max(_AT_ONCE // weight.shape[1], 1))
-        wide = inputs.float()
-        return torch.cat([wide @ part.float().T for part in context.parts], dim=-1)
+        context.weight, wide = weight, inputs.float()
+        outputs = wide.new_empty(*wide.shape[:-1], len(weight))
+        for rows, part in _widened(weight):
+            outputs[..., rows] = wide @ part.T
+        return outputs
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, None]:
-        pairs = zip(slopes[0].split(len(context.parts[0]), dim=-1), context.parts, strict=True)
-        return torch.as_tensor(sum(slope @ part.float() for slope, part in pairs)), None
+        (slope,) = slopes
+        total = slope.new_zeros(*slope.shape[:-1], context.weight.shape[1])
+        for rows, part in _widened(context.weight):
+            total += slope[..., rows] @ part
+        return total, None
+
+
+def _widened(weight: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Into one buffer. With one for each part, the heap fragments by the whole layer's size."""
+    count = max(_AT_ONCE // weight.shape[1], 1)
+    buffer = torch.empty_like(weight[:count], dtype=torch.float32)
+    for start in range(0, len(weight), count):
+        part = weight[start : start + count]
+        yield slice(start, start + count), buffer[: len(part)].copy_(part)

@@ -32,6 +32,8 @@ class Recomputing(ExitStack):
         blocks = [network.get_submodule(name) for name in names]
         widths = sum(sum(_widths(module)) for block in blocks for module in block.modules())
         self._bytes_per_token = _KEPT_FOR_EACH_WIDTH * widths * network.dtype.itemsize
+        # Whoever takes 4-bit weights is short of memory, and would rather wait.
+        self._thrift = 8 if getattr(network, "is_quantized", False) else 1
         for block in blocks:
             self.callback(setattr, block, "forward", block.forward)
             block.forward = Hook(partial(self._forward, block.forward))
@@ -39,7 +41,7 @@ class Recomputing(ExitStack):
     @contextmanager
     def as_needed(self, tokens: int, surroundings: Surroundings) -> Iterator[None]:
         """The second pass may be on another thread, so it enters `surroundings` itself."""
-        is_needed = tokens * self._bytes_per_token > MOST_KEPT_BYTES
+        is_needed = tokens * self._bytes_per_token * self._thrift > MOST_KEPT_BYTES
         self._thread.surroundings = surroundings if is_needed else None
         try:
             yield
