@@ -1,6 +1,5 @@
 """Designing an adapter schema from a public sample: its layout, each layer's A, and its rules."""
 
-import math
 from collections.abc import Sequence
 
 from priorchain.member.batches import stream
@@ -42,7 +41,7 @@ def design_schema(
         # Plain text has more to teach than a task's answers. Noise would grow with the rank.
         layout = at_highest_rank(layout)
     layout = layout.model_copy(update={"for_noise": for_noise})
-    down = choose_features(model, layout, read_for_design(sample, general), on_tokens)
+    down = choose_features(model, layout, [*sample, *general], on_tokens)
     basis = Basis(layout, down, tuple(general), _kept(sample))
     schema = Schema(
         name=name,
@@ -57,11 +56,6 @@ def design_schema(
         rules=RULES,
     )
     return schema, basis
-
-
-def read_for_design(sample: Sequence[Example], general: Sequence[Example]) -> list[Example]:
-    """A third of the ordinary chats is enough to show their main directions."""
-    return [*sample, *general[: math.ceil(len(general) / 3)]]
 
 
 def _kept(sample: Sequence[Example]) -> tuple[Example, ...]:

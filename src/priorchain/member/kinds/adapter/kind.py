@@ -19,7 +19,7 @@ from priorchain.member.kinds.adapter import (
 )
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.basis import Basis
-from priorchain.member.kinds.adapter.design import design_schema, read_for_design
+from priorchain.member.kinds.adapter.design import design_schema
 from priorchain.member.kinds.adapter.estimate import estimate
 from priorchain.member.kinds.adapter.examining import AdapterExaminer, PublicSample
 from priorchain.member.kinds.adapter.free_judging import FreeJudge
@@ -76,9 +76,7 @@ class AdapterKind(LanguageKind):
         if questions and options.protect_general is not False:
             with progress("Writing ordinary chats to protect", general.TOKENS) as advance:
                 chats = general.write(model, questions, advance)
-        with progress(
-            "Designing the schema", stream.size(read_for_design(examples, chats))
-        ) as advance:
+        with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
             schema, basis = design_schema(
                 model,
                 name,

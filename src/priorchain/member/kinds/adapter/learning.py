@@ -14,7 +14,7 @@ from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.optimiser import FIRST_STEP, LEAST_STEP, MOST_STEP, Optimiser
 from priorchain.priors import Bank, Prior
 
-GENERAL_SHARE, GENERAL_WEIGHT = 0.5, 16.0  # of a round's examples, and of its loss
+GENERAL_SHARE, GENERAL_WEIGHT = 0.5, 6.0  # of a round's examples, and of its loss
 
 PATIENCE = 8  # rounds in a row that change nothing, before an agent rests
 _ROUNDS_PER_PASS, _LEAST_TOKENS, _MOST_TOKENS = 15, 256, 32_768
