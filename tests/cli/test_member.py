@@ -122,7 +122,7 @@ def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, cre
     run += ["--no-privacy"]
     write_pairs("mine.jsonl", range(2))
     status, _, err = terminal.run(*run, "--text", "mine.jsonl")
-    assert (status, "stake 300" in caplog.text, "--holdout" in err) == (1, True, True)
+    assert (status, "stake 300" in caplog.text, "--holdout" in err) == (78, True, True)
     assert terminal("account", key)["balance"] == "1000"
 
     write_pairs("mine.jsonl", range(2, 80))
@@ -130,7 +130,7 @@ def test_a_refused_text_costs_nothing_and_a_restart_stakes_nothing(terminal, cre
     write_pairs("mine.jsonl", range(80, 160))
     after = terminal(*run, "--text", "mine.jsonl")
     assert (after["stake"], after["rounds"]) == ("300", 1)
-    assert after["holdout_tokens"] == before["holdout_tokens"]
+    assert after["holdout_tokens"] > before["holdout_tokens"]
     assert after["tokens"] > 2 * before["tokens"]
 
     write_pairs("apart.jsonl", range(80, 160))
@@ -185,8 +185,10 @@ def test_the_service_needs_only_an_operating_key_and_takes_up_new_text(
     member.says(f"round {client.schema_status(schema).closed_rounds + 2}: ")
     member.process.terminate()
     assert member.result()["documents"] == 161
-    (first, holdout), *_, (second, same) = re.findall(r"from (\d+) tokens, .* on (\d+)", member.log)
-    assert (int(second) > 2 * int(first), same) == (True, holdout)
+    (first, holdout), *_, (second, grown) = re.findall(
+        r"from (\d+) tokens, .* on (\d+)", member.log
+    )
+    assert (int(second) > 2 * int(first), int(grown) > int(holdout)) == (True, True)
 
 
 def test_a_run_can_be_watched_and_running_out_of_memory_costs_no_bond(

@@ -115,6 +115,9 @@ class Hostile(service.QueryServiceServicer):
     def GetRound(self, request, context):
         return pb.GetRoundResponse(round={"awaited": [self.text]})
 
+    def ListRounds(self, request, context):
+        return pb.ListRoundsResponse()
+
     def ListPayouts(self, request, context):
         return pb.ListPayoutsResponse(payouts=[{"schema": self.text}])
 

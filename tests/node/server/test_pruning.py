@@ -1,8 +1,12 @@
 """Running nodes that keep only recent blocks."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 
-from priorchain import Client, PriorchainError
+from priorchain import Client
 from priorchain.client import Trust
 from priorchain.node.server.repair import repair
 from priorchain_ledger import Reason
@@ -43,8 +47,10 @@ def test_a_node_prunes_once_asked_and_one_left_behind_is_told_how_to_return(
         assert (wary.round(live.name), wary.bank(live.name)) == (record, bank_of(prior()))
 
     if engine == "embedded":
-        with pytest.raises(PriorchainError, match=r"is pruned.*priorchain node sync"):
-            devnet.start_node(1)
+        # By itself, since a devnet would sync it.
+        command = [sys.executable, "-m", "priorchain", "node", "run", "--home", late.path]
+        failed = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert re.search("error: .*is pruned.*priorchain node sync", failed.stderr)
     else:
         with running(late), late.client() as stuck:
             eventually(lambda: "priorchain node sync" in stuck.status().problem)

@@ -50,7 +50,9 @@ class _Sketch:
         kept = torch.tensor(pack.positions) > 0
         self._output_power += float(_rows(outputs)[kept].square().mean(dim=1).sum())
         for some in _rows(inputs)[kept].split(_AT_ONCE):
-            self._rows = _strongest_mixes(torch.cat([self._rows, some]))
+            rows = torch.cat([self._rows, some])
+            _, mixes = torch.linalg.eigh((rows @ rows.T).double())
+            self._rows = mixes.flip(1)[:, :_KEPT].T.float() @ rows  # the strongest first
 
     def mixed(self, rank: int, chance: torch.Generator) -> Tensor:
         """All layers have much the same strongest directions. So only a quarter of the features
@@ -72,17 +74,9 @@ class _Sketch:
 
         So one step means the same share of its output to every layer of every model.
         """
-        # Single precision leaves the weak rows a little correlated.
-        self._rows = _strongest_mixes(self._rows.double()).float()
         power = self._rows.square().sum(dim=1, keepdim=True)
         occurs = power[:, 0] > (1e-6 * power.max()).clamp(min=1e-12)
         return (self._rows / power)[occurs] * math.sqrt(self._output_power)
-
-
-def _strongest_mixes(rows: Tensor) -> Tensor:
-    """Orthogonal mixes of rows[count, width], the strongest first."""
-    _, mixes = torch.linalg.eigh(rows @ rows.T)
-    return torch.as_tensor(mixes.flip(1)[:, :_KEPT].T @ rows)
 
 
 def _filled(directions: Tensor, rank: int) -> Tensor:
