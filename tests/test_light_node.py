@@ -62,7 +62,7 @@ def test_it_runs_a_node_a_wallet_and_the_explorer_and_says_how_to_get_the_rest(l
     for line in ("keys new ann", "faucet ann 500", "register ann", "stake ann 100", "audit"):
         assert "error" not in light(line)
     assert light("account ann")["staked"] == "100"
-    assert '"name">ann' in get(f"{node['explorer'].rstrip('/')}/accounts")[1]
+    assert ">ann</a>" in get(f"{node['explorer'].rstrip('/')}/accounts")[1]
 
     live.play()
     elsewhere = f"{live.name} --node {live.client.endpoint}"

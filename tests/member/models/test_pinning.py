@@ -123,7 +123,7 @@ def test_other_weights_or_tokens_are_refused(folder, field):
 def test_a_gpu_that_rounds_the_weights_has_the_same_fingerprint(folder, monkeypatch):
     edit(folder / "config.json", dtype="bfloat16")
     schema, basis = create(folder)
-    monkeypatch.setattr(Placement, "dtype", "auto")  # as on a GPU
+    monkeypatch.setattr(Placement, "dtype_for", lambda _, config: config.dtype)  # as on a GPU
     model = join(schema, basis)
     rounded = matching.weights_fingerprint(model.network)
     assert model.fingerprint == schema.model_fingerprint != rounded

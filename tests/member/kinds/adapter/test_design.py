@@ -115,7 +115,7 @@ def test_a_strangers_basis_is_checked(adapt):
     unmarked = {"general.tokens": torch.ones(1, 3).int(), "general.learned": torch.zeros(1, 3) > 0}
     for data, cause in [
         (b"junk", "layout does not decode"),
-        (altered(rank=17), "layout does not decode"),
+        (altered(rank=65), "layout does not decode"),
         (altered(rank=16), "does not fit a bank"),
         (altered(layers=(*layout.layers, layout.layers[0])), "names a layer twice"),
         (bank.basis_data[:-5], "does not decode"),
