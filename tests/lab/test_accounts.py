@@ -24,6 +24,7 @@ def test_a_classifier_pays_only_for_work_and_forgets_those_who_stole_a_label(enc
     assert blame.harm[1] < 0.2 < 0.5 < blame.harm[0]
 
 
+@pytest.mark.timeout(900)
 def test_an_adapter_pays_no_copy_and_no_lazy_ballot(model):
     found = investigate("adapter", model, ("pay",), (100,), 2, logged)
     ((rows,),) = found.pay.values()

@@ -150,3 +150,9 @@ def test_an_older_copy_of_the_store_releases_nothing(tmp_path):
     shutil.copy(tmp_path / "old", store.file_in(tmp_path))
     with rejected(Reason.BAD_FILE, "is an older copy"):
         Member(tmp_path)
+
+
+def test_a_second_process_takes_the_firsts_release_and_makes_no_empty_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(releases, "laplace", lambda scale: 0.0)
+    first, second = (Member(tmp_path).read(tickets(range(60))) for _ in range(2))
+    assert (len(first.look()), len(second.look())) == (1, 1)

@@ -106,6 +106,10 @@ class Budget:
         paid = replace(old, epsilon=epsilon, delta=delta, mechanism=mechanism)
         _write(database, replace(paid, releases=old.releases + 1))
 
+    def is_new(self, database: sqlite3.Connection) -> bool:
+        """By the file, since another process may have made its first release."""
+        return not self._read(database)[self.plan.name].releases
+
     def keep_copy(self) -> None:
         """Only once the file has a payment, so that a crash cannot leave the copy ahead."""
         with store.transaction(self.home, "budgets") as database:

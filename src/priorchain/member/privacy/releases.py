@@ -88,11 +88,11 @@ class Releases:
         return self._stored
 
     def _look(self) -> None:
-        with store.transaction(self._budget.home, "releases") as database:
-            self._stored = self._read(database)
+        with store.transaction(self._budget.home, "budgets", "releases") as database:
+            self._stored, is_new = self._read(database), self._budget.is_new(database)
         number = len(self._stored) + 1
         # To name a new budget is to ask for a release now.
-        if not (self._stored and self._budget.share_spent()) or self._are_enough(number):
+        if not self._stored or is_new or self._are_enough(number):
             self._release(number)
 
     @property

@@ -132,7 +132,8 @@ def test_a_text_that_a_spreadsheet_would_run_stays_text(served, tmp_path):
 
 
 def test_eval_counts_precision_recall_and_confusions(served):
-    texts = ["My parcel is late", "My parcel is lost", "The printer is out of ink"]
+    # Twice the same, since noise could give two like texts different labels.
+    texts = ["My parcel is late", "My parcel is late", "The printer is out of ink"]
     parcels, _, printers = served.classify(texts)
     labels = [parcels, printers, printers]
     found = served.evaluate(
