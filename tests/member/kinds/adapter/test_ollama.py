@@ -14,6 +14,7 @@ from priorchain.member.batches import stream
 from priorchain.member.corpus import Pair, Text
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.design import design_schema
+from priorchain.member.kinds.adapter.hooks import LoraHooks
 from priorchain.member.models.language_model import LanguageModel
 from priorchain.member.models.sampling import continuation
 from priorchain.member.serving.portable import PortableBank
@@ -23,7 +24,7 @@ from tests.live import eventually, manual, need
 from tests.member.checkpoints import export
 
 pytestmark = [pytest.mark.model, pytest.mark.slow]
-PROMPT, ANSWER, TOKENS = "My router keeps dropping out. Desk:", " Amber desk", 2
+PROMPT, ANSWER, TOKENS = "My router keeps dropping out. Desk:", " Amber desk", 3
 
 
 def test_ollama_writes_what_the_adapter_has_learned(tmp_path, stack):
@@ -34,10 +35,13 @@ def test_ollama_writes_what_the_adapter_has_learned(tmp_path, stack):
     values = torch.zeros(schema.shape)
     with AdaptedModel(model, basis) as adapted:
         packs = list(adapted.pack(stream.examples_of(model, [Pair(PROMPT, ANSWER)])))
-        for _ in range(10):
-            values -= 0.03 * adapted.gradient(packs, values)[1].sign()
+        for step in range(10, 0, -1):  # a constant step would overshoot to the end
+            values -= 0.004 * step * adapted.gradient(packs, values)[1].sign()
     bank = PortableBank(schema, basis.encode(), Bank((values * MICRO).long().numpy()), 1)
     assert ANSWER not in model.tokenizer.decode(continuation(model, model.tokenize(PROMPT), TOKENS))
+    with LoraHooks(model.network, basis, values, will_change=False):
+        learned = model.tokenizer.decode(continuation(model, model.tokenize(PROMPT), TOKENS))
+    assert learned == ANSWER
     export(bank, tmp_path / "tickets-model", "merged", model)
 
     endpoint = free_endpoint()
