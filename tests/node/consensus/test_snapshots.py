@@ -9,7 +9,7 @@ from priorchain.chain.errors import Busy, Unavailable
 from priorchain.node.consensus import snapshots
 from priorchain.node.consensus.retention import Retention
 from priorchain.node.consensus.snapshots import Snapshots
-from priorchain_ledger import Reason
+from priorchain_ledger import Reason, Rejected
 from tests.in_process import rejected
 
 
@@ -65,6 +65,15 @@ def test_a_snapshot_holds_pruning_back_until_it_is_unread_or_old(node):
     node.after(0)
     node.now += snapshots.UNREAD_SECONDS + 1
     assert (node.files(), node.engine.needed_height) == ([], None)
+
+
+def test_a_deleted_snapshot_is_refused_without_its_path_and_made_again(node):
+    height = node.after(0)
+    shutil.rmtree(node.folder)
+    with pytest.raises(Rejected, match="try again") as refusal:
+        node.snapshots.chunk(height, 0)
+    assert str(node.folder) not in str(refusal.value)
+    assert node.snapshots.chunk(node.after(snapshots.MIN_REST_SECONDS), 0)
 
 
 def test_a_snapshot_never_takes_the_last_of_the_disk(node, monkeypatch):

@@ -15,6 +15,7 @@ from priorchain.chain.keys import Key, node_id
 from priorchain.chain.light import read_header
 from priorchain.client import Trust
 from priorchain.client.snapshots import SnapshotSource
+from priorchain.disk.pid_lock import PidLock
 from priorchain.node.consensus.cometbft.rpc import Rpc
 from priorchain.node.devnet.ports import free_endpoint
 from priorchain.node.server import joining
@@ -95,6 +96,14 @@ def test_a_devnet_grows_from_its_first_blocks_and_from_a_joined_node(new_devnet,
         assert_in_step(founder, joined)
         home = NodeHome(devnet.folder.with_name("third"))
         assert joining.join(home, Config(), source_at(joined)) >= second.earliest_height
+
+
+def test_a_node_is_not_added_while_another_is_being_added(new_devnet):
+    devnet = new_devnet(1)
+    refused = pytest.raises(PriorchainError, match="another `devnet add-node` is under way")
+    with PidLock(devnet.folder / "adding.lock").held(), refused:
+        devnet.add_node()
+    assert devnet.add_node() == 1
 
 
 def test_a_devnet_syncs_a_node_that_the_others_have_pruned_past(new_devnet):

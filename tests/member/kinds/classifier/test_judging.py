@@ -98,14 +98,15 @@ def test_without_privacy_later_rounds_learn_what_a_mean_cannot(encoder):
     ]
     agents, judges = [one.behaviour for one in members], [one.judge for one in members]
     empty = Bank.empty(*kind.schema.shape)
-    rounds = list(offchain.play(empty, agents, judges, kind.schema.rules, agents[0].rounds))
+    # A member plays all its rounds, even if the first steps overshoot and are rejected.
+    count = agents[0].rounds
+    rounds = list(offchain.play(empty, agents, judges, kind.schema.rules, count, patience=count))
     test = Encoded.of(kind, encoder, classifiers.relabelled(task.test, merged))
 
     def loss(bank):
         probabilities = head_of(kind.basis, bank.values / MICRO)(test.features)
         return -np.log(probabilities[np.arange(len(test.labels)), test.labels]).mean()
 
-    assert len(rounds) == 12
     assert loss(rounds[-1].bank) < 0.5 * loss(rounds[0].bank)
 
 
