@@ -4,7 +4,7 @@ A history can hold bytes with a field that a later version defines. The version 
 must give the same verdict for ever, so it decodes with classes that lack the later fields.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -42,17 +42,23 @@ THIRD = Dialect({}, is_canonical=True)
 
 @cache
 def _as_known(dialect: Dialect, message: Descriptor) -> Any:
+    return lacking(message, lambda owner, number: number > dialect.last_fields.get(owner, number))
+
+
+def lacking(message: Descriptor, is_left_out: Callable[[str, int], bool]) -> Any:
+    """A class for the message. The test is given a message's name and a field's number."""
     pool = DescriptorPool()
-    _add(pool, message.file, dialect.last_fields)
+    _add(pool, message.file, is_left_out)
     return GetMessageClass(pool.FindMessageTypeByName(message.full_name))
 
 
-def _add(pool: DescriptorPool, file: FileDescriptor, last_fields: Mapping[str, int]) -> None:
+def _add(
+    pool: DescriptorPool, file: FileDescriptor, is_left_out: Callable[[str, int], bool]
+) -> None:
     for dependency in file.dependencies:
-        _add(pool, dependency, last_fields)
+        _add(pool, dependency, is_left_out)
     source = FileDescriptorProto.FromString(file.serialized_pb)
     for message in source.message_type:
-        if last := last_fields.get(message.name):
-            for later in [field for field in message.field if field.number > last]:
-                message.field.remove(later)
+        for field in [one for one in message.field if is_left_out(message.name, one.number)]:
+            message.field.remove(field)
     pool.Add(source)

@@ -83,6 +83,11 @@ class Predictor:
                 on_tokens(sum(len(example.tokens) for example in pack.examples))
         return Predictions(torch.cat(losses).cpu().double(), torch.cat(hits))
 
+    def are_alike(self, logits: Tensor, others: Tensor) -> bool:
+        """Within the rounding of the model's precision."""
+        tolerance = max(1e-4, 4 * torch.finfo(self.model.network.dtype).eps)
+        return bool((logits - others).norm() <= tolerance * others.norm())
+
     @property
     def _rows_at_once(self) -> int:
         return max(MOST_LOGITS // int(self.model.head.out_features), 1)
@@ -147,6 +152,5 @@ class Predictor:
             together, changed = (logits([one, last], _LONGEST_PACKED) for one in (first, other))
         except (RuntimeError, ValueError, IndexError, TypeError):
             return False
-        tolerance, own = max(1e-4, 4 * torch.finfo(self.model.network.dtype).eps), sum(last.learned)
-        is_alike = (together - apart).norm() <= tolerance * apart.norm()
-        return bool(is_alike) and together[-own:].equal(changed[-own:])
+        own = sum(last.learned)
+        return self.are_alike(together, apart) and together[-own:].equal(changed[-own:])

@@ -13,6 +13,7 @@ import psutil
 import torch
 import transformers
 from transformers import modeling_utils
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from priorchain.member.models import widening
@@ -102,7 +103,9 @@ class Placement:
     def prepare(self, network: Any) -> None:
         if self.device.type == "cpu" and not widening.is_native(network.dtype):
             widening.widen(network)
-        for module in network.modules():
+        for name, module in list(network.named_modules()):
+            if isinstance(module, NewGELUActivation):  # the same function, in one kernel for eight
+                network.set_submodule(name, torch.nn.GELU("tanh"))
             # In eval mode, some CPUs repack these weights into a form that has no backward pass.
             if type(module).__name__ == "Linear4bit":
                 module.train()

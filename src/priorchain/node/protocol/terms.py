@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from cachetools import LRUCache, cached
 
 from priorchain import v1 as pb
+from priorchain.chain.dialects import lacking
 from priorchain.node.protocol.schemas import definition_of, progress_of
 from priorchain.priors import Rules
 from priorchain_ledger import Address
@@ -19,6 +20,9 @@ from priorchain_ledger.records import Admission, Charter, Progress
 
 # Room for 16,000 schemas without allow-lists, or 370 that have the two longest.
 _CACHE_BYTES, _BYTES_EACH = 32 * 2**20, 2_048
+# Decoding the candidates' texts would take four fifths of the time.
+_TEXTS = "Schema", pb.Schema.CANDIDATE_TEXT_FIELD_NUMBER
+_WithoutTexts = lacking(pb.Schema.DESCRIPTOR, lambda *field: field == _TEXTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +79,7 @@ CACHE = LRUCache[bytes, Terms](_CACHE_BYTES, getsizeof=Terms.memory)
 @cached(CACHE, key=lambda ledger, progress: progress.schema_id, lock=threading.Lock())
 def terms_at(ledger: Reader, progress: Progress) -> Terms:
     definition = definition_of(ledger, progress)
-    schema = pb.Schema.FromString(definition)
+    schema = _WithoutTexts.FromString(definition)
     return Terms(
         name=schema.name,
         model_id=schema.model_id,

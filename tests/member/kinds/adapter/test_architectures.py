@@ -14,7 +14,7 @@ from bitsandbytes.functional import dequantize_4bit
 from priorchain import attach
 from priorchain.member.batches import packing, predictor
 from priorchain.member.batches.examples import Example
-from priorchain.member.kinds.adapter import recomputing
+from priorchain.member.kinds.adapter import recomputing, skipping
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.judging import HoldoutJudge
 from priorchain.member.models.checkpoint import Checkpoint
@@ -99,6 +99,29 @@ def test_bounded_memory_changes_no_gradient(adapt, family, config, monkeypatch):
     assert (fewer_rows, more_passes) == (5, usual_passes + 3)
     assert most_rows > 20
     for one, other in zip(whole, bounded, strict=True):
+        assert (one - other).norm() < 1e-3 * one.norm()
+
+
+@pytest.mark.parametrize(("family", "skips"), [("llama", True), ("gpt2", True), ("bloom", False)])
+def test_skipping_tokens_in_the_last_mlp_changes_no_gradient(adapt, family, skips, monkeypatch):
+    """BLOOM's MLP also takes the residual, so it must read every token."""
+    model, examples, bank = adapt(family)
+    rows = []
+    layer = model.network.get_submodule(bank.basis.layout.layers[-1].name)
+    layer.register_forward_hook(lambda _, inputs, output: rows.append(output.shape[1]))
+
+    def measure():
+        with AdaptedModel(model, bank.basis) as adapted:
+            packs = list(adapted.pack(examples[:8]))
+            each = torch.stack(list(adapted.each_gradient(examples[:8], bank.nats)))
+            rows.clear()
+            return (adapted.gradient(packs, bank.nats)[1], each), sum(rows)
+
+    quick, fewer_rows = measure()
+    monkeypatch.setattr(skipping.Skipping, "_changes_nothing", lambda *_: False)
+    whole, all_rows = measure()
+    assert (fewer_rows < all_rows) == skips
+    for one, other in zip(whole, quick, strict=True):
         assert (one - other).norm() < 1e-3 * one.norm()
 
 

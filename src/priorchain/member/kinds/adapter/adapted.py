@@ -18,6 +18,7 @@ from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.hooks import Factors, add_lora
 from priorchain.member.kinds.adapter.layers import modules_of
 from priorchain.member.kinds.adapter.recomputing import Recomputing
+from priorchain.member.kinds.adapter.skipping import Skipping
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain_ledger import Reason, Rejected
 
@@ -34,9 +35,11 @@ class AdaptedModel:
         self.pack, self.vocabulary = self._predictor.pack, model.head.out_features
         self._down = {name: a.to(model.device, torch.float32) for name, a in basis.down.items()}
         self._modules = modules_of(model.network, basis.layout)
+        self._skipping = Skipping(self._predictor)
         self._hooks = add_lora(
             model.network, basis.layout, lambda: getattr(self._thread, "factors", {})
         )
+        self._hooks.enter_context(self._skipping)
         self._recomputing = self._hooks.enter_context(Recomputing(model.network, basis.layout))
         self.is_rounded = model.network.dtype != torch.float32
 
@@ -101,9 +104,11 @@ class AdaptedModel:
         """Each is [examples, rank × outputs]."""
         found: dict[str, Tensor] = {}
         thread, wanted = threading.get_ident(), self._wanted(pack, towards)
-        lengths = [end - start for start, end in pairwise([*pack.starts, len(pack.tokens)])]
+        tokens = [end - start for start, end in pairwise([*pack.starts, len(pack.tokens)])]
+        learned = [sum(example.learned) for example in pack.examples]
 
         def keep(name: str, features: Tensor, slopes: Tensor) -> None:
+            lengths = tokens if len(features) == len(pack.tokens) else learned  # see `Skipping`
             own = zip(
                 features.split(lengths), slopes.flatten(0, -2).float().split(lengths), strict=True
             )
@@ -122,8 +127,14 @@ class AdaptedModel:
         return [found[name] for name in self._modules]
 
     def _losses(self, pack: Pack, values: Tensor, wanted: list[Part] | None) -> Tensor:
-        with_lora = partial(self._with, self._factors(values))
-        with with_lora(), self._recomputing.as_needed(len(pack.tokens), with_lora):
+        factors = self._factors(values)
+
+        @contextmanager
+        def for_this_pack() -> Iterator[None]:
+            with self._with(factors), self._skipping.unlearned_tokens(pack):
+                yield
+
+        with for_this_pack(), self._recomputing.as_needed(len(pack.tokens), for_this_pack):
             return self._predictor.losses(pack, wanted)
 
     def _wanted(self, pack: Pack, towards: Tensor | None) -> list[Part] | None:
