@@ -58,14 +58,19 @@ class Predictor:
         _, whole = self._run(pack, torch.cat(rows))
         return [partial(torch.as_tensor, part) for part in whole.split(self._rows_at_once)]
 
-    def losses(self, pack: Pack, towards: list[Part] | None = None) -> Tensor:
+    def losses(
+        self, pack: Pack, towards: list[Part] | None = None, *, holds_every_logit: bool = False
+    ) -> Tensor:
         """Of each learned token. The predictions of `towards` may stand in for those tokens."""
         parts, targets = self.logits(pack), self._targets(pack)
 
         def of_part(at: int) -> Tensor:
             logits = parts[at]()
-            wanted = targets[at] if towards is None else towards[at]().softmax(1)
-            return cross_entropy(logits, wanted.to(logits.device), reduction="none")
+            if towards is None:
+                return cross_entropy(logits, targets[at].to(logits.device), reduction="none")
+            wanted = towards[at]()
+            found = cross_entropy(logits, wanted.softmax(dim=1), reduction="none")
+            return found + (logits - wanted).var(dim=1) / 2 if holds_every_logit else found
 
         if len(parts) == 1:
             return of_part(0)

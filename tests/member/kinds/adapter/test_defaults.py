@@ -12,6 +12,7 @@ from priorchain.member.batches.examples import Example
 from priorchain.member.corpus import Corpus
 from priorchain.member.kinds.adapter import private_judging, private_learning
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
+from priorchain.member.kinds.adapter.drift import Drift
 from priorchain.member.kinds.adapter.judging import in_units
 from priorchain.member.kinds.adapter.kind import AdapterKind
 from priorchain.member.kinds.adapter.optimiser import Optimiser
@@ -118,16 +119,15 @@ def with_ordinary_chats(bank):
     return AdapterKind(bank.schema, replace(bank.basis, general=ORDINARY).encode())
 
 
-def test_ordinary_chats_pull_with_six_times_the_weight_of_the_records(made, gradients):
+def test_ordinary_chats_pull_with_three_times_the_weight_of_the_records(made, gradients):
     (model, bank), text = made, Corpus.find(rows(4))
     Duties.of(with_ordinary_chats(bank), model).learner(text).behaviour(bank.bank)
 
     with AdaptedModel(model, bank.basis) as adapted:
         packs = list(adapted.pack(stream.examples_of(model, text.records())))
         _, own = adapted.gradient(packs, in_units(bank.bank))
-        packs = list(adapted.pack(ORDINARY))
-        _, pull = adapted.gradient(packs, in_units(bank.bank), towards=0 * in_units(bank.bank))
-    assert (gradients[0] - (own + 6 * pull).ravel()).norm() < 0.01 * pull.norm()
+        _, pull = Drift(adapted, ORDINARY).gradient(in_units(bank.bank))
+    assert (gradients[0] - (own + 3 * pull).ravel()).norm() < 0.01 * pull.norm()
 
 
 def test_for_a_private_agent_each_ordinary_chat_weighs_as_much_as_six_units(

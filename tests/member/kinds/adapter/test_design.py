@@ -5,9 +5,10 @@ import safetensors.torch
 import torch
 import transformers
 
+from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.design import design_schema
-from priorchain.member.kinds.adapter.layers import choose_layout
+from priorchain.member.kinds.adapter.layers import choose_layout, enlarged
 from priorchain.priors import MAX_PRIOR_BYTES
 from priorchain.priors.layout import METADATA_KEY
 from priorchain.priors.prior import largest_size
@@ -95,6 +96,48 @@ def test_a_basis_keeps_its_general_text(adapt):
     general = [replace(one, has_answer=False) for one in (examples[0], examples[-1])]
     schema, basis = design_schema(model, "tiny", examples, general=general)
     assert Basis.decode(schema, basis.encode()).general == tuple(general)
+
+
+def test_features_are_smaller_on_ordinary_chats_and_no_smaller_on_the_task(adapt):
+    model, examples, _ = adapt()
+    name, seen = "model.layers.1.mlp.up_proj", []
+    other = [Example((9, 30 + n % 3, 8, 12), (False, False, True, True), False) for n in range(8)]
+    usual, quiet = (
+        design_schema(model, "tiny", examples, rank=4, general=general)[1].down[name].float()
+        for general in ((), other)
+    )
+    model.network.get_submodule(name).register_forward_pre_hook(
+        lambda _, inputs: seen.append(inputs[0][0, -1:])
+    )
+
+    def ratio(texts):
+        seen.clear()
+        for row in {one.tokens[:at] for one in texts for at in range(2, len(one.tokens))}:
+            model.network(torch.tensor([row]))
+        return (torch.cat(seen) @ quiet.T).norm() / (torch.cat(seen) @ usual.T).norm()
+
+    assert ratio(other) < 0.5 * ratio(examples)
+    assert ratio(examples) == pytest.approx(1, abs=0.05)
+
+
+def test_a_design_for_noise_reads_only_the_end_of_a_long_example(adapt):
+    model, lengths = adapt()[0], []
+    model.network.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: lengths.append(inputs[0].numel())
+    )
+    long = Example(tuple(range(5, 105)) * 10, (False,) * 990 + (True,) * 10, has_answer=True)
+    design_schema(model, "tiny", [long], for_noise=True)
+    assert max(lengths) == 383
+
+
+def test_plain_text_gets_more_blocks_only_if_the_highest_rank_still_fits():
+    def first_block(blocks):
+        with torch.device("meta"):
+            network = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=blocks))
+        layout = enlarged(choose_layout(network), network, ())
+        return layout.layers[0].name.split(".")[2], layout.rank
+
+    assert (first_block(6), first_block(12)) == (("2", 64), ("6", 49))
 
 
 def test_a_sample_that_is_too_small_is_refused(adapt):

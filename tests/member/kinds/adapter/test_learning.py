@@ -12,7 +12,14 @@ from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter import learning
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.design import design_schema
-from priorchain.member.kinds.adapter.judging import BEST_SCORE, HoldoutJudge, chance_score, in_units
+from priorchain.member.kinds.adapter.drift import Drift
+from priorchain.member.kinds.adapter.judging import (
+    BEST_SCORE,
+    DRIFT_WEIGHT,
+    HoldoutJudge,
+    chance_score,
+    in_units,
+)
 from priorchain.member.kinds.adapter.learning import Learner
 from priorchain.member.kinds.adapter.optimiser import FIRST_STEP
 from priorchain.member.models.language_model import LanguageModel
@@ -143,6 +150,23 @@ def test_rounds_lower_the_loss_and_general_text_holds_its_own_ground(adapt, monk
     (free_gain, free_drift), (held_gain, held_drift) = learn([]), learn(other)
     assert min(free_gain, held_gain) > 0.02
     assert held_drift < 0.8 * free_drift
+
+
+def test_a_validator_charges_a_step_for_its_drift_on_ordinary_chats(adapt):
+    model, examples, made = adapt()
+    other = [Example((9, 30 + n, 8, 12), (False, False, True, True), False) for n in range(8)]
+    empty, step = Bank.empty(*made.schema.shape), made.nats
+
+    def gains(general):
+        with AdaptedModel(model, replace(made.basis, general=tuple(general))) as adapted:
+            return HoldoutJudge(adapted, examples[:8]).appraise_step(empty, step)
+
+    with AdaptedModel(model, made.basis) as adapted:
+        drift = Drift(adapted, other)
+        cost = DRIFT_WEIGHT * (drift.at(step) - drift.at(0 * step)) * MICRO
+    whole = STRENGTHS.index(4)
+    assert cost > 1_000
+    assert gains([])[whole] - gains(other)[whole] == pytest.approx(cost, rel=0.01)
 
 
 def test_an_agent_looks_past_an_aggregate_that_was_rejected(adapt):

@@ -73,7 +73,7 @@ class AdaptedModel:
         count, total = sum(len(pack.targets) for pack in packs), 0.0
         values = values.detach().to(self._device).requires_grad_()
         for pack in packs:
-            loss = self._losses(pack, values, self._wanted(pack, towards)).clamp(min=floor).sum()
+            loss = self.losses(pack, values, self._wanted(pack, towards)).clamp(min=floor).sum()
             loss.backward()
             total += loss.item()
         # Only now: in float16, the gradient of the mean would underflow.
@@ -122,11 +122,18 @@ class AdaptedModel:
         with ExitStack() as hooks:
             for name, module in self._modules.items():
                 hooks.enter_context(module.register_forward_hook(partial(record, name)))
-            losses = self._losses(pack, values.detach().to(self._device).requires_grad_(), wanted)
+            losses = self.losses(pack, values.detach().to(self._device).requires_grad_(), wanted)
         losses.sum().backward()
         return [found[name] for name in self._modules]
 
-    def _losses(self, pack: Pack, values: Tensor, wanted: list[Part] | None) -> Tensor:
+    def losses(
+        self,
+        pack: Pack,
+        values: Tensor,
+        wanted: list[Part] | None,
+        *,
+        holds_every_logit: bool = False,
+    ) -> Tensor:
         factors = self._factors(values)
 
         @contextmanager
@@ -135,13 +142,15 @@ class AdaptedModel:
                 yield
 
         with for_this_pack(), self._recomputing.as_needed(len(pack.tokens), for_this_pack):
-            return self._predictor.losses(pack, wanted)
+            return self._predictor.losses(pack, wanted, holds_every_logit=holds_every_logit)
+
+    @torch.no_grad()
+    def logits(self, pack: Pack, values: Tensor) -> list[Part]:
+        with self._with(self._factors(values)):
+            return self._predictor.logits(pack)
 
     def _wanted(self, pack: Pack, towards: Tensor | None) -> list[Part] | None:
-        if towards is None:
-            return None
-        with torch.no_grad(), self._with(self._factors(towards)):
-            return self._predictor.logits(pack)
+        return None if towards is None else self.logits(pack, towards)
 
     def _factors(self, values: Tensor) -> Factors:
         up = self.basis.up(values.to(self._device))

@@ -1,13 +1,14 @@
 """Designing an adapter schema from a public sample: its layout, each layer's A, and its rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter import AdapterInfo
 from priorchain.member.kinds.adapter.basis import MAX_LENGTH, Basis
 from priorchain.member.kinds.adapter.features import choose_features
-from priorchain.member.kinds.adapter.layers import at_highest_rank, choose_layout, unusable_layers
+from priorchain.member.kinds.adapter.layers import choose_layout, enlarged, unusable_layers
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.priors import Rules, Schema
 from priorchain.priors.layout import ROW, USUAL_RANK
@@ -17,6 +18,7 @@ from priorchain_ledger.hashing import sha256
 
 MIN_SAMPLE_TOKENS = 500
 _KEPT_TOKENS, _KEPT_EXAMPLES = 1_500, 128  # of the sample. Validators read them in every round.
+SKETCHED_CHATS, _LONGEST_WITH_SLOPES = 96, 384
 # The gate stops only clear harm: a member with other labels than a validator's often scores < 0.
 RULES = Rules(min_quality=400, min_gain=100)
 
@@ -39,9 +41,11 @@ def design_schema(
     layout = choose_layout(model.network, rank or USUAL_RANK, unusable)
     if rank is None and not for_noise and not any(one.has_answer for one in sample):
         # Plain text has more to teach than a task's answers. Noise would grow with the rank.
-        layout = at_highest_rank(layout)
+        layout = enlarged(layout, model.network, unusable)
     layout = layout.model_copy(update={"for_noise": for_noise})
-    down = choose_features(model, layout, [*sample, *general], on_tokens)
+    # Slopes take a backward pass, whose memory would grow with an example's length.
+    read = _ends(sample, _LONGEST_WITH_SLOPES) if for_noise else sample
+    down = choose_features(model, layout, read, general[:SKETCHED_CHATS], on_tokens)
     basis = Basis(layout, down, tuple(general), _kept(sample))
     schema = Schema(
         name=name,
@@ -59,9 +63,14 @@ def design_schema(
 
 
 def _kept(sample: Sequence[Example]) -> tuple[Example, ...]:
+    ends = _ends(sample[:_KEPT_EXAMPLES], MAX_LENGTH)
+    return tuple(stream.first([replace(one, has_answer=False) for one in ends], _KEPT_TOKENS))
+
+
+def _ends(examples: Sequence[Example], tokens: int) -> list[Example]:
     """A long example keeps its end, where an answer is."""
-    ends = [
-        Example(one.tokens[-MAX_LENGTH:], (False, *one.learned[-MAX_LENGTH:][1:]), has_answer=False)
-        for one in sample[:_KEPT_EXAMPLES]
-    ]
-    return tuple(stream.first([one for one in ends if any(one.learned)], _KEPT_TOKENS))
+    ends = (
+        Example(one.tokens[-tokens:], (False, *one.learned[-tokens:][1:]), one.has_answer)
+        for one in examples
+    )
+    return [one for one in ends if any(one.learned)]

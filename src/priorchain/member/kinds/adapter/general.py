@@ -18,7 +18,7 @@ from priorchain.member.corpus import Chat
 from priorchain.member.models.language_model import LanguageModel, OnTokens
 from priorchain.member.models.sampling import top_k_sampler
 
-CHATS = 288
+CHATS = 192
 # Tokens, at most. The start of an answer is where the adapter decides whether this is its task.
 _QUESTION, _ANSWER, _ANSWER_START = 14, 24, 8
 TOKENS = CHATS * (_QUESTION + _ANSWER)

@@ -10,6 +10,7 @@ from torch import Tensor
 from priorchain.aggregation import dequantize
 from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
+from priorchain.member.kinds.adapter.drift import CHATS_AT_ONCE, Drift
 from priorchain.priors import MICRO, Bank, Prior
 from priorchain.priors.voting import STRENGTHS
 
@@ -17,12 +18,17 @@ from priorchain.priors.voting import STRENGTHS
 # safe unless its wrong signs outweigh its right ones three to one, however steep the loss is.
 BEST_SCORE = 25_000
 _BEYOND_ROUNDING = 0.05  # nats
+# Agents pull against drift too, but validators who could not see it would choose steps so large
+# that the pull overshoots.
+DRIFT_WEIGHT = 2.0
 
 
 class HoldoutJudge:
     def __init__(self, adapted: AdaptedModel, holdout: Iterable[Example]) -> None:
         self._adapted, self._packs = adapted, list(adapted.pack(holdout))
         self._last: tuple[Bank, float, Tensor] | None = None
+        chats = adapted.basis.general[-CHATS_AT_ONCE:]
+        self._drift = Drift(adapted, chats) if chats else None
 
     def score(self, bank: Bank, priors: list[Prior]) -> list[int]:
         """Each prior's gain to first order, from one backward pass, as a share of the best."""
@@ -40,8 +46,9 @@ class HoldoutJudge:
         It measures the curvature at 1, and then wherever the best gain seems to be, until that
         one has been measured. Between those strengths it interpolates, which spares most passes.
         """
-        loss, descent = self._at(bank)
-        values, slope = in_units(bank), float((descent * step).sum())
+        values = in_units(bank)
+        loss, descent = self._with_drift(values, *self._at(bank))
+        slope = float((descent * step).sum())
         strengths, wanted = np.array(STRENGTHS) / 4, 1.0
         curvatures: dict[float, float] = {}
         while wanted not in curvatures:
@@ -55,11 +62,12 @@ class HoldoutJudge:
     def _gain(self, after: Tensor, loss: float, slope: float, step: Tensor) -> float:
         """In half precision, rounding swamps a small change of the loss, but not of its slope."""
         if self._adapted.is_rounded:
-            later, gradient = self._adapted.gradient(self._packs, after)
+            later, descent = self._with_drift(after, *self._measure(after))
             is_small = abs(loss - later) < _BEYOND_ROUNDING
-            gain = (slope - float((gradient * step).sum())) / 2 if is_small else loss - later
+            gain = (slope + float((descent * step).sum())) / 2 if is_small else loss - later
         else:
-            gain = loss - self._adapted.predict(self._packs, after).loss()
+            drift = DRIFT_WEIGHT * self._drift.at(after) if self._drift else 0
+            gain = loss - self._adapted.predict(self._packs, after).loss() - drift
         return float(np.nan_to_num(gain, nan=-MICRO, neginf=-MICRO))
 
     def descent(self, bank: Bank) -> Tensor:
@@ -68,9 +76,18 @@ class HoldoutJudge:
 
     def _at(self, bank: Bank) -> tuple[float, Tensor]:
         if self._last is None or self._last[0] != bank:
-            loss, gradient = self._adapted.gradient(self._packs, in_units(bank))
-            self._last = bank, loss, -gradient.nan_to_num(0, 0, 0)
+            self._last = bank, *self._measure(in_units(bank))
         return self._last[1:]
+
+    def _measure(self, values: Tensor) -> tuple[float, Tensor]:
+        loss, gradient = self._adapted.gradient(self._packs, values)
+        return loss, -gradient.nan_to_num(0, 0, 0)
+
+    def _with_drift(self, values: Tensor, loss: float, descent: Tensor) -> tuple[float, Tensor]:
+        if self._drift is None:
+            return loss, descent
+        drift, gradient = self._drift.gradient(values)
+        return loss + DRIFT_WEIGHT * drift, descent - DRIFT_WEIGHT * gradient.nan_to_num(0, 0, 0)
 
 
 def chance_score(positions: int) -> int:

@@ -19,7 +19,7 @@ from priorchain.member.kinds.adapter import (
 )
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
 from priorchain.member.kinds.adapter.basis import Basis
-from priorchain.member.kinds.adapter.design import design_schema
+from priorchain.member.kinds.adapter.design import SKETCHED_CHATS, design_schema
 from priorchain.member.kinds.adapter.estimate import estimate
 from priorchain.member.kinds.adapter.examining import AdapterExaminer, PublicSample
 from priorchain.member.kinds.adapter.free_judging import FreeJudge
@@ -76,7 +76,8 @@ class AdapterKind(LanguageKind):
         if questions and options.protect_general is not False:
             with progress("Writing ordinary chats to protect", general.TOKENS) as advance:
                 chats = general.write(model, questions, advance)
-        with progress("Designing the schema", stream.size([*examples, *chats])) as advance:
+        tokens = stream.size([*examples, *chats[:SKETCHED_CHATS]])
+        with progress("Designing the schema", tokens) as advance:
             schema, basis = design_schema(
                 model,
                 name,

@@ -47,9 +47,14 @@ def choose_layout(network: Any, rank: int = USUAL_RANK, unusable: Collection[str
     )
 
 
-def at_highest_rank(layout: Layout) -> Layout:
-    rank = min(_rank_that_fits(list(layout.layers)), MAX_RANK)
-    return layout.model_copy(update={"rank": rank})
+def enlarged(layout: Layout, network: Any, unusable: Collection[str]) -> Layout:
+    """At the highest rank that fits. If there is room to spare, on two thirds of the blocks."""
+    layers = [layer for layer in _linear_layers(network) if layer.name not in unusable]
+    layers = [layer for layer in layers if 3 * _block(layer) >= _block(layers[-1])]
+    if _rank_that_fits(layers) < MAX_RANK:
+        layers = list(layout.layers)
+    rank = min(_rank_that_fits(layers), MAX_RANK)
+    return layout.model_copy(update={"rank": rank, "layers": tuple(layers)})
 
 
 @torch.no_grad()

@@ -1,7 +1,7 @@
 """An honest agent of an adapter schema, which reads on through its text round by round."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,10 +11,17 @@ from priorchain.chain.file_model import FileModel
 from priorchain.member.batches import stream
 from priorchain.member.batches.examples import Example
 from priorchain.member.kinds.adapter.adapted import AdaptedModel
-from priorchain.member.kinds.adapter.optimiser import FIRST_STEP, LEAST_STEP, MOST_STEP, Optimiser
+from priorchain.member.kinds.adapter.drift import CHATS_AT_ONCE, Drift
+from priorchain.member.kinds.adapter.optimiser import (
+    FIRST_STEP,
+    LEAST_STEP,
+    MOST_STEP,
+    Optimiser,
+    first_step,
+)
 from priorchain.priors import Bank, Prior
 
-GENERAL_SHARE, GENERAL_WEIGHT = 0.5, 6.0  # of a round's examples, and of its loss
+GENERAL_SHARE, GENERAL_WEIGHT = 0.5, 3.0  # of a round's examples, and of its loss
 
 PATIENCE = 8  # rounds in a row that change nothing, before an agent rests
 _ROUNDS_PER_PASS, _LEAST_TOKENS, _MOST_TOKENS = 15, 256, 32_768
@@ -28,10 +35,6 @@ class State(FileModel):
     cursor: str = Field(default="", pattern="^([0-9a-f]{2})*$")
     tokens_read: int = Field(default=0, ge=0)
     step: float = Field(default=FIRST_STEP, ge=LEAST_STEP, le=MOST_STEP)
-
-    @classmethod
-    def kept_in(cls, file: Path | None) -> Self:
-        return cls.load(file) if file and file.exists() else cls()
 
 
 def usual_round_tokens(text: stream.Stream) -> int:
@@ -50,7 +53,10 @@ class Learner:
     ) -> None:
         self._adapted, self._text, self._state_file = adapted, text, state_file
         self._round_tokens = round_tokens or usual_round_tokens(text)
-        self.state = old = State.kept_in(state_file)
+        if state_file and state_file.exists():
+            self.state = old = State.load(state_file)
+        else:
+            self.state = old = State(step=first_step(adapted.basis.layout.rank))
         if old.text_id != text.id:
             # A cursor is a hash, so it holds in any text. One that grows must not start over.
             self.state = State(text_id=text.id, cursor=old.cursor, step=old.step)
@@ -82,8 +88,10 @@ class Learner:
         adapted, general = self._adapted, self._adapted.basis.general
         _, gradient = adapted.gradient(list(adapted.pack(examples)), values)
         if general and values.any():
-            count = min(max(round(GENERAL_SHARE * len(examples)), 2), len(general))
-            chosen = (general[at] for at in self._chance.permutation(len(general))[:count])
-            _, pull = adapted.gradient(list(adapted.pack(chosen)), values, towards=0 * values)
-            gradient += GENERAL_WEIGHT * pull
+            count = max(round(GENERAL_SHARE * len(examples)), 2)
+            chosen = [general[at] for at in self._chance.permutation(len(general))[:count]]
+            for start in range(0, len(chosen), CHATS_AT_ONCE):
+                some = chosen[start : start + CHATS_AT_ONCE]
+                _, pull = Drift(adapted, some).gradient(values)
+                gradient += GENERAL_WEIGHT * len(some) / len(chosen) * pull
         return gradient

@@ -4,6 +4,8 @@ The network as a whole then runs signSGD with a majority vote (Bernstein et al. 
 1810.05291). There are no local steps, in which each agent would drift towards its own labels.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch import Tensor
 from priorchain.member.kinds.adapter.basis import Basis
 from priorchain.member.kinds.adapter.judging import in_units
 from priorchain.priors import MICRO, Bank, Prior
+from priorchain.priors.layout import USUAL_RANK
 
 MOMENTUM = 0.7
 # Validators choose the strength that gains most at once, which is too timid in the long run. A
@@ -20,6 +23,11 @@ LOOK_AHEAD, HEADING_DECAY = 1.0, 0.5
 FIRST_STEP, LEAST_STEP, MOST_STEP = 0.009, 0.0005, 0.05
 # The step follows the accepted ones slowly, and stays above them: their noise must not stall it.
 _HEADROOM, _FOLLOWING = 2.0, 0.15
+
+
+def first_step(rank: int) -> float:
+    """A layer's output moves by the step times √rank."""
+    return FIRST_STEP * math.sqrt(min(USUAL_RANK / rank, 1))
 
 
 class Optimiser:
