@@ -20,7 +20,7 @@ from priorchain.member.kinds.adapter.design import RULES, design_schema
 from priorchain.member.kinds.adapter.judging import HoldoutJudge, in_units
 from priorchain.member.kinds.adapter.learning import Learner
 from priorchain.priors import MICRO, Bank
-from priorchain.priors.layout import MAX_RANK, USUAL_RANK
+from priorchain.priors.layout import USUAL_RANK
 from priorchain.roles import offchain
 
 _LENGTH, _ROUNDS = 133, 30
@@ -46,7 +46,7 @@ class Study:
         return {
             "base": lambda: self._loss(Predictor(self.model)),
             "network": lambda: self.network(USUAL_RANK),
-            "network, highest rank": lambda: self.network(MAX_RANK),
+            "network, as it is designed for plain text": lambda: self.network(None),
             "alone": lambda: self._loss(lora.train(self.model, self.agents[0], _PEFT_RATE, 2)),
             "pooled": lambda: self._loss(lora.train(self.model, self.pooled, _PEFT_RATE, 1)),
             "pooled, the network's LoRA": self.many_steps,

@@ -1,6 +1,5 @@
 """What the pages about accounts show."""
 
-import json
 from collections import defaultdict
 from typing import Any
 
@@ -16,13 +15,12 @@ from priorchain_ledger import Address, Reason, Rejected, records
 from priorchain_ledger.money import Pool
 
 Values = dict[str, Any]
-_HOLDINGS = "SELECT * FROM holding WHERE owner IN (SELECT value FROM json_each(?))"
 
 
 def accounts(visit: Visit) -> Values:
     page, token = read_page(visit.ledger, visit.page(), records.Holding, where={"pool": Pool.FREE})
     pools = {holding.owner: defaultdict[str, int](int) for holding in page}
-    for owner, pool, amount, _ in visit.ledger.select(_HOLDINGS, json.dumps(list(pools))):
+    for owner, pool, amount, _ in views.rows_of(visit.ledger, records.Holding, list(pools)):
         pools[owner][pool] = amount
     visit.look_up(pools)
     return {"accounts": pools, "next_page": token}

@@ -47,18 +47,18 @@ def _accounts(ledger: Snapshot, parameters: Parameters, addresses: list[str]) ->
     """With one statement for each table, however many they are."""
     found = {address: pb.Account(address=address) for address in addresses}
     wait = parameters.unbonding_ms - ledger.head().running_time
-    for address, name, *_ in _rows_of(ledger, Identity, addresses):
+    for address, name, *_ in rows_of(ledger, Identity, addresses):
         found[address].name = name
-    for owner, pool, amount, _ in _rows_of(ledger, Holding, addresses):
+    for owner, pool, amount, _ in rows_of(ledger, Holding, addresses):
         setattr(found[owner], "balance" if pool == Pool.FREE else pool, amount)
-    for owner, since, amount, _ in _rows_of(ledger, Unbonding, addresses):
+    for owner, since, amount, _ in rows_of(ledger, Unbonding, addresses):
         found[owner].releases.add(amount=amount, due_in_ms=max(since + wait, 0))
-    for owner, operator, _ in _rows_of(ledger, Operator, addresses):
+    for owner, operator, _ in rows_of(ledger, Operator, addresses):
         found[owner].operators.append(operator)
     return list(found.values())
 
 
-def _rows_of(ledger: Snapshot, kind: type[Record], firsts: list[str]) -> Sequence[Any]:
+def rows_of(ledger: Snapshot, kind: type[Record], firsts: list[str]) -> Sequence[Any]:
     """The rows whose key starts with any of these, in key order."""
     key = kind.key_names()
     clauses = f"WHERE {key[0]} IN (SELECT value FROM json_each(?)) ORDER BY {', '.join(key)}"
@@ -103,10 +103,10 @@ def schema_status(ledger: Snapshot, progress: Progress) -> pb.SchemaStatus:
 
 def schema_statuses(ledger: Snapshot, page: list[Progress]) -> list[pb.SchemaStatus]:
     names, now = [progress.schema for progress in page], ledger.head().running_time
-    open_rounds = {name: number for name, number, *_ in _rows_of(ledger, OpenRound, names)}
-    lives = map(Life.from_row, _rows_of(ledger, Life, names))
+    open_rounds = {name: number for name, number, *_ in rows_of(ledger, OpenRound, names)}
+    lives = map(Life.from_row, rows_of(ledger, Life, names))
     closed = {life.schema for life in lives if life.closed}
-    pools = {name: amount for name, _, amount, _ in _rows_of(ledger, Holding, names)}
+    pools = {name: amount for name, _, amount, _ in rows_of(ledger, Holding, names)}
     return [
         pb.SchemaStatus(
             name=progress.schema,
