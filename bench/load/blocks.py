@@ -1,4 +1,4 @@
-"""The slowest blocks that protocol 2 accepts, each packed as a hostile proposer would pack it."""
+"""The slowest blocks that a chain accepts, each packed as a hostile proposer would pack it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -29,7 +29,7 @@ Actions = Iterable[dict[str, Any]]
 
 def main() -> None:
     load_kernels()  # as a node does when it starts
-    with new_ledger(version=2) as filled:
+    with new_ledger() as filled:
         rows = (
             row for part in (_money, _rounds, _admins, _schemas, _seats) for row in part(filled)
         )

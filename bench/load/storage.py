@@ -19,6 +19,7 @@ from priorchain import Amount
 from priorchain import v1 as pb
 from priorchain.chain import transactions
 from priorchain.chain.keys import Key
+from priorchain.chain.signals import NEWEST_VERSION
 from priorchain.node.protocol import Machine, blocks, commitment, pruning, snapshots, versions
 from priorchain.priors import Prior
 from priorchain_ledger.ledger import Ledger
@@ -73,7 +74,7 @@ class Follower:
 
 
 @contextmanager
-def new_chain(version: int = 2, lifetime_ms: int = LIFETIME_MS) -> Iterator[Chain]:
+def new_chain(version: int = NEWEST_VERSION, lifetime_ms: int = LIFETIME_MS) -> Iterator[Chain]:
     with (
         tempfile.TemporaryDirectory() as home,
         closing(Chain(Path(home), version, lifetime_ms)) as c,
@@ -133,8 +134,8 @@ def transfers() -> None:
     kinds = {
         "Protocol 1": (1, 0),
         "Protocol 1, with the commitment added": (1, 0),
-        "Protocol 2": (2, LIFETIME_MS),
-        "Protocol 2, from clients that set no expiry": (2, 0),
+        "The newest protocol": (NEWEST_VERSION, LIFETIME_MS),
+        "The newest, from clients that set no expiry": (NEWEST_VERSION, 0),
     }
     with ExitStack() as stack:
         chains = [stack.enter_context(new_chain(*kind)) for kind in kinds.values()]
