@@ -30,7 +30,7 @@ SHAPE = {
     "num_key_value_heads": 8,
     "tie_word_embeddings": True,
 }
-SAMPLED, OWN = 50, 100  # records. They fill several packs, and more would only take longer.
+SAMPLED = 50  # records. They fill a pack, and more would only take longer.
 _NF4_BYTES = 0.516  # for each weight of a linear layer, with its share of the scales
 
 
@@ -66,7 +66,7 @@ def write_records(file, records):
 def measure(home, weights):
     dealt = tickets.deal(members=3, validators=0, seed=0)
     sample = write_records(home / "sample.jsonl", dealt.members[1][:SAMPLED])
-    text = write_records(home / "own.jsonl", dealt.members[0][:OWN])
+    text = write_records(home / "own.jsonl", dealt.members[0])
     run(home, "keys", "new", "ann")
     run(home, "faucet", "ann", 100_000)
     run(home, "register", "ann")
