@@ -61,7 +61,7 @@ def calibrate(epsilon: float, delta: float, releases: int, sampling_rate: float)
 
 def clipped(vector: NDArray[np.floating], length: float) -> NDArray[np.float64]:
     """In units of `length`, and no longer than 1 whatever the vector holds."""
-    norm = float(np.linalg.norm(exact := vector.astype(np.float64)))
+    norm = float(np.linalg.norm(exact := vector.astype(np.float64, copy=False)))
     return exact / max(norm, length) if math.isfinite(norm) else np.zeros_like(exact)
 
 

@@ -53,7 +53,7 @@ class PrivateLearner:
         release = self._curator.release(
             size=self._adapted.basis.layout.positions,
             measure=lambda examples: self._adapted.each_gradient(examples, ahead),
-            as_vector=lambda gradient: gradient.double().numpy() / CLIP,
+            as_vector=lambda gradient: np.divide(gradient.numpy(), CLIP, dtype=np.float64),
         )
         if release is None:
             return None
