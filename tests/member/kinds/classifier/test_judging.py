@@ -107,6 +107,7 @@ def test_without_privacy_later_rounds_learn_what_a_mean_cannot(encoder):
         probabilities = head_of(kind.basis, bank.values / MICRO)(test.features)
         return -np.log(probabilities[np.arange(len(test.labels)), test.labels]).mean()
 
+    assert len(rounds) == 12
     assert loss(rounds[-1].bank) < 0.5 * loss(rounds[0].bank)
 
 

@@ -18,7 +18,8 @@ from priorchain_ledger.hashing import sha256
 
 MIN_SAMPLE_TOKENS = 500
 _KEPT_TOKENS, _KEPT_EXAMPLES = 1_500, 128  # of the sample. Validators read them in every round.
-SKETCHED_CHATS, _LONGEST_WITH_SLOPES = 96, 384
+SKETCHED_CHATS = 96  # of the ordinary chats, which shape the features
+_LONGEST_WITH_SLOPES = 384  # tokens of an example
 # The gate stops only clear harm: a member with other labels than a validator's often scores < 0.
 RULES = Rules(min_quality=400, min_gain=100)
 

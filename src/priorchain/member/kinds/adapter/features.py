@@ -20,9 +20,8 @@ from priorchain.priors.layout import Layout
 _KEPT = 128  # directions that a layer's sketch remembers
 _LARGEST = 1.5  # times the size of the layer's output, for a feature
 _AT_ONCE = 512  # tokens that join a sketch
-_QUIET = (
-    4.0  # the cost of a feature's square on ordinary chats, where its change on the task costs 1
-)
+# The cost of a feature's square on ordinary chats, where its change on the task costs 1.
+_QUIET = 4.0
 
 
 def choose_features(
